@@ -160,6 +160,24 @@ class Alternative(Frozen):
     samples: list[int]
 
 
+class Claim(Frozen):
+    """A stretch of a long answer, and how well it is supported.
+
+    Attributes:
+        text: The stretch, which is `answer[start:end]`.
+        start: Where it starts in the answer, in characters.
+        end: Where it ends.
+        confidence: A score in [0, 1]. It is 0 where no verdict could be read.
+        source: The passage or tool result that supports it, if one does.
+    """
+
+    text: str
+    start: int
+    end: int
+    confidence: float = Field(ge=0, le=1)
+    source: str | None = None
+
+
 class Estimate(Frozen):
     """An answer and the confidence in it. Unpacks to `(answer, confidence)`.
 
@@ -172,6 +190,7 @@ class Estimate(Frozen):
         alternatives: The other answers, best supported first.
         field_confidence: The confidence in each field of a pydantic answer, by path, or in each
             item of a `labels` or `entities` answer.
+        claims: The claims of a long answer, in order, where the method is `claims`.
         samples: Every sample, lost ones included.
         calls: The calls that belong to no sample: the judge's, and the one that proposes hints.
         usage: The total over all calls.
@@ -191,6 +210,7 @@ class Estimate(Frozen):
     agreeing: list[int] = []
     alternatives: list[Alternative] = []
     field_confidence: dict[str, float] = {}
+    claims: list[Claim] = Field(default=[], repr=False, exclude_if=lambda claims: not claims)
     samples: list[Sample] = Field(default=[], repr=False)
     calls: list[Call] = Field(default=[], repr=False)
     usage: Usage = Usage()
