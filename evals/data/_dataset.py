@@ -23,6 +23,8 @@ class Row:
         gold: The accepted answers, typed and JSON-able; empty if there are none.
         columns: All of the input row's columns, in order.
         gold_units: The unit of each gold number; empty if none has one.
+        correct: Whether the question's existing answer is right, where the file says so. It goes
+            before the gold.
     """
 
     id: str
@@ -30,6 +32,7 @@ class Row:
     gold: tuple[Any, ...] = ()
     columns: Mapping[str, Any] = field(default_factory=dict)
     gold_units: tuple[str | None, ...] = ()
+    correct: bool | None = None
 
 
 RowFactory = Callable[[], Iterable[Row]]

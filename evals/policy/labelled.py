@@ -12,14 +12,11 @@ from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Usage, every_call
 from howsure._core.tools import are_calls
 from howsure.evals._arrays import Flags, Floats, checked
+from howsure.evals.data.files.verdicts import as_verdict
 
 if TYPE_CHECKING:
     from howsure.evals.runs.run import Result, Run
 
-_VERDICTS = {
-    **dict.fromkeys(("true", "yes", "1", "1.0"), True),
-    **dict.fromkeys(("false", "no", "0", "0.0"), False),
-}
 _MOST_OUTAGES = 0.1
 _REVIEW = (
     "it is a review from an inbox. Reviews are the unsure answers and no fair sample of "
@@ -111,7 +108,8 @@ def _outcome(result: "Result", field: str | None) -> tuple[bool, float]:
     right, score = result.correct, estimate.confidence
     if field is not None:
         grade = result.grade or ask(grade_of(result.row, estimate.answer, Matching()))
-        right, score = field in grade.fields, estimate.field_confidence.get(field, 0.0)
+        right = field in grade.fields or (right and result.row.correct is not None)
+        score = estimate.field_confidence.get(field, 0.0)
     return right, score if estimate.agreeing else 0.0
 
 
@@ -138,7 +136,7 @@ def _check_verdict(result: "Result") -> None:
         return
     if row["kind"] == "review":
         raise ValueError(f"row {result.row.id}: {_REVIEW}")
-    was_wrong = _VERDICTS.get(str(row.get("correct")).lower()) is not True
+    was_wrong = result.row.correct is None and not as_verdict(row.get("correct"))
     if was_wrong and str(row.get("answer")) in map(str, result.row.gold):
         raise ValueError(
             f"row {result.row.id}: its gold is an answer that the reviewer did not accept; "
@@ -182,7 +180,7 @@ def _read(row: Mapping[str, Any]) -> tuple[bool, float]:
         return False, 0.0
     if _is_blank(label) and row.get("kind") == "audit":  # whose verdict says neither
         return False, score
-    if (verdict := _VERDICTS.get(str(label).strip().lower())) is None:
+    if (verdict := as_verdict(label)) is None:
         raise ValueError(f"'correct' must be true or false, not {label!r:.40}")
     return verdict, score
 

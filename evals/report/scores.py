@@ -101,7 +101,7 @@ def read_scores(
 
 
 def _revision(result: Result) -> str | None:
-    if not result.estimate or result.estimate.changed is None:
+    if not (result.estimate and result.row.gold) or result.estimate.changed is None:
         return None
     first = result.estimate.samples[0]
     if not first.changed:

@@ -30,7 +30,8 @@ class Result:
     Attributes:
         row: The row.
         estimate: Its estimate, or `None` if the row failed or is unfinished.
-        correct: Whether the answer is a gold one. With no answer or no gold, it is not.
+        correct: Whether the answer is a gold one, or is marked as right. With no answer, or
+            nothing to grade it by, it is not.
         error: Why there is no estimate.
         grade: For a record or the user's own comparison, the verdict that the run stored.
     """
@@ -175,7 +176,7 @@ class RunStoppedError(RuntimeError):
 def graded(run: Run, results: Iterable[Result]) -> Iterator[Result]:
     """Pass a run's results on. A row with no gold is an error, since it would count as wrong."""
     for result in results:
-        if not result.row.gold:
+        if not result.row.gold and result.row.correct is None:
             raise ValueError(
                 f"the run at {run.path} has rows with no gold answers, such as row "
                 f"{result.row.id}; make one with howsure eval"
@@ -217,6 +218,7 @@ def _result(row: Row, stored: Stored | None) -> Result:
         return Result(row, None, False, stored.error if stored else UNFINISHED)
     kind = row.question.answer_type
     estimate = Estimate.from_json(stored.estimate, None if isinstance(kind, str) else kind)
-    if grade := Grade.stored_in(stored.estimate):
-        return Result(row, estimate, grade.correct, None, grade)
-    return Result(row, estimate, is_right(row, estimate), None)
+    grade = Grade.stored_in(stored.estimate)
+    if row.correct is not None:
+        return Result(row, estimate, row.correct and estimate.answer is not None, None, grade)
+    return Result(row, estimate, grade.correct if grade else is_right(row, estimate), None, grade)

@@ -114,7 +114,9 @@ class RunStore:
         data = json.loads(self._row_text(position))
         question = (load_question if typed else load_untyped)(data["question"])
         units = (*data.get("gold_units", ()),)
-        return Row(data["id"], question, (*data["gold"],), data["columns"], units)
+        return Row(
+            data["id"], question, (*data["gold"],), data["columns"], units, data.get("correct")
+        )
 
     def holds(self, position: int, row: Row) -> bool:
         """Say whether the row at a position has this one's question, and its gold or none."""
@@ -197,6 +199,7 @@ def _dump_row(row: Row) -> str:
     question, columns = dump_question(row.question), dict(row.columns)
     units = {"gold_units": row.gold_units} if row.gold_units else {}
     data = {"id": row.id, "question": question, "gold": row.gold, "columns": columns, **units}
+    data |= {} if row.correct is None else {"correct": row.correct}
     return json.dumps(data, default=_plain)
 
 

@@ -14,6 +14,7 @@ ChoicesColumn = Annotated[str | None, _column("the choices")]
 ContextColumn = Annotated[str | None, _column("a passage to answer from")]
 AnswerColumn = Annotated[str | None, _column("an existing answer to score")]
 GoldColumn = Annotated[str | None, _column("the right answer")]
+CorrectColumn = Annotated[str | None, _column("a yes or a no: is the existing answer right?")]
 IdColumn = Annotated[str | None, _column("the row's id")]
 TypeFlag = Annotated[
     str | None,

@@ -19,13 +19,12 @@ from howsure.evals.data.files.exports import asserted, is_verdict
 from howsure.evals.data.files.headers import fold
 from howsure.evals.data.files.lists import as_alternatives, as_items, as_list, as_texts
 from howsure.evals.data.files.tables import is_blank, trim
+from howsure.evals.data.files.verdicts import FLAGS, as_verdict
 from howsure.evals.data.files.workbook import UNCOMPUTED
 from howsure.parsers.types import AnswerType, answer_type_of
 from howsure.parsers.types.options import ChoiceList
 
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
-_FLAGS = {"1": True, "1.0": True, "y": True, "t": True, "wahr": True, "vrai": True}
-_FLAGS |= {"0": False, "0.0": False, "n": False, "f": False, "falsch": False, "faux": False}
 _WORKED = re.compile(r"\n#### (-?[\d.,]+)\Z")  # how GSM8K ends a worked solution
 
 _log = logging.getLogger("howsure")
@@ -88,11 +87,24 @@ class Layout:
     def row(self, name: str, entry: Entry, columns: Entry) -> Row:
         """Return an entry's question and gold."""
         question = self.question(entry)
-        gold, units = self._gold(entry, question)
-        return Row(name, question, gold, columns, units if any(units) else ())
+        correct = self._correct(entry, question) if self.needs_gold else None
+        gold, units = self._gold(entry, question, is_needed=self.needs_gold and correct is None)
+        return Row(name, question, gold, columns, units if any(units) else (), correct)
+
+    def _correct(self, entry: Entry, question: Question) -> bool | None:
+        """Return whether the existing answer is right, or `None` where the gold is to say."""
+        if (cell := self.cell(entry, "correct")) is None:
+            if self.headers["correct"] and not self.headers["gold"]:
+                raise ValueError(f"{self.headers['correct'][0]!r} is empty; write yes or no")
+            return None
+        if (verdict := as_verdict(cell)) is None:
+            raise ValueError(f"{self.headers['correct'][0]!r} must be yes or no, not {cell!r:.60}")
+        if question.answer is None and not self.headers["gold"]:
+            raise ValueError(f"there is no answer for {self.headers['correct'][0]!r} to be about")
+        return None if question.answer is None else verdict
 
     def _gold(
-        self, entry: Entry, question: Question
+        self, entry: Entry, question: Question, *, is_needed: bool
     ) -> tuple[tuple[Any, ...], tuple[str | None, ...]]:
         """Return the accepted answers, and the unit that each is written with."""
         try:
@@ -109,7 +121,7 @@ class Layout:
             gold = tuple(self._typed(answer_type, item, "gold answer") for item in accepted)
             return gold, tuple(answer_type.unit(self._prepared(question, x)) for x in accepted)
         except ValueError:
-            if self.needs_gold:
+            if is_needed:
                 raise
             return (), ()
 
@@ -197,7 +209,7 @@ class Layout:
         if kind == "choice":
             return _option(question, value)
         if kind == "boolean":
-            return _FLAGS.get(str(value).casefold(), value)
+            return FLAGS.get(str(value).casefold(), value)
         if kind in _SETS:
             return value if (items := as_list(value)) is None else items
         if kind == "number" and isinstance(value, str):

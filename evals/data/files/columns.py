@@ -9,6 +9,7 @@ from howsure.evals.data.files.exports import is_verdict
 from howsure.evals.data.files.headers import CLAIMS, HINTS, MACHINE, RETRIEVED, TRUTH, fold, words
 from howsure.evals.data.files.roles import Roles
 from howsure.evals.data.files.tables import is_blank
+from howsure.evals.data.files.verdicts import verdict_column
 
 Found = Mapping[str, Sequence[str]]
 
@@ -30,10 +31,14 @@ def settle(
     for entry in entries():
         seen |= {header: seen.get(header) or not is_blank(cell) for header, cell in entry.items()}
     headers, filled = list(seen), [header for header in seen if seen[header]]
+    if needs_gold and "correct" not in roles.named:
+        plain = roles.assign(headers, filled, needs_gold=False)
+        if header := verdict_column(plain, filled, entries()):
+            roles = Roles({**roles.named, "correct": header})
     found = roles.assign(headers, filled, needs_gold=needs_gold)
     if found["presumed"]:
         _check_gold(found, headers, entries())
-    open_roles = [role for role in HINTS if needs_gold or role != "gold"]
+    open_roles = [role for role in HINTS if role != "gold" or (needs_gold and not found["correct"])]
     _warn_of_unused(found, filled, [role for role in open_roles if role not in roles.named])
     if needs_gold and is_verdict(entry):
         _log.warning(
@@ -66,7 +71,8 @@ def _check_gold(found: Found, headers: Sequence[str], entries: Iterable[Entry]) 
     if rivals:
         raise ValueError(
             f"beside {_listed(rivals)}, the column {gold!r} may not be the gold; "
-            "name the column of right answers with --gold-column"
+            "name the column of right answers with --gold-column, or one that says whether "
+            "each answer is right with --correct-column"
         )
 
 

@@ -18,6 +18,7 @@ NAMES = {
         *("expected", "expectedanswer", "referenceanswer", "answerkey"),
         *("groundtruths", "expectedoutput", "ideal", "referenceoutputs", "revieweranswer"),
     ),
+    "correct": (),  # a header alone does not tell it from the gold
     "id": ("id",),
     "tools": ("tools",),
     "gated": ("gated",),

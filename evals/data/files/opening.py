@@ -53,11 +53,12 @@ def open_file(
     Args:
         path: The file.
         columns: The header for any of the roles `question`, `choices`, `answer_type`, `context`,
-            `answer`, `gold` and `id`. An empty header turns a role off.
+            `answer`, `gold`, `correct` and `id`. An empty header turns a role off.
         answer_type: The answer type of rows that name none.
         choices: The choices of rows that give none.
-        needs_gold: Whether every row must have gold. If so, and no column is named for it, the
-            column `answer` is the gold, unless the other columns put that in doubt.
+        needs_gold: Whether every row must have gold, or a verdict on its existing answer. If so,
+            and no column is named for either, the column `answer` is the gold, unless the other
+            columns put that in doubt.
         limit: How many rows to take: the first ones, or with `seed` a sample.
         seed: Seeds that sample, and the order of the exemplars.
         encoding: That of a text file. By default Unicode or Windows-1252 is detected.

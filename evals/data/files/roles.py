@@ -50,18 +50,20 @@ class Roles:
             if not found[role] and (self.named.get(role) or role == "question"):
                 raise self.missing(role, headers)
         found["presumed"] = []
-        if needs_gold and not found["gold"]:
+        if needs_gold and not (found["gold"] or found["correct"]):
             claims = PERHAPS_GOLD if "answer" in self.named else ("answer", *PERHAPS_GOLD)
             found["gold"] = found["presumed"] = [h for h, name in free.items() if name in claims]
             found["answer"] = [header for header in found["answer"] if header not in found["gold"]]
             if not found["gold"]:
                 raise self.missing("gold", headers)
         for role in ("question", "context", "answer"):
-            if shared := set(found[role]) & set(found["gold"]):
+            if shared := set(found[role]) & {*found["gold"], *found["correct"]}:
                 raise ValueError(
                     f"the column {shared.pop()!r} cannot be both the gold and the {role}, "
                     "because the model would see it"
                 )
+        if needs_gold and found["correct"] and not found["answer"]:
+            raise self.missing("answer", headers)
         found["options"] = [] if found["choices"] or "choices" in self.named else _options(free)
         return found
 

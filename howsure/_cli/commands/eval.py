@@ -39,6 +39,7 @@ def eval(
     shots: Annotated[int, typer.Option(min=0, help="The exemplars in each prompt.")] = 0,
     question_column: flags.QuestionColumn = None,
     gold_column: flags.GoldColumn = None,
+    correct_column: flags.CorrectColumn = None,
     choices_column: flags.ChoicesColumn = None,
     context_column: flags.ContextColumn = None,
     answer_column: flags.AnswerColumn = None,
@@ -67,6 +68,7 @@ def eval(
         columns=flags.named_columns(
             question=question_column,
             gold=gold_column,
+            correct=correct_column,
             choices=choices_column,
             context=context_column,
             answer=answer_column,
