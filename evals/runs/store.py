@@ -199,8 +199,8 @@ def _dump_row(row: Row) -> str:
     question, columns = dump_question(row.question), dict(row.columns)
     units = {"gold_units": row.gold_units} if row.gold_units else {}
     data = {"id": row.id, "question": question, "gold": row.gold, "columns": columns, **units}
-    data |= {} if row.correct is None else {"correct": row.correct}
-    return json.dumps(data, default=_plain)
+    verdict = {} if row.correct is None else {"correct": row.correct}
+    return json.dumps({**data, **verdict}, default=_plain)
 
 
 def _connect(path: Path, timeout: float = 10) -> sqlite3.Connection:
