@@ -8,11 +8,13 @@ import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain.chat_models import init_chat_model
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
 from langchain_ollama import ChatOllama
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
 from langgraph.graph import START, StateGraph
+from langgraph.graph.message import push_message
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
@@ -120,3 +122,23 @@ def test_how_an_agent_asks_for_a_response_format(server):
     models = [server.client("openai"), server.client("ollama")]
     assert [internals.has_provider_strategy(model, []) for model in models] == [True, False]
     assert list(map(internals.needs_strict_tools, models)) == [True, False]
+
+
+def test_which_handlers_feed_a_stream():
+    def node(_):
+        return {"seen": list(map(internals.wants_tokens, get_config()["callbacks"].handlers))}
+
+    config = {"callbacks": [BaseCallbackHandler()]}
+    *_, (_, state) = graph_of(node).stream(
+        {"seen": None}, config, stream_mode=["messages", "values"]
+    )
+    assert sorted(state["seen"]) == [False, True]
+
+
+def test_whether_a_message_has_been_streamed():
+    def node(_):
+        push_message(AIMessage("Hello", id="sent"), state_key=None)
+        return {"seen": [internals.was_streamed(get_config(), id) for id in ("sent", "other")]}
+
+    *_, (_, state) = graph_of(node).stream({"seen": None}, stream_mode=["messages", "values"])
+    assert state["seen"] == [True, False]

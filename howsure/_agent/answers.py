@@ -1,6 +1,7 @@
 """Gate an agent's final reply: release it, or hold it for review."""
 
 import weakref
+from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -11,9 +12,16 @@ from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 from langgraph.func import task
 
 from howsure._agent.assessor import Check
+from howsure._agent.claims import claims_apart, with_current_claims
 from howsure._agent.drafts import hold, is_notice, read_draft, release, restore, to_score, withheld
+from howsure._agent.messages import last_reply
+from howsure._agent.notices import Notices
+from howsure._agent.retries import is_rejected, rejection, rejections
 from howsure._agent.state import CLEAR, Held, Response, State, Update, noting
+from howsure._agent.streaming import is_screened
+from howsure._agent.usage import billed
 from howsure.nodes.gate.cases import Case
+from howsure.nodes.gate.decisions import Ruling
 from howsure.nodes.gate.rules import Rules
 
 _behind: dict[str | None, Held] = {}
@@ -21,17 +29,28 @@ _behind: dict[str | None, Held] = {}
 hand it back without the state that went with it."""
 
 
+@dataclass(frozen=True)
 class Answers:
-    """The steps of the middleware that deal with a final reply."""
+    """The steps of the middleware that deal with a final reply.
 
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
+    Attributes:
+        rules: What a reply has to pass.
+        notices: What stands in for one that has not.
+        retries: How often in a turn the agent may try again after a rejection.
+        stream: Whether a draft has gone out by the time that it is scored.
+    """
+
+    rules: Rules
+    notices: Notices
+    retries: int
+    stream: bool
 
     def check(self, request: ModelRequest[Any], draft: ModelResponse[Any]) -> Check:
         """Return the check that a final reply needs."""
-        draft = to_score(draft)
-        question, fault = read_draft(request, draft)
-        return Check(question, fault, self._rules, partial(self._dispose, request, draft))
+        scored = to_score(draft)
+        question, fault = read_draft(request, scored)
+        dispose = partial(self._dispose, request, draft if self.stream else scored)
+        return Check(question, fault, self.rules, dispose)
 
     def settle(self, state: State) -> Update | None:
         """Pause on the draft whose notice ends the conversation, if one does."""
@@ -41,14 +60,36 @@ class Answers:
             # As a task, the result is checkpointed, and so outlives this process.
             held = _recall(notice.id).result()
             if held is None:
-                return {**CLEAR, "messages": _in_place_of(notice, [withheld(notice)])}
+                return {**CLEAR, "messages": _in_place_of(notice, [withheld(notice, self.notices)])}
         # An agent that wants a structured response, and is left with none, would try again.
         elif state.get("howsure_withheld"):
             return {**CLEAR, "jump_to": "end"}
-        if not held:
-            return None
-        final = release(restore(held), held["case"], self._rules.review(held["case"]))
+        return self._carry_out(state, held, self.rules.review(held["case"])) if held else None
+
+    def send(self, state: State) -> Update | None:
+        """Finish a reply as the other hooks have left it. A reviewed one is streamed only now."""
+        if not (ids := state.get("howsure_unsent")):
+            reply = last_reply(state["messages"])
+            current = reply and with_current_claims(reply, state.get("howsure_claims"))
+            return None if current is reply else {"howsure_claims": None, "messages": [current]}
+        found = [with_current_claims(m, None) for m in state["messages"] if m.id == ids[0]]
+        messages = [
+            m for f in found for m in _in_place_of(f, [f.model_copy(update={"id": ids[1]})])
+        ]
+        return {"howsure_unsent": None, "messages": messages}
+
+    def _carry_out(self, state: State, held: Held, result: Ruling) -> Update:
         notice = next((m for m in state["messages"] if m.id and m.id == held["notice"]), None)
+        case, said, earlier = held["case"], result["message"], rejections(state)
+        if result["outcome"] == "rejected" and said and len(earlier) < self.retries:
+            return {
+                **CLEAR,
+                "messages": _in_place_of(notice, []),
+                "howsure_rejections": [*earlier, rejection(state, notice, case, said)],
+                "jump_to": "model",
+            }
+        final = release(restore(held), case, result, self.notices)
+        final = billed(final, state.get("howsure_usage"))
         update = {**CLEAR, "messages": _in_place_of(notice, final.result)}
         if notice and len(final.result) == 1:
             # Under the notice's id it is not streamed, so other hooks can redact it first.
@@ -59,31 +100,31 @@ class Answers:
             return {**update, "structured_response": final.structured_response}
         return {**update, "jump_to": "end"} if held["members"] else update
 
-    def send(self, state: State) -> Update | None:
-        """Stream a reviewed reply as the other hooks have left it, by giving it its own id."""
-        if not (ids := state.get("howsure_unsent")):
-            return None
-        found = [message for message in state["messages"] if message.id == ids[0]]
-        messages = [
-            m for f in found for m in _in_place_of(f, [f.model_copy(update={"id": ids[1]})])
-        ]
-        return {"howsure_unsent": None, "messages": messages}
-
     def _dispose(
         self, request: ModelRequest[Any], draft: ModelResponse[Any], case: Case
     ) -> Response:
-        rules = self._rules
-        if rules.passes(case):
-            return noting(release(draft, case, rules.accept(case)))
+        rules, notices = self.rules, self.notices
+        # However many samples agree, they do not outvote a person.
+        if rules.passes(case) and not is_rejected(request, case):
+            return _going_out(release(draft, case, rules.accept(case), notices))
         if rules.on_low == "review":
-            notice, held = hold(request, draft, case)
+            notice, held = hold(request, draft, case, notices)
             _behind[notice.id] = held
             weakref.finalize(notice, _behind.pop, notice.id)
             return noting(ModelResponse([notice]), howsure_held=held)
         result = rules.flag(case) if rules.on_low == "flag" else rules.abstain(case)
         is_wanted = request.response_format is not None or draft.structured_response is not None
+        if self.stream and not is_wanted and (reply := last_reply(draft.result)):
+            result["answer"] = reply.text.strip() or None  # a cut-off reply has been read too
         is_withheld = is_wanted and result["answer"] is None
-        return noting(release(draft, case, result), howsure_withheld=is_withheld)
+        return _going_out(release(draft, case, result, notices), howsure_withheld=is_withheld)
+
+
+def _going_out(final: ModelResponse[Any], **notes: Any) -> Response:
+    """A redactor further out reads only the text, so the claims wait until it has done so."""
+    if is_screened():
+        final, notes["howsure_claims"] = claims_apart(final)
+    return noting(final, **notes)
 
 
 @task

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 
 from howsure._agent.gate import compile_gate
 from howsure._agent.state import Response
+from howsure._core.checks import tag
 from howsure._core.estimate import Estimate
 from howsure._core.question import Question
-from howsure._estimator.factory import create_estimator
+from howsure._estimator.factory import create_estimator, create_method
+from howsure._estimator.method_labels import parse_label
 from howsure.graphs.compiled import Graph
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.rules import Rules
@@ -43,22 +46,29 @@ class Assessor:
     def __init__(
         self,
         estimator: Estimating | None,
+        method: str | None,
         escalate: Estimating | None,
         answers: Rules | None,
         calls: list[Rules],
     ) -> None:
+        if estimator is not None and method is not None:
+            raise ValueError("give an estimator or method, not both: an estimator has its method")
+        self._estimator_on = create_estimator if method is None else _by_label(method)
         self._escalate, self._answers, self._calls = escalate, answers, calls
         self._given = None if estimator is None else self._compile(estimator)
         self._latest: tuple[object, list[tuple[Rules, Graph]]] | None = None
 
-    def gate(self, model: Any, rules: Rules) -> Graph:
-        """Return the gate for some rules, where the agent is using this model now."""
+    def scorer(self, model: Any, check: Check) -> Runnable[Question, Case]:
+        """Return what makes a check's case, where the agent is using this model now."""
         if (gates := self._given) is None:
             latest = self._latest
             if latest is None or latest[0] is not model:
-                latest = self._latest = (model, self._compile(create_estimator(model)))
+                latest = self._latest = (model, self._compile(self._estimator_on(model)))
             gates = latest[1]
-        return next(gate for own, gate in gates if own is rules)
+        gate: Any = next(gate for own, gate in gates if own is check.rules)
+        # Called directly, a graph would take up again the callbacks that its config leaves out.
+        run, arun = (partial(call, output_keys="case") for call in (gate.invoke, gate.ainvoke))
+        return RunnableLambda(run, arun, name="score")
 
     def _compile(self, estimator: Estimating) -> list[tuple[Rules, Graph]]:
         """Compile all at once, so that every policy is checked against the estimator."""
@@ -71,3 +81,12 @@ class Assessor:
             return compile_gate(estimator, self._escalate, assessing, False, tool_calls=is_calls)
 
         return [(rules, compile_for(rules)) for rules in [self._answers, *self._calls] if rules]
+
+
+def _by_label(label: str) -> Callable[[Any], Estimating]:
+    """Return what makes a method label's estimator on a model. A mistake shows at once."""
+    name, options = parse_label(str(tag("method", label)))
+    if options.get("judge"):  # the model itself, which is the default
+        del options["judge"]
+    create_method(name, **options)
+    return partial(create_estimator, method=name, **options)

@@ -9,8 +9,10 @@ from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, 
 from pydantic import ValidationError
 
 from howsure._agent import response_formats as formats
+from howsure._agent.claims import with_claims
 from howsure._agent.evidence import provider_results
 from howsure._agent.messages import stamp_of, stamped, with_text
+from howsure._agent.notices import Notices
 from howsure._agent.own_request import conversation
 from howsure._agent.state import Held
 from howsure._core.finish import bad_finish
@@ -19,13 +21,6 @@ from howsure._model.replies import bad_text
 from howsure.nodes.gate.cases import Case, as_text
 from howsure.nodes.gate.decisions import Ruling
 from howsure.parsers.text.markers import without_thinking
-
-_WAITING = "This answer is waiting for review."
-_NO_ANSWER = {
-    "abstained": "I am not sure enough of the answer to give it.",
-    "flagged": "I have no answer to give.",
-    "rejected": "A reviewer did not approve my answer, so I cannot give it.",
-}
 
 
 def is_final(response: ModelResponse[Any]) -> bool:
@@ -81,10 +76,10 @@ def read_draft(
 
 
 def hold(
-    request: ModelRequest[Any], draft: ModelResponse[Any], case: Case
+    request: ModelRequest[Any], draft: ModelResponse[Any], case: Case, notices: Notices
 ) -> tuple[AIMessage, Held]:
     """Return the notice that stands in for a draft, and the draft as data."""
-    notice = _spoken(draft, _WAITING, {"outcome": None})
+    notice = _spoken(draft, notices[None], {"outcome": None})
     members = formats.dump_members(_members(request, draft))
     messages = messages_to_dict(draft.result)
     return notice, Held(case=case, notice=notice.id, messages=messages, members=members)
@@ -96,10 +91,10 @@ def is_notice(message: BaseMessage) -> bool:
     return is_open and not getattr(message, "tool_calls", None)
 
 
-def withheld(notice: BaseMessage) -> AIMessage:
+def withheld(notice: BaseMessage, notices: Notices) -> AIMessage:
     """Return what replaces a notice whose draft is gone."""
     stamp = {"confidence": 0.0, "outcome": "abstained"}
-    return _spoken(ModelResponse([notice]), _NO_ANSWER["abstained"], stamp)
+    return _spoken(ModelResponse([notice]), notices["abstained"], stamp)
 
 
 def restore(held: Held) -> ModelResponse[Any]:
@@ -109,15 +104,17 @@ def restore(held: Held) -> ModelResponse[Any]:
     return ModelResponse(messages_from_dict(held["messages"]), structured)
 
 
-def release(draft: ModelResponse[Any], case: Case, result: Ruling) -> ModelResponse[Any]:
+def release(
+    draft: ModelResponse[Any], case: Case, result: Ruling, notices: Notices
+) -> ModelResponse[Any]:
     """Return what the agent says in the end, with the confidence and the outcome as metadata."""
     outcome, answer = result["outcome"], result["answer"]
     stamp = stamp_of(case, outcome)
     if outcome in ("accepted", "approved", "flagged") and answer is not None:
-        messages = [stamped(message, stamp) for message in draft.result]
+        messages = [with_claims(stamped(message, stamp), case) for message in draft.result]
         return ModelResponse(messages, draft.structured_response)
 
-    text = result["message"] if outcome == "responded" else _NO_ANSWER.get(outcome)
+    text = result["message"] if outcome == "responded" else notices.get(outcome)
     if outcome == "rejected" and result["message"]:
         stamp["review_message"] = result["message"]
     message = _spoken(draft, text or as_text(answer), stamp)

@@ -64,15 +64,15 @@ class GatedTools:
         """Say whether a turn, which has one estimate, passes the rules of each of its tools."""
         return all(self.rules[call["name"]].passes(case) for call in calls)
 
+    def offered(self, tools: Iterable[Any]) -> set[str]:
+        """Return the names of the gated tools among those of a request."""
+        return _names(tools) & self.rules.keys()
+
     def check_names(self, offered: Iterable[Any]) -> None:
         """Refuse a name that the agent has no tool for: misspelt, it would leave one ungated."""
         if not self.rules:
             return
-        names = {
-            tool.name if isinstance(tool, BaseTool) else tool_name(tool_data(tool))
-            for tool in offered
-            if not is_built_in(tool)
-        }
+        names = _names(offered)
         if not names >= self.rules.keys():  # other middleware may offer only some for a turn
             names |= agent_tools(get_config()).keys()
         if unknown := sorted(self.rules.keys() - names):
@@ -81,6 +81,14 @@ class GatedTools:
                 f"It runs {', '.join(sorted(names)) or 'none'}. "
                 "If other middleware adds the tool to a request, list that before the gate"
             )
+
+
+def _names(tools: Iterable[Any]) -> set[str]:
+    return {
+        tool.name if isinstance(tool, BaseTool) else tool_name(tool_data(tool))
+        for tool in tools
+        if not is_built_in(tool)
+    }
 
 
 def _check_policy(name: str, policy: Policy | None) -> None:

@@ -10,12 +10,24 @@ from howsure.nodes.gate.cases import Case
 M = TypeVar("M", bound=BaseMessage)
 
 
+def last_reply(messages: list[Any]) -> AIMessage | None:
+    """Return the model's last message, whose calls the agent will run."""
+    return next((m for m in reversed(messages) if isinstance(m, AIMessage)), None)
+
+
 def stamp_of(case: Case, outcome: str | None) -> dict[str, Any]:
     """Return the metadata that says how a case went."""
     stamp = {"confidence": case["estimate"]["confidence"], "outcome": outcome}
     if (calibrated := case["estimate"]["calibrated_confidence"]) is not None:
         stamp["calibrated_confidence"] = calibrated
     return stamp
+
+
+def stamp_on(message: BaseMessage) -> dict[str, Any]:
+    """Return what the gate has added to a message's metadata."""
+    names = ("confidence", "outcome", "calibrated_confidence", "claims")
+    metadata = message.response_metadata
+    return {name: metadata[name] for name in names if name in metadata and "outcome" in metadata}
 
 
 def stamped(message: M, stamp: dict[str, Any]) -> M:

@@ -9,8 +9,8 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.graph.message import push_message
 from langgraph.types import Command
 
+from howsure._agent.messages import last_reply
 from howsure._agent.state import Note
-from howsure._agent.turns import last_reply
 from howsure.parsers.types.calls import write_calls
 
 Result = ToolMessage | Command[Any]

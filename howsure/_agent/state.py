@@ -11,7 +11,7 @@ from howsure._core.tools import CallData
 from howsure.nodes.gate.cases import Case
 
 Update = dict[str, Any]
-Response = ModelResponse[Any] | ExtendedModelResponse[Any]
+Response = ExtendedModelResponse[Any]
 Note = Literal["text", "edit"]
 """That the text which was held with a call is still to be streamed, or that it was edited."""
 
@@ -31,6 +31,15 @@ class Turn(TypedDict):
     case: Case
     signatures: list[str]
     content: Any
+    was_streamed: NotRequired[bool]
+
+
+class Rejection(TypedDict):
+    """A draft that was sent back, the reviewer's words, and the id of the message before it."""
+
+    answer: Any
+    message: str
+    after: str | None
 
 
 class State(AgentState[Any]):
@@ -40,24 +49,31 @@ class State(AgentState[Any]):
         howsure_held: The draft that waits for review.
         howsure_withheld: Whether a structured response was withheld.
         howsure_unsent: The id under which a reviewed reply waits to be streamed, and its own id.
+        howsure_claims: The claims that a reply gets once other middleware is done with it.
         howsure_turn: The tool calls that are in doubt.
         howsure_cleared: The signature of each gated call that may run.
         howsure_notes: What a reviewer's decision adds to the run of a call, by the call's id.
         howsure_overruled: The calls that a reviewer has stopped or changed since the user's last
-            input. Unlike the rest, these outlast a turn.
+            input. These and the next two outlast a reply of the model.
+        howsure_rejections: The drafts that a reviewer has sent back since then.
+        howsure_usage: The calls and tokens that have been used since then.
     """
 
     howsure_held: NotRequired[Annotated[Held | None, PrivateStateAttr]]
     howsure_withheld: NotRequired[Annotated[bool | None, PrivateStateAttr]]
     howsure_unsent: NotRequired[Annotated[list[str | None] | None, PrivateStateAttr]]
+    howsure_claims: NotRequired[Annotated[list[dict[str, Any]] | None, PrivateStateAttr]]
     howsure_turn: NotRequired[Annotated[Turn | None, PrivateStateAttr]]
     howsure_cleared: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
     howsure_notes: NotRequired[Annotated[dict[str, Note] | None, PrivateStateAttr]]
     howsure_overruled: NotRequired[Annotated[list[CallData] | None, PrivateStateAttr]]
+    howsure_rejections: NotRequired[Annotated[list[Rejection] | None, PrivateStateAttr]]
+    howsure_usage: NotRequired[Annotated[dict[str, Any] | None, PrivateStateAttr]]
 
 
 _OF_A_RUN = [name for name in State.__annotations__ if name.startswith("howsure_")]
-CLEAR: Update = {name: None for name in _OF_A_RUN if name != "howsure_overruled"}
+_LASTING = ("howsure_overruled", "howsure_rejections", "howsure_usage")
+CLEAR: Update = {name: None for name in _OF_A_RUN if name not in _LASTING}
 
 
 def forget_run(state: State) -> Update:

@@ -10,9 +10,9 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import interrupt
 
 from howsure._agent.gated_tools import GatedTools, signature
-from howsure._agent.messages import stamp_of, stamped, with_calls
+from howsure._agent.messages import last_reply, stamp_of, stamped, with_calls
 from howsure._agent.state import Note, State, Turn, Update
-from howsure._agent.turns import last_reply, question_about
+from howsure._agent.turns import question_about
 from howsure._core.internals import agent_tools, batched_edits, is_resumed
 from howsure.nodes.gate.call_decisions import remaining, separate
 from howsure.nodes.gate.call_reviews import doubts
@@ -54,7 +54,8 @@ def settle_turn(gated: GatedTools, state: State) -> Update | None:
     # The text speaks of the turn as it was, so it goes out only if all of that runs.
     if turn and decision["type"] == "approve" and len(calls) == len(turn["signatures"]):
         shown = shown.model_copy(update={"content": turn["content"]})
-        notes[str(calls[0]["id"])] = "text"
+        if not turn.get("was_streamed"):
+            notes[str(calls[0]["id"])] = "text"
     each = separate(decision)
     pairs = zip(calls_in(case), each, strict=True)
     overruled = [call for call, own in pairs if remaining([call], own) != [call]]

@@ -1,22 +1,24 @@
 """A turn that calls a gated tool, as it comes from the model: let it go on, or hold it."""
 
 import json
-from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langgraph.config import get_config
 from pydantic_core import to_jsonable_python
 
 from howsure._agent.assessor import Check
 from howsure._agent.gated_tools import GatedTools, signature
-from howsure._agent.messages import stamp_of, stamped, with_text
+from howsure._agent.messages import last_reply, stamp_of, stamped, with_text
 from howsure._agent.own_request import binding, conversation
+from howsure._agent.retries import rejections, with_feedback
 from howsure._agent.state import Response, Turn, noting
 from howsure._core.finish import bad_finish
+from howsure._core.internals import was_streamed
 from howsure._core.question import Question
 from howsure._core.tools import CallData, schemas_of, tool_data
-from howsure.nodes.gate.cases import Case
+from howsure.nodes.gate.cases import Case, question_data
 from howsure.parsers.types.calls import Calls
 
 _TOO_EARLY = "This response was not taken. Give it again once the other tools have returned."
@@ -32,13 +34,20 @@ def check_turn(
     tools = list(map(tool_data, request.tools))
     offered = schemas_of(tools).keys()
     names = (offered & gated.rules.keys()) | {call["name"] for call in calls}
-    question = question_about(conversation(request), tools, calls, sorted(names))
+    question = question_about(conversation(with_feedback(request)), tools, calls, sorted(names))
     fault = bad_finish(message) or ("unreadable" if message.invalid_tool_calls else None)
     reason = fault and f"the agent's reply was {fault.replace('_', ' ')}"
     if absent := [call["name"] for call in calls if call["name"] not in offered]:
         reason = f"the agent was not offered {absent[0]}"
     overruled: Any = request.state.get("howsure_overruled") or []
-    dispose = partial(_dispose, gated, draft, message, calls, _repeats(question, overruled))
+    is_repeat = _repeats(question, overruled)
+
+    def dispose(case: Case) -> Response:
+        if rejections(request.state):  # or a reviewer's message would be shown as the user's
+            asked = question_about(conversation(request), tools, calls, sorted(names))
+            case = {**case, "question": question_data(asked)}
+        return _dispose(gated, draft, message, calls, is_repeat, case)
+
     return Check(question, reason, gated.strictest(calls), dispose, binding(request))
 
 
@@ -52,11 +61,6 @@ def question_about(
     answer = json.loads(json.dumps(answer), parse_constant=str)
     tools = [*tools, *({"name": name} for name in absent)]
     return Question(messages, tools=tools, answer=answer, gated=gated)
-
-
-def last_reply(messages: list[Any]) -> AIMessage | None:
-    """Return the message whose calls the agent will run."""
-    return next((m for m in reversed(messages) if isinstance(m, AIMessage)), None)
 
 
 def _repeats(question: Question, overruled: list[CallData]) -> bool:
@@ -87,7 +91,8 @@ def _dispose(
         return noting(_replacing(draft, message, shown), howsure_cleared=signatures)
     if text := str(message.text).strip():
         case = {**case, "text": text}
-    turn = Turn(case=case, signatures=signatures, content=message.content)
+    is_out = was_streamed(get_config(), message.id)
+    turn = Turn(case=case, signatures=signatures, content=message.content, was_streamed=is_out)
     shown = stamped(with_text(message, ""), stamp_of(case, None))
     return noting(_replacing(draft, message, shown), howsure_turn=turn)
 

@@ -18,10 +18,10 @@ def share(option: str, value: Any) -> float:
     return float(value)
 
 
-def whole_number(option: str, value: Any, most: int) -> int:
-    """Return the value, if it is a whole number from 1 to `most`."""
-    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= most:
-        raise ValueError(f"{option} must be a whole number from 1 to {most}, not {value!r}")
+def whole_number(option: str, value: Any, most: int, least: int = 1) -> int:
+    """Return the value, if it is a whole number from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise ValueError(f"{option} must be a whole number from {least} to {most}, not {value!r}")
     return value
 
 

@@ -9,8 +9,10 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import patch_config
+from langchain_core.tracers._streaming import _StreamingCallbackHandler
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
+from langgraph.pregel._messages import StreamMessagesHandler
 
 
 def has_checkpointer(config: RunnableConfig) -> bool:
@@ -53,6 +55,17 @@ def client_name(model: BaseChatModel) -> str:
 def forget_description(copy: BaseChatModel) -> None:
     """Drop what a copy has kept of its original's description, which callbacks would be shown."""
     vars(copy).pop("_serialized", None)
+
+
+def wants_tokens(handler: object) -> bool:
+    """Say whether a callback handler feeds a stream, as that of `astream_events` does."""
+    return isinstance(handler, _StreamingCallbackHandler)
+
+
+def was_streamed(config: RunnableConfig, id: str | None) -> bool:
+    """Say whether a message has gone out on a `messages` stream, in whole or in part."""
+    handlers = getattr(config.get("callbacks"), "handlers", ())
+    return any(isinstance(each, StreamMessagesHandler) and id in each.seen for each in handlers)
 
 
 def agent_tools(config: RunnableConfig) -> dict[str, Any]:
