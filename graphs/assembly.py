@@ -1,6 +1,6 @@
 """Bind a method's steps to its settings and its models, and make its graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -14,20 +14,23 @@ from howsure._model.caller import Caller
 from howsure._model.panel import Named, PanelCaller
 from howsure.graphs.compiled import Builder, Graph
 from howsure.graphs.parts import Method
-from howsure.nodes.node import Node, PureNode, SampleStep, Step, on_sample
+from howsure.nodes.node import Node, PureNode, PureStep, SampleStep, Step, on_sample
 from howsure.nodes.prepare import prepare
 from howsure.nodes.scoring.aggregate import aggregate
-from howsure.nodes.settings import Settings
 from howsure.nodes.state import Branch, Drawn, Input, Output, State
 
 
 @dataclass(frozen=True)
 class Assembly:
-    """A method, the caller that draws its samples, and the one that judges them."""
+    """A method, the caller that draws its samples, and the one that judges them.
+
+    `has_judge` says whether the user named that one, or it is just the first member.
+    """
 
     method: Method
     caller: Caller
     judge: Caller
+    has_judge: bool = False
 
     @classmethod
     def of(cls, method: Method, members: Sequence[Caller], judge: Caller | None = None) -> Self:
@@ -35,7 +38,7 @@ class Assembly:
         panel = method.settings.panel
         first, *others = map(Named, members, panel.members)
         caller = PanelCaller(panel, [first, *others]) if others else first
-        return cls(method, caller, Named(judge) if judge else first)
+        return cls(method, caller, Named(judge) if judge else first, bool(judge))
 
     def compile(self) -> Graph:
         """Return the method's graph.
@@ -82,7 +85,7 @@ class Assembly:
         """Return the node for any other step that calls the model."""
         return Node(step, self.method.settings, self.caller)
 
-    def pure(self, step: Callable[[Settings, State], State]) -> PureNode:
+    def pure(self, step: PureStep) -> PureNode:
         """Return the node for a step that does not."""
         return PureNode(step, self.method.settings)
 

@@ -3,17 +3,16 @@
 from functools import partial
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.runnables import Runnable
 from typing_extensions import override
 
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.parts import Comparison
 from howsure.nodes.node import Node
-from howsure.nodes.scoring.functions import aask, ask
+from howsure.nodes.scoring.functions import asking_node
 from howsure.nodes.scoring.grouping import group_by_key
 from howsure.nodes.scoring.judge import judge
 from howsure.nodes.scoring.matching import Matching
-from howsure.nodes.state import State
 
 
 class ByKey(Comparison):
@@ -44,15 +43,7 @@ class ByRules(Comparison):
 
     @override
     def node(self, assembly: Assembly) -> Runnable[Any, Any]:
-        step = partial(self.matching.group, assembly.method.settings)
-
-        def group(state: State) -> State:
-            return ask(step(state))
-
-        async def agroup(state: State) -> State:
-            return await aask(step(state))
-
-        return RunnableLambda(group, agroup, name="compare")
+        return asking_node(partial(self.matching.group, assembly.method.settings), "compare")
 
     @override
     def plain(self) -> Comparison:

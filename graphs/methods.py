@@ -1,7 +1,9 @@
 """The tables of parts, and the methods that are composed of them."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from howsure.graphs.claims import ByClaim, Plain
 from howsure.graphs.hybrid import Hinted
 from howsure.graphs.metacognitive import Metacognitive
 from howsure.graphs.one_call import OneCall
@@ -62,9 +64,24 @@ WEIGHED = {
 ANSWERING = {name: Parts(each, Once(), formulas.STATED) for name, each in SOURCES.items()} | WEIGHED
 """The methods that take no `sampling`."""
 
-PROMPTS = {
-    key: text for each in ANSWERING.values() for key, text in each.source.wording.items()
-} | SHARED
+
+class Tables(NamedTuple):
+    """Parts that go with each other, under the options that name them."""
+
+    prompt: Mapping[str, Source]
+    sampling: Mapping[str, Sampling]
+    aggregation: Mapping[str, formulas.Formula]
+
+
+VOTING = Tables(SOURCES, SAMPLINGS, FORMULAS)
+CLAIMING = Tables(
+    {Plain.name: Plain()},
+    {str(ByClaim.name): ByClaim()},
+    {str(each.name): each for each in (formulas.VERDICTS, formulas.VERDICT_PROBABILITY)},
+)
+
+_ALL_SOURCES = [*(each.source for each in ANSWERING.values()), *CLAIMING.prompt.values()]
+PROMPTS = {key: text for source in _ALL_SOURCES for key, text in source.wording.items()} | SHARED
 
 
 class Preset(NamedTuple):
@@ -75,11 +92,16 @@ class Preset(NamedTuple):
     aggregation: str | None = None
     samples: int = 0
 
+    def tables(self) -> Tables:
+        """Return the tables that its parts are in."""
+        return CLAIMING if self.sampling in CLAIMING.sampling else VOTING
+
     def parts(self) -> Parts:
         """Look the parts up."""
         if self.sampling is None or self.aggregation is None:
             return ANSWERING[self.prompt]
-        return Parts(SOURCES[self.prompt], SAMPLINGS[self.sampling], FORMULAS[self.aggregation])
+        sources, samplings, scorings = self.tables()
+        return Parts(sources[self.prompt], samplings[self.sampling], scorings[self.aggregation])
 
 
 METHODS = {name: Preset(name) for name in ANSWERING} | {
@@ -89,4 +111,5 @@ METHODS = {name: Preset(name) for name in ANSWERING} | {
     "hybrid-sampled": Preset("cot", "temperature", "hybrid", 5),
     "majority-vote": Preset("cot", "temperature", "majority", 10),
     "support": Preset("cot", "temperature", "support", 5),
+    "claims": Preset("plain", "claims", "verdicts", 5),
 }

@@ -85,6 +85,10 @@ class Sampling(ABC):
         steps = method.source.calls(method.settings, has_answer=False)
         return self.tokens(steps, self.draws(method.settings), method.settings)
 
+    def calls_with_evidence(self, method: "Method", *, has_answer: bool) -> set[Hashable]:
+        """Return the same for a question that has a context or tool results."""
+        return self.calls(method, has_answer=has_answer)
+
     @staticmethod
     def tokens(
         steps: Sequence[Hashable], draws: Mapping[int, Hashable], settings: Settings
@@ -127,9 +131,11 @@ class Comparison(ABC):
 
     Attributes:
         matching: The user's own rules, which also grade an answer against its gold.
+        asks_panel: Whether every member of a panel judges, unless the user names a judge.
     """
 
     matching = Matching()
+    asks_panel: ClassVar[bool] = False
 
     @abstractmethod
     def node(self, assembly: "Assembly") -> Runnable[Any, Any]:
@@ -167,9 +173,12 @@ class Method:
             self.comparison.check(question.answer_type)
         return question
 
-    def planned_calls(self, *, has_answer: bool = False) -> set[Hashable]:
+    def planned_calls(
+        self, *, has_answer: bool = False, has_evidence: bool = False
+    ) -> set[Hashable]:
         """Return a token for each call that a question is sure to need, unless it stops early."""
-        return self.sampling.calls(self, has_answer=has_answer)
+        calls = self.sampling.calls_with_evidence if has_evidence else self.sampling.calls
+        return calls(self, has_answer=has_answer)
 
     def describe(self, judge: dict[str, Any] | bool) -> dict[str, Any]:
         """Return what a policy records of it, besides the model and the wording."""

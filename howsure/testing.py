@@ -1,6 +1,7 @@
 """A fake chat model and a fake estimator, for testing graphs and agents."""
 
 import asyncio
+import json
 import math
 import re
 import threading
@@ -23,11 +24,20 @@ from typing_extensions import override
 
 from howsure._core.chain_question import to_chain_question
 from howsure._core.checks import share
-from howsure._core.estimate import Estimate, Sample
+from howsure._core.estimate import Claim, Estimate, Sample
 from howsure._core.question import Question, to_question
 from howsure._core.reply_format import DRAW_KEY
 
-__all__ = ["FakeEstimator", "ScriptedCall", "ScriptedChatModel", "tool_call", "with_probabilities"]
+__all__ = [
+    "FakeEstimator",
+    "ScriptedCall",
+    "ScriptedChatModel",
+    "tool_call",
+    "verdicts",
+    "with_probabilities",
+]
+
+_SENTENCE = re.compile(r'^Sentence (\d+) says (".*")$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -208,6 +218,8 @@ class FakeEstimator(Runnable[Any, Estimate]):
             default is the first choice, or some value of the answer type.
         chain: Whether it stands in for `with_confidence`, and so takes any input. A function finds
             that in the question's `chain_input`.
+        claims: The confidence in some stretches of text. Those that the answer has become the
+            estimate's claims, and its confidence is no higher than theirs.
 
     Attributes:
         questions: Every question so far, in order of arrival.
@@ -219,7 +231,9 @@ class FakeEstimator(Runnable[Any, Estimate]):
         answer: Any = None,
         *,
         chain: bool = False,
+        claims: Mapping[str, float] | None = None,
     ) -> None:
+        self._claims = {text: share("claims", score) for text, score in (claims or {}).items()}
         self.fakes_chain = chain
         self._confidence = confidence if callable(confidence) else share("confidence", confidence)
         self._answer = answer
@@ -234,14 +248,25 @@ class FakeEstimator(Runnable[Any, Estimate]):
             answer = self._answer(question) if callable(self._answer) else self._answer
         if answer is None:
             answer = _some_answer(question)
+        claims = _claims_in(answer, self._claims) if isinstance(answer, str) else []
+        confidence = min([confidence, *(claim.confidence for claim in claims)])
         return Estimate(
             answer=answer,
             confidence=confidence,
+            claims=claims,
             status="ok",
             method="fake",
             agreeing=[0],
             samples=[Sample(index=0, answer=answer, confidence=confidence)],
         )
+
+
+def _claims_in(answer: str, scores: Mapping[str, float]) -> list[Claim]:
+    found = sorted((answer.index(text), text) for text in scores if text in answer)
+    return [
+        Claim(text=text, start=start, end=start + len(text), confidence=scores[text])
+        for start, text in found
+    ]
 
 
 def _some_answer(question: Question) -> Any:
@@ -261,6 +286,32 @@ def _some_answer(question: Question) -> Any:
 def tool_call(name: str, /, **args: Any) -> AIMessage:
     """Return a reply that calls a tool. It gets a new id each time that it is used."""
     return AIMessage("", tool_calls=[{"name": name, "args": args, "id": None}])
+
+
+def verdicts(
+    by_words: Mapping[str, str] | None = None, otherwise: Any = "A plain answer."
+) -> Callable[[ScriptedCall], Any]:
+    """Return a script for the judge of the `claims` method.
+
+    Args:
+        by_words: The verdict on a sentence that holds these words: `unsupported`, `contradicted`,
+            `filler`, `supported by N` for the Nth passage, or `lost` for an unreadable one. Any
+            other sentence is supported.
+        otherwise: The script for all other calls, such as samples and an agent's own.
+    """
+
+    def script(call: ScriptedCall) -> Any:
+        asked = str(call.messages[-1].text)
+        lines = []
+        for number, quoted in _SENTENCE.findall(asked):
+            found = (v for words, v in (by_words or {}).items() if words in json.loads(quoted))
+            verdict = next(found, "supported")
+            is_screening = not asked.startswith("Passage 1")
+            is_claim = is_screening and verdict not in ("filler", "lost")
+            lines.append(f"Sentence {number}: {'claim' if is_claim else verdict}")
+        return "\n".join(lines) or otherwise
+
+    return script
 
 
 def with_probabilities(*tokens: str | Mapping[str, float]) -> AIMessage:

@@ -14,7 +14,10 @@ from howsure.nodes.settings import Settings
 from howsure.nodes.state import State
 from howsure.parsers.types import AnswerType
 
-Step = Callable[[Settings, State], Calling[State]]
+Step = Callable[[Settings, Any], Calling[State]]
+PureStep = Callable[[Settings, Any], State]
+"""Each kind of step takes its own graph's state, which may have more keys than `State`."""
+
 SampleStep = Callable[[Settings, AnswerType, Sample], Calling[Sample]]
 
 
@@ -54,7 +57,7 @@ class Node(Runnable[State, State]):
 class PureNode(Runnable[State, State]):
     """A step that calls no model. Unlike a plain function, it needs no thread under `ainvoke`."""
 
-    def __init__(self, step: Callable[[Settings, State], State], settings: Settings) -> None:
+    def __init__(self, step: PureStep, settings: Settings) -> None:
         self._step = step
         self._settings = settings
 

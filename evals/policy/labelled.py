@@ -110,7 +110,7 @@ def _outcome(result: "Result", field: str | None) -> tuple[bool, float]:
         grade = result.grade or ask(grade_of(result.row, estimate.answer, Matching()))
         right = field in grade.fields or (right and result.row.correct is not None)
         score = estimate.field_confidence.get(field, 0.0)
-    return right, score if estimate.agreeing else 0.0
+    return right, score if estimate.is_backed else 0.0
 
 
 def from_file(path: Path, encoding: str | None) -> Labelled:
@@ -176,7 +176,7 @@ def _read(row: Mapping[str, Any]) -> tuple[bool, float]:
     score = _confidence(figure)
     if has_no_answer:
         raise ValueError(f"its 'answer' is blank, so its confidence must be 0, not {score:g}")
-    if row.get("agreeing") == []:
+    if row.get("agreeing") == [] and not row.get("claims"):
         return False, 0.0
     if _is_blank(label) and row.get("kind") == "audit":  # whose verdict says neither
         return False, score

@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from howsure._agent import response_formats as formats
 from howsure._agent.claims import with_claims
-from howsure._agent.evidence import provider_results
 from howsure._agent.messages import stamp_of, stamped, with_text
 from howsure._agent.notices import Notices
 from howsure._agent.own_request import conversation
@@ -18,6 +17,7 @@ from howsure._agent.state import Held
 from howsure._core.finish import bad_finish
 from howsure._core.question import Question, explain
 from howsure._model.replies import bad_text
+from howsure.nodes.claims.provider_results import provider_results
 from howsure.nodes.gate.cases import Case, as_text
 from howsure.nodes.gate.decisions import Ruling
 from howsure.parsers.text.markers import without_thinking

@@ -28,6 +28,7 @@ Fault = Literal[
     "unreadable",
     "not_drawn",
 ]
+ClaimVerdict = Literal["supported", "unsupported", "contradicted", "filler", "lost"]
 _Unit = Annotated[str | None, Field(exclude_if=lambda unit: unit is None)]
 
 
@@ -169,6 +170,8 @@ class Claim(Frozen):
         end: Where it ends.
         confidence: A score in [0, 1]. It is 0 where no verdict could be read.
         source: The passage or tool result that supports it, if one does.
+        verdict: What the judge found. `filler` asserts nothing, and `lost` could not be checked.
+            It is `None` where the checks disagree, and for a score from `verify`.
     """
 
     text: str
@@ -176,6 +179,7 @@ class Claim(Frozen):
     end: int
     confidence: float = Field(ge=0, le=1)
     source: str | None = None
+    verdict: ClaimVerdict | None = None
 
 
 class Estimate(Frozen):
@@ -222,6 +226,11 @@ class Estimate(Frozen):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         return iter((self.answer, self.confidence))
+
+    @property
+    def is_backed(self) -> bool:
+        """Whether a sample gave the answer, or its claims were checked. No other may pass."""
+        return bool(self.agreeing or self.claims)
 
     @property
     def stages(self) -> dict[str, str]:

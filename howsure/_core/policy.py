@@ -187,14 +187,14 @@ class Policy(_Part):
         return estimate.field_confidence.get(self.field, 0.0)
 
     def passes(self, estimate: Estimate) -> bool:
-        """Say whether a gate would accept an estimate: some sample must have given its answer."""
+        """Say whether a gate would accept an estimate, which must be backed."""
         self._check(estimate)
-        return bool(estimate.agreeing) and self.accepts(self.confidence_of(estimate))
+        return estimate.is_backed and self.accepts(self.confidence_of(estimate))
 
     def apply(self, estimate: Estimate) -> Estimate:
         """Return an estimate with `calibrated_confidence` and `policy_id` filled in."""
         self._check(estimate)
-        chance = self.calibrate(self.confidence_of(estimate)) if estimate.agreeing else 0.0
+        chance = self.calibrate(self.confidence_of(estimate)) if estimate.is_backed else 0.0
         return estimate.model_copy(update={"calibrated_confidence": chance, "policy_id": self.id})
 
     def for_any_setup(self) -> Self:
@@ -247,7 +247,7 @@ class Policy(_Part):
         return policy
 
     def _check(self, estimate: Estimate) -> None:
-        if estimate.agreeing:
+        if estimate.is_backed:
             check_kind(self, tool_calls=estimate.method == METHOD)
 
     def _written(self) -> dict[str, Any]:

@@ -9,21 +9,29 @@ from howsure._core.checks import one_of, share, tag, whole_number
 from howsure._core.limits import SAMPLES
 from howsure._core.panel import ALONE, Panel
 from howsure._core.question import to_question
+from howsure.graphs.claim_checks import ByVerdicts, ByVerify
 from howsure.graphs.comparisons import ByJudge, ByKey, ByRules
 from howsure.graphs.early_stop import InRounds
-from howsure.graphs.methods import FORMULAS, METHODS, PROMPTS, SAMPLINGS, SOURCES, Preset
+from howsure.graphs.methods import CLAIMING, METHODS, PROMPTS, SOURCES, Preset
 from howsure.graphs.one_request import InOneRequest
 from howsure.graphs.parts import Comparison, Method, Sampling, Source
+from howsure.graphs.sampled import Sampled
 from howsure.nodes.prompts.examples import Example
 from howsure.nodes.sampling.hints import HINTS
+from howsure.nodes.scoring.formulas import Formula
+from howsure.nodes.scoring.functions import takes
 from howsure.nodes.scoring.matching import Matching
 from howsure.nodes.settings import Settings
+
+_NOT_FOR_CLAIMS = ("early_stop", "one_request", "compare", "key", "fields", "choices", "examples")
 
 
 def compose(name: str, options: Mapping[str, Any], panel: Panel = ALONE) -> Method:
     """Return a method. `options` has every keyword argument of `create_estimator`."""
     preset = resolve_preset(name, options, len(panel))
     source, sampling, formula = preset.parts()
+    is_by_claim = preset.tables() is CLAIMING
+    comparison = _claim_checks(options, formula) if is_by_claim else _comparison(options)
     saving = partial(_saving, source, options["early_stop"], options["one_request"])
     if len(panel) > 1:
         sampling, formula = saving(sampling.on_panel()).on_panel(), formula.on_panel or formula
@@ -49,7 +57,7 @@ def compose(name: str, options: Mapping[str, Any], panel: Panel = ALONE) -> Meth
         panel=panel,
     )
     sampling.check(settings)
-    return Method(source, sampling, _comparison(options), settings)
+    return Method(source, sampling, comparison, settings)
 
 
 def resolve_preset(name: str, options: Mapping[str, Any], members: int = 1) -> Preset:
@@ -74,10 +82,9 @@ def resolve_preset(name: str, options: Mapping[str, Any], members: int = 1) -> P
                 f"{name!r} draws one answer, so {unused[0]} does not apply; use {fan_outs}"
             )
         return preset
-    preset = preset._replace(**chosen)
-    one_of("prompt", preset.prompt, SOURCES)
-    one_of("sampling", preset.sampling, SAMPLINGS)
-    one_of("aggregation", preset.aggregation, FORMULAS)
+    tables, preset = preset.tables(), preset._replace(**chosen)
+    for part, table in tables._asdict().items():
+        one_of(part, getattr(preset, part), table)
     whole_number("samples", preset.samples, most=SAMPLES)
     return preset
 
@@ -86,7 +93,7 @@ def _saving(source: Source, early_stop: Any, one_request: bool, sampling: Sampli
     """Apply either way of saving calls. Both rearrange random samples."""
     if early_stop is None and not one_request:
         return sampling
-    if not sampling.is_random:
+    if not isinstance(sampling, Sampled):
         raise ValueError("early_stop and one_request need a method that samples by temperature")
     if not one_request:
         return InRounds(share("early_stop", early_stop))
@@ -98,7 +105,23 @@ def _saving(source: Source, early_stop: Any, one_request: bool, sampling: Sampli
     return InOneRequest()
 
 
+def _claim_checks(options: Mapping[str, Any], formula: Formula) -> Comparison:
+    if unused := [name for name in _NOT_FOR_CLAIMS if options[name]]:
+        raise ValueError(f"{unused[0]} does not apply to 'claims', which checks sentences of text")
+    if (verify := options["verify"]) is None:
+        if options["judge"] is False:
+            raise ValueError("'claims' needs a judge, or verify in its place")
+        return ByVerdicts()
+    if not (callable(verify) and takes(verify, 2)):
+        raise TypeError(f"verify must be a function of a claim and a passage, not {verify!r:.80}")
+    if options["judge"] or formula.needs_confidence:
+        raise ValueError("verify takes the place of judge, and of its tokens' probability")
+    return ByVerify(verify)
+
+
 def _comparison(options: Mapping[str, Any]) -> Comparison:
+    if options["verify"] is not None:
+        raise ValueError("verify goes only with the method 'claims'")
     judge, matching = options["judge"], Matching.of(*map(options.get, ("compare", "key", "fields")))
     if not matching:
         return ByKey() if judge is False else ByJudge()

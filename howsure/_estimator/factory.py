@@ -16,6 +16,7 @@ from howsure._model.panel import panel_of
 from howsure._model.wrappers import Model
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.parts import Method
+from howsure.nodes.claims.verifying import Verify
 from howsure.nodes.scoring.fields import Rule
 from howsure.nodes.scoring.functions import Compare
 from howsure.nodes.scoring.matching import Key
@@ -40,6 +41,7 @@ def create_estimator(
     compare: Compare | None = None,
     key: Key | None = None,
     fields: Mapping[str, Rule] | None = None,
+    verify: Verify | None = None,
     answer_type: TypeName | type[BaseModel] | None = None,
     choices: Sequence[Any] | None = None,
     early_stop: float | None = None,
@@ -60,7 +62,8 @@ def create_estimator(
         samples: The number of branches, K. A panel's default is one reply from each member.
         prompt: The one-answer method that each branch uses.
         sampling: `temperature` for random branches, or `hints` for misled ones.
-        aggregation: `support`, `consistency`, `hybrid` or `majority`.
+        aggregation: `support`, `consistency`, `hybrid` or `majority`. For `claims` it is
+            `verdicts`, or `probability` for that of each verdict's token.
         temperature: That of the random branches; other calls use 0. With `None`, every call
             keeps the model's own.
         guesses: How many guesses `top-k` asks for.
@@ -71,13 +74,15 @@ def create_estimator(
         prompts: Instructions to use instead of howsure's, by name.
         seed: Seeds the hints, and the samples where the provider takes a seed.
         repair: Whether an unreadable reply gets one more call.
-        judge: The model that groups free text by meaning. The default is `model`, or a panel's
-            first member; `False` compares normalised text only.
+        judge: The model that groups free text by meaning, or checks claims. The default is
+            `model`, or a panel's first member; `False` compares normalised text only.
         compare: Your own test of whether two answers are the same, in place of both. It is sync
             or async, and returns `True` or `False`.
         key: A function of one answer, in place of `compare`. Two agree if its results are equal.
         fields: A rule for some paths of a pydantic answer: `unordered`, `ignore`, or a function of
             two values.
+        verify: For `claims`, your own check in place of the judge. It is sync or async, takes a
+            sentence and a passage, and returns how well that supports it, from 0 to 1.
         answer_type: The answer type of questions that name none.
         choices: The choices of questions that give none.
         early_stop: The gate's threshold. Samples are then drawn in small rounds, until it is

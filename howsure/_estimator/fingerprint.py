@@ -20,6 +20,7 @@ from howsure._core.question import Question
 from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Attempt, Offline, Request
 from howsure.graphs.assembly import Assembly
+from howsure.graphs.claims import Plain
 from howsure.graphs.parts import Method
 
 
@@ -44,6 +45,10 @@ _PROBES = [
     (Question("Is it?", answer_type="boolean"), ["yes", "no"]),
     (Question(_CONVERSATION), _CITIES),
 ]
+_CLAIM_PROBES = [
+    (Question(_CONVERSATION, context=["South."]), []),
+    (Question("Where?", answer="Hello. Lima."), ["claim", "claim"]),
+]
 
 
 def fingerprint(method: Method) -> str:
@@ -56,7 +61,8 @@ def fingerprint(method: Method) -> str:
     listener = _Listener()
     small = Method(method.source, sampling, method.comparison.plain(), plain)
     estimator = Estimator(Assembly(small, listener, listener))
-    for question, listener.answers in _PROBES:
+    probes = _CLAIM_PROBES if isinstance(method.source, Plain) else _PROBES
+    for question, listener.answers in probes:
         # An empty context keeps the probes out of the caller's traces, stream and checkpoints.
         Context().run(estimator.invoke, question)
     return digest([sorted(listener.heard), sampling.phrasings(settings)])
@@ -73,7 +79,7 @@ class _Listener(Offline):
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
         self.heard.add(digest([(message.type, message.content) for message in request.messages]))
-        if not self.answers:
+        if not self.answers or request.purpose == "write":
             return Call(purpose=request.purpose, text="Lorem ipsum."), None
         answer = self.answers[(request.draw + (request.purpose == "plan_hints")) % 2]
         fillings: dict[Any, str] = {"value": answer, "percent": "70%"}

@@ -47,12 +47,14 @@ def describe_assembly(
     first = assembly.caller.describe(config)
     model, judge = own(first), own(assembly.judge.describe(config))
     others = {place: own(member) for place, member in first.get("panel", {}).items()}
+    # Where a whole panel would judge, it matters that its first member was named to do it alone.
+    is_singled_out = others and assembly.has_judge and method.comparison.asks_panel
     defaults = method.settings.defaults
     answer_type = defaults.get("answer_type", "choice" if defaults.get("choices") else None)
     return {
         "model": model,
         **({"panel": others} if others else {}),
-        **method.describe(judge == model or judge),
+        **method.describe(judge if judge != model or is_singled_out else True),
         "prompts": None if tool_calls else fingerprint(method),
         "questions": answer_type and dict([kind_of(answer_type, defaults.get("choices"))]),
     }

@@ -33,6 +33,8 @@ class Request:
         asked: For a run of the user's chain, the answer type that holds its input.
         tools: The tools to bind. The record of the reply is then JSON, with its `calls`.
         pace: Wraps the model's own rate limiter. The deadline sets it, to stop its clock there.
+        divisible: Whether the step can ask in parts. A context overflow is then no failure, but a
+            reply with the fault `too_long` and the provider's error, which a run stores.
     """
 
     purpose: str
@@ -47,6 +49,7 @@ class Request:
     tools: Sequence[ToolData] = ()
     pace: Callable[[BaseRateLimiter], BaseRateLimiter] = lambda limiter: limiter
     top: int | None = None
+    divisible: bool = False
 
 
 class SharedCall(Call):

@@ -22,6 +22,7 @@ from howsure._model.probabilities import NoProbabilitiesError
 from howsure._model.rejections import Rejections, Yielding
 from howsure._model.replies import (
     describe_error,
+    is_overflow,
     record_calls,
     record_error,
     record_replies,
@@ -171,7 +172,10 @@ class _Exchange:
             raise error
         scrub(error, self.reached)
         error = self._refusal() or error
-        return self.named(record_error(self.request.purpose, error)), error
+        call = self.named(record_error(self.request.purpose, error))
+        if self.request.divisible and is_overflow(error):
+            return call.model_copy(update={"fault": "too_long"}), None
+        return call, error
 
     def named(self, call: Call) -> Call:
         """Name the model that a wrapper, such as a fallback, has chosen."""

@@ -1,9 +1,14 @@
 """Turn what a model returned, or raised, into the record of a call."""
 
 import json
+import re
 from typing import Any
 
-from langchain_core.exceptions import ModelAuthenticationError, ModelRefusalError
+from langchain_core.exceptions import (
+    ContextOverflowError,
+    ModelAuthenticationError,
+    ModelRefusalError,
+)
 from langchain_core.messages import AIMessage
 
 from howsure._core.estimate import Call, Fault, Usage
@@ -14,6 +19,7 @@ from howsure._model.caller import SharedCall
 
 _LONGEST_COINCIDENCE = 200  # characters
 _LONGEST_ERROR = 500
+_OVERFLOW = re.compile("context.(?:length|size|window)")
 _TOKEN_COUNTS = ("input_tokens", "output_tokens", "total_tokens")
 
 
@@ -85,6 +91,13 @@ def describe_error(error: Exception) -> str:
 def is_bad_key(error: BaseException) -> bool:
     """Say whether the provider refused the key. No later call can then do better."""
     return isinstance(error, ModelAuthenticationError) or getattr(error, "status_code", 0) == 401
+
+
+def is_overflow(error: Exception) -> bool:
+    """Say whether a request was too long. Clients do not know how other servers word that."""
+    status = getattr(error, "status_code", 0)
+    is_worded_so = status == 400 and _OVERFLOW.search(str(error).lower())
+    return isinstance(error, ContextOverflowError) or status == 413 or bool(is_worded_so)
 
 
 def _storable(text: str) -> str:

@@ -30,7 +30,8 @@ class Rules:
         confidence: float = case["estimate"]["confidence"]
         if self.policy is not None and self.policy.field is not None:
             confidence = case["estimate"]["field_confidence"].get(self.policy.field, 0.0)
-        if self.threshold is None or not (confidence and case["estimate"]["agreeing"]):
+        is_backed = case["estimate"]["agreeing"] or case["estimate"].get("claims")
+        if self.threshold is None or not (confidence and is_backed):
             return False
         return self.policy.accepts(confidence) if self.policy else confidence >= self.threshold
 

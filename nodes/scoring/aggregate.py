@@ -6,7 +6,15 @@ from math import fsum
 from typing import Any
 
 from howsure._core.chain_question import ChainQuestion
-from howsure._core.estimate import Alternative, Estimate, Sample, Usage, every_call, usage_by_model
+from howsure._core.estimate import (
+    Alternative,
+    Call,
+    Estimate,
+    Sample,
+    Usage,
+    every_call,
+    usage_by_model,
+)
 from howsure.nodes.scoring.formulas import Formula, Vote
 from howsure.nodes.settings import Settings
 from howsure.nodes.state import GIVEN, Grouping, State
@@ -26,12 +34,25 @@ def aggregate(settings: Settings, state: State) -> State:
     estimate = Estimate(
         **tally(settings.formula, state["asked"], samples, state.get("grouping") or alone),
         method=settings.method,
-        samples=samples,
-        calls=own_calls,
         stopped_early=samples[-1].index < settings.samples,
-        usage=sum((call.usage for call in calls), Usage()),
-        usage_by_model=usage_by_model(calls),
+        **spent(samples, own_calls),
     )
+    return finished(estimate)
+
+
+def spent(samples: list[Sample], own_calls: list[Call]) -> dict[str, Any]:
+    """Return the fields of an estimate that hold its calls."""
+    calls = every_call(samples, own_calls)
+    return {
+        "samples": samples,
+        "calls": own_calls,
+        "usage": sum((call.usage for call in calls), Usage()),
+        "usage_by_model": usage_by_model(calls),
+    }
+
+
+def finished(estimate: Estimate) -> State:
+    """Return the last update of a graph's state."""
     return {
         "answer": estimate.answer,
         "confidence": estimate.confidence,

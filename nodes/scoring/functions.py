@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Generator
 from functools import partial
 from typing import Any, TypeVar
 
+from langchain_core.runnables import Runnable, RunnableLambda
+
 from howsure._core.threads import in_thread, run_to_end
 
 T = TypeVar("T")
@@ -46,6 +48,18 @@ async def aask(step: Asking[T]) -> T:
             resume = partial(step.send, await _awaited(result))
         except Exception as error:
             resume = partial(step.throw, error)
+
+
+def asking_node(step: Callable[[Any], Asking[T]], name: str) -> Runnable[Any, T]:
+    """Return the graph node for such a step."""
+
+    def run(state: Any) -> T:
+        return ask(step(state))
+
+    async def arun(state: Any) -> T:
+        return await aask(step(state))
+
+    return RunnableLambda(run, arun, name=name)
 
 
 def verdict(compare: Compare, one: Any, other: Any) -> Asking[bool]:

@@ -11,9 +11,8 @@ from langchain_core.exceptions import ModelAuthenticationError
 
 from howsure.evals import Run, RunStoppedError, evaluate, score
 from howsure.evals.runs.store import RunStore
-from howsure.graphs.methods import METHODS
 from howsure.testing import ScriptedChatModel, with_probabilities
-from tests.scripts import says
+from tests.scripts import VOTING, says
 
 CHOICES = ["red", "green", "blue"]
 VOTES = [says("A", 90), says("A", 80), says("B", 60), says("A", 70), says("A", 60), says("B", 50)]
@@ -72,7 +71,7 @@ def test_equal_questions_do_not_share_samples(tmp_path, out):
 def test_a_dry_run_foresees_the_calls_of_every_method(quiz, out):
     reply = "Step 1: x\nConfidence: 80%\nFinal answer: A\nAnswer: A\nConfidence: 80%"
     model = ScriptedChatModel({"G1": "G1: A\nP1: 80%", "": with_probabilities(reply)})
-    labels = [*METHODS, "hybrid:hints=strong", "support:prompt=metacognitive:samples=2"]
+    labels = [*VOTING, "hybrid:hints=strong", "support:prompt=metacognitive:samples=2"]
     options = {"out": out, "repair": False}
     forecast = evaluate(quiz(1), model, labels, dry_run=True, **options)
     assert (model.calls, out.exists()) == ([], False)

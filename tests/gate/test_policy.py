@@ -110,7 +110,7 @@ def test_the_record_follows_what_changes_scores_and_nothing_else():
 def test_the_probes_reach_every_prompt(monkeypatch):
     heard = []
     monkeypatch.setattr(fingerprint, "digest", lambda data: heard.append(data) or "")
-    others = ("metacognitive", "reasoned-probability")
+    others = ("metacognitive", "reasoned-probability", "claims")
     for method, prompt in (("hybrid", "self-probing"), *((other, None) for other in others)):
         describe_setup(create_estimator(MODEL, method, prompt=prompt))
     text = " ".join(part[1] for data in heard if isinstance(data[0], tuple) for part in data)

@@ -3,9 +3,8 @@ from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from howsure import create_estimator
-from howsure.graphs.methods import METHODS
 from howsure.testing import ScriptedChatModel, tool_call, with_probabilities
-from tests.scripts import CITIES, SUM, nodes_run, says, voting
+from tests.scripts import CITIES, SUM, VOTING, nodes_run, says, voting
 
 JUDGE = "You compare answers"
 VOTES = [("B", 80), ("B", 90), ("C", 60), ("B", 70), ("A", 20), ("C", 100)]
@@ -40,7 +39,7 @@ def test_samples_never_see_it(method, prompt):
     assert not any("43" in call.prompt for call in model.calls)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", VOTING)
 @pytest.mark.parametrize(("answer", "written"), [(False, "No"), (0, "0")])
 def test_a_falsy_answer_is_an_answer(method, answer, written):
     question = {"question": "Q?", "answer_type": "number" if written == "0" else "boolean"}
@@ -120,7 +119,7 @@ def test_a_conversation_ending_in_a_reply():
     assert len(messages) == 5
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", VOTING)
 def test_content_blocks_reach_the_model_intact(method):
     image = {"type": "image", "base64": "aGk=", "mime_type": "image/png"}
     message = HumanMessage([{"type": "text", "text": "Which city?"}, image])

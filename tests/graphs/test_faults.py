@@ -8,10 +8,10 @@ from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import RunnableLambda
 
 from howsure import create_estimator
-from howsure.graphs.methods import FORMULAS, METHODS
+from howsure.graphs.methods import FORMULAS
 from howsure.nodes.scoring.formulas import Vote
 from howsure.testing import ScriptedChatModel
-from tests.scripts import CITIES, STATING, says, voting
+from tests.scripts import CITIES, STATING, VOTING, says, voting
 
 REPAIR = "could not read"
 FAULTS = {
@@ -39,7 +39,7 @@ def test_lost_replies_do_not_agree_with_each_other(method, fault):
     assert (*estimate, estimate.status) == (None, 0.0, "no_answer")
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", VOTING)
 def test_the_providers_error_is_raised_if_every_call_fails(method, run):
     with pytest.raises(TimeoutError, match="too slow"):
         run(create_estimator(ScriptedChatModel(FAULTS["failed"]), method), CITIES)

@@ -1,0 +1,1 @@
+"""The steps that score a long answer claim by claim."""

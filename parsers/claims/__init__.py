@@ -1,0 +1,1 @@
+"""A long answer as sentences, and a judge's reply as a verdict on each."""

@@ -1,0 +1,111 @@
+"""Split an answer into sentences. Each of its letters and digits lies in exactly one."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import regex
+from markdown_it import MarkdownIt
+from sentencex import get_sentence_boundaries
+
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
+_WHOLE = ("fence", "code_block", "tr_open")
+_LISTS = ("bullet_list_open", "ordered_list_open")
+
+_LINE_END = regex.compile(r"\r\n?|\n")
+# A line that goes on in lower case has only been wrapped.
+_NEW_LINE = regex.compile(r"(?>\r\n?|\n)(?![ \t>]*+\p{Ll})")
+_BLOCK_MARKS = regex.compile(r"(?:[\s>]|(?:[-+*•]|#{1,6})(?=\s))*+")
+_CLOSING_MARKS = regex.compile(r"(?<=\S)[*_~`]++(?!\w)")
+_LETTER = regex.compile(r"\p{L}")
+_LEGIBLE = regex.compile(r"[\p{L}\p{N}]")
+_SYMBOL = regex.compile(r"\p{So}")
+
+
+class Sentence(NamedTuple):
+    """A sentence, a table's row or a block of code.
+
+    Attributes:
+        text: `answer[start:end]`.
+        start: Where it starts in the answer.
+        end: Where it ends.
+        leads: The earlier sentences that it is read under, by their places: its heading, the
+            lead-in of each list that it is in, and its table's header.
+    """
+
+    text: str
+    start: int
+    end: int
+    leads: tuple[int, ...] = ()
+
+
+class _Block(NamedTuple):
+    """A run of lines. `leads` has the line before which each of its leads ends."""
+
+    first: int
+    end: int
+    is_whole: bool
+    leads: tuple[int, ...]
+
+
+def split_sentences(answer: str) -> list[Sentence]:
+    """Return the sentences of Markdown or plain text, in order."""
+    offsets = [0, *(found.end() for found in _LINE_END.finditer(answer)), len(answer)]
+    sentences: list[Sentence] = []
+    counts = {0: 0}  # of the sentences before a line
+    for block in _blocks(answer, len(offsets) - 1):
+        leads = tuple(counts[line] - 1 for line in block.leads if counts[line])
+        span = offsets[block.first], offsets[block.end]
+        for start, end in [span] if block.is_whole else _prose(answer, *span):
+            start, end = _trimmed(answer, start, end)
+            if _LEGIBLE.search(answer, start, end):
+                sentences.append(Sentence(answer[start:end], start, end, leads))
+            elif sentences and _SYMBOL.search(answer, start, end):  # a tick or a cross says much
+                last = sentences.pop()
+                sentences.append(last._replace(text=answer[last.start : end], end=end))
+        counts[block.end] = len(sentences)
+    return sentences
+
+
+def _blocks(answer: str, lines: int) -> Iterator[_Block]:
+    """Cut at the edges of every block, so that what the parser passes over is in a block too."""
+    tokens = [(each.type, each.map[0], each.map[1]) for each in _MARKDOWN.parse(answer) if each.map]
+    edges = sorted({0, lines, *(line for token in tokens for line in token[1:])})
+    opening: dict[int, dict[str, int]] = {}
+    for kind, first, end in tokens:
+        opening.setdefault(first, {}).setdefault(kind, end)
+    scopes: list[tuple[int, int]] = []  # the line before which a lead ends, and its scope's end
+    heading: tuple[int, ...] = ()
+    for first, end in pairwise(edges):
+        opens = opening.get(first, {})
+        scopes = [scope for scope in scopes if scope[1] > first]
+        scopes += [(first, opens[kind]) for kind in (*_LISTS, "table_open") if kind in opens]
+        leads = (*heading, *(line for line, _ in scopes))
+        yield _Block(first, end, any(kind in opens for kind in _WHOLE), leads)
+        if "heading_open" in opens:
+            heading = (end,)
+        if "table_open" in opens:
+            scopes.append((end, opens["table_open"]))
+
+
+def _prose(answer: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield the span of each sentence. A bare number, such as a list's, joins what follows it."""
+    breaks = [start, *(found.end() for found in _NEW_LINE.finditer(answer, start, end)), end]
+    for opening, closing in pairwise(breaks):
+        # Half of a surrogate pair cannot be handed over. Its replacement has the same length.
+        line = answer[opening:closing].encode(errors="replace").decode()
+        cuts = [opening + found["start_index"] for found in get_sentence_boundaries("en", line)]
+        for previous, cut in pairwise(cuts):
+            if _LETTER.search(answer, previous, cut) and cut > opening:
+                marks = _CLOSING_MARKS.match(answer, cut)
+                cut = marks.end() if marks else cut
+                yield opening, cut
+                opening = cut
+        yield opening, closing
+
+
+def _trimmed(answer: str, start: int, end: int) -> tuple[int, int]:
+    """Leave out the spacing around a span, and the marks of a bullet, a quote or a heading."""
+    marks = _BLOCK_MARKS.match(answer, start, end)
+    start = marks.end() if marks else start
+    return start, start + len(answer[start:end].rstrip())
