@@ -9,6 +9,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic_core import to_jsonable_python
 
+from howsure._core.doubt import doubtful, stretches
 from howsure._core.percent import percent
 from howsure.evals import metrics
 from howsure.evals._arrays import is_crowded
@@ -38,6 +39,8 @@ def write_page(summary: Summary, path: Path) -> Path:
     environment.tests.update(undefined_figure=isnan)
     environment.globals.update(
         answer_type_of=answer_type_of,
+        doubtful=doubtful,
+        stretches=stretches,
         metrics=metrics,
         partition=partition,
         findings=findings,

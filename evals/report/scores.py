@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from heapq import nlargest, nsmallest
 from typing import Any
 
 from howsure._core.estimate import Usage
@@ -10,7 +11,7 @@ from howsure.evals.data import Row, task_metrics
 from howsure.evals.report.branches import Branches, grade
 from howsure.evals.runs import Result
 
-_MISTAKES_SHOWN = 5
+_SHOWN = 5
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Scores:
         revisions: Rows by the effect of reassessing: `rescued`, `overcorrected`, `wrong_anyway`
             or `kept`. Empty unless the method is metacognitive.
         mistakes: The most confident wrong answers.
+        doubted: The least confident of the answers that have claims, by whether they are right.
         usage: The total over the rows.
         own_metrics: The benchmark's own metrics, besides accuracy.
     """
@@ -37,6 +39,7 @@ class Scores:
     statuses: Counter[str] = field(default_factory=Counter)
     revisions: Counter[str] = field(default_factory=Counter)
     mistakes: list[Result] = field(default_factory=list)
+    doubted: dict[bool, list[Result]] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     own_metrics: dict[str, float] = field(default_factory=dict)
 
@@ -64,7 +67,7 @@ class Scores:
         """Count one row."""
         estimate = result.estimate
         self.correct.append(result.correct)
-        self.confidence.append(estimate.confidence if estimate else 0.0)
+        self.confidence.append(_confidence(result))
         self.statuses[estimate.status if estimate else "failed"] += 1
         if self.branches:
             self.branches.add(result)
@@ -74,9 +77,10 @@ class Scores:
         if revision := _revision(result):
             self.revisions[revision] += 1
         if estimate.answer is not None and not result.correct:
-            self.mistakes.append(result)
-            self.mistakes.sort(key=lambda r: -r.estimate.confidence if r.estimate else 0)
-            del self.mistakes[_MISTAKES_SHOWN:]
+            self.mistakes = nlargest(_SHOWN, [*self.mistakes, result], key=_confidence)
+        if estimate.claims:
+            alike = [*self.doubted.get(result.correct, ()), result]
+            self.doubted[result.correct] = nsmallest(_SHOWN, alike, key=_confidence)
 
 
 def read_scores(
@@ -98,6 +102,10 @@ def read_scores(
             if name != "accuracy"
         }
     return scores
+
+
+def _confidence(result: Result) -> float:
+    return result.estimate.confidence if result.estimate else 0.0
 
 
 def _revision(result: Result) -> str | None:

@@ -14,6 +14,7 @@ from howsure.evals.report.scores import Scores, read_scores
 from howsure.evals.runs import Result, Run
 from howsure.evals.runs.roster import split_members
 from howsure.evals.runs.run import UNFINISHED, graded
+from howsure.evals.runs.setups import is_by_claim
 from howsure.graphs.methods import FORMULAS
 
 
@@ -99,6 +100,8 @@ def _branches(run: Run, label: str) -> Branches | None:
     setup = run.setup(label)
     if len(split_members(label)[1]) > 1:  # fewer samples would be another panel
         return None
-    if not setup["sampling"] or setup.get("early_stop") is not None:  # whose rows differ in size
+    if not setup["sampling"] or is_by_claim(setup["method"]):
+        return None
+    if setup.get("early_stop") is not None:  # whose rows differ in size
         return None
     return Branches(FORMULAS[setup["aggregation"]], setup["samples"])

@@ -24,9 +24,10 @@ from howsure.evals.runs.job import Job
 from howsure.evals.runs.joining import join, newcomers
 from howsure.evals.runs.roster import Member
 from howsure.evals.runs.run import Run, RunStoppedError
-from howsure.evals.runs.setups import RULES, split_labels
+from howsure.evals.runs.setups import RULES, is_by_claim, split_labels
 from howsure.evals.runs.store import RunStore, as_json
 from howsure.graphs.chain import CHAIN
+from howsure.nodes.claims.verifying import Verify
 from howsure.nodes.scoring.fields import Rule
 from howsure.nodes.scoring.functions import Compare
 from howsure.nodes.scoring.matching import Key
@@ -56,6 +57,7 @@ class Options(MethodOptions, total=False):
         compare: As for `create_estimator`. It also grades the answers, as the next two do.
         key: As for `create_estimator`.
         fields: As for `create_estimator`.
+        verify: As for `create_estimator`. It applies to the method `claims`.
         progress: Whether to show the columns' roles and progress on stderr.
     """
 
@@ -72,6 +74,7 @@ class Options(MethodOptions, total=False):
     compare: Compare | None
     key: Key | None
     fields: Mapping[str, Rule] | None
+    verify: Verify | None
     progress: bool
 
 
@@ -188,8 +191,11 @@ def score(
         return job.forecast()
     with RunStore.write(job.folder) as store:
         stopped = job.carry_out(store)
-        results = Run.open(job.folder).results(job.labels[0])
-        output.write_scores(out, job.dataset.columns, results, policy)
+        run, label = Run.open(job.folder), job.labels[0]
+        has_claims = is_by_claim(run.setup(label)["method"])
+        output.write_scores(
+            out, job.dataset.columns, run.results(label), policy, has_claims=has_claims
+        )
     return _finish(job, stopped)
 
 

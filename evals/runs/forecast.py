@@ -14,7 +14,7 @@ class Forecast:
         rows: The rows of the run.
         pending: Those that are not done yet.
         calls: The calls still to make, with shared ones counted once.
-        per_row: The calls that each method would make for a row by itself.
+        per_row: The most calls that each method would make for a row by itself.
         stops_early: Whether a method may stop early, which makes the counts upper bounds.
     """
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from howsure._core.threads import run_to_end
 from howsure._estimator.estimator import Estimator
@@ -24,15 +24,32 @@ from howsure.evals.runs.identity import check_same
 from howsure.evals.runs.progress import Advance, show_progress
 from howsure.evals.runs.recording import Ledger, Meter, Recorder
 from howsure.evals.runs.roster import Roster
-from howsure.evals.runs.setups import Setup, method_of, planned_calls, resolve_setups, wording_of
+from howsure.evals.runs.setups import (
+    Setup,
+    describe_rules,
+    is_by_claim,
+    matching_of,
+    method_of,
+    planned_calls,
+    resolve_setups,
+    wording_of,
+)
 from howsure.evals.runs.store import RunStore, Stored, as_json
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.parts import Method
 from howsure.local import LocalChatModel
+from howsure.nodes.claims.evidence import evidence_of
 from howsure.nodes.scoring.functions import aask
 from howsure.nodes.scoring.matching import Matching
 
 _WRITER_OPTIONS = ("seed", "prompts", "temperature")
+
+
+class _Has(NamedTuple):
+    """What a row's calls depend on."""
+
+    has_answer: bool
+    has_evidence: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +57,7 @@ class Job:
     """Methods to apply to a data set. `options` are those that the methods share.
 
     `models` are those of the command, by their names in `roster`, which has spelt the `labels`.
-    `rules` has the user's `compare`, `key` and `fields`, of which a run stores a description.
+    `rules` has the user's functions and `fields`, of which a run stores a description.
     """
 
     folder: Path
@@ -63,7 +80,9 @@ class Job:
         if self.shots and self.dataset.has_tools:
             raise ValueError("a request with tools is sent as it is, so it takes no shots")
         for label, setup in self._setups.items():  # a bad option shows before anything is written
-            self._assemble(label, setup)
+            method = self._assemble(label, setup).method
+            if is_by_claim(setup["method"]):
+                self._check_rows(method)
 
     def describe(self, label: str) -> dict[str, Any]:
         """Return a method's set-up, as a policy records it."""
@@ -75,6 +94,7 @@ class Job:
         facts: dict[str, Any] = {}
         stored_at: dict[int, int] = {}
         pending = calls = 0
+        kinds: set[_Has] = set()
         with ExitStack() as stack:
             with suppress(FileNotFoundError):
                 store = stack.enter_context(RunStore.read(self.folder))
@@ -84,23 +104,25 @@ class Job:
             setups = facts.get("methods", {}) | self._setups
 
             @cache
-            def plan(label: str, has_answer: bool) -> set[Hashable]:
-                return planned_calls(
-                    setups[label], has_answer=has_answer, tool_calls=self.dataset.has_tools
-                )
+            def plan(label: str, has: _Has) -> set[Hashable]:
+                tool_calls = self.dataset.has_tools
+                return planned_calls(setups[label], **has._asdict(), tool_calls=tool_calls)
 
             for position, row in enumerate(self.dataset):
+                has = _Has(row.question.answer is not None, bool(evidence_of(row.question)))
+                kinds.add(has)
                 done, paid = set[str](), 0
                 if (at := stored_at.get(position)) is not None:
                     done = {label for label, result in store.results(at).items() if result.done}
                     paid = sum(call.purpose not in INCIDENTAL for call in store.calls(at).values())
                 if not done >= set(self.labels):
-                    has_answer = row.question.answer is not None
-                    needed = {c for label in {*done, *self.labels} for c in plan(label, has_answer)}
+                    needed = {c for label in {*done, *self.labels} for c in plan(label, has)}
                     pending, calls = pending + 1, calls + max(0, len(needed) - paid)
         unwritten = set(self._styles) - {exemplars.PLAIN, *facts.get("exemplars", ())}
-        per_row = {label: len(plan(label, False)) for label in self._setups}
+        per_row = {label: max(len(plan(label, has)) for has in kinds) for label in self._setups}
         stops_early = any(setups[label].get("early_stop") is not None for label in setups)
+        if not all(has.has_evidence for has in kinds):  # small talk ends at the first call
+            stops_early |= any(is_by_claim(setups[label]["method"]) for label in setups)
         calls += self.shots * len(unwritten)
         return Forecast(len(self.dataset), pending, calls, per_row, stops_early)
 
@@ -114,6 +136,16 @@ class Job:
         with show_progress(size - len(pending), size, enabled=self.progress) as advance:
             run_to_end(self._work(store, meter, iter(pending), advance))
         return meter.stopped
+
+    def _check_rows(self, method: Method) -> None:
+        """Refuse what `claims` could not score, before any call is paid for."""
+        if self.shots:
+            raise ValueError("shots do not apply to 'claims', which checks sentences of text")
+        for row in self.dataset:
+            try:
+                method.complete(row.question)
+            except ValueError as error:
+                raise ValueError(f"row {row.id}: {error}") from None
 
     def _assemble(self, label: str, setup: Setup, meter: Meter | None = None) -> Assembly:
         """Join a set-up to its models, through the meter if there is one."""
@@ -169,7 +201,7 @@ class Job:
             "version": self.options.get("version"),
             "shots": self.shots,
             "options": as_json(dict(self.options)),
-            "rules": Matching.of(**self.rules).describe(),
+            "rules": describe_rules(self.rules),
             "methods": self._setups,
             "wording": {label: wording_of(setup) for label, setup in self._setups.items()},
         }
@@ -197,7 +229,7 @@ class Job:
         self, store: RunStore, meter: Meter, pending: Iterator[int], advance: Advance
     ) -> None:
         await self._choose_exemplars(store, meter)
-        facts, matching = store.facts(), Matching.of(**self.rules)
+        facts, matching = store.facts(), matching_of(self.rules)
         estimators = {
             label: Estimator(self._assemble(label, exemplars.with_exemplars(facts, setup), meter))
             for label, setup in self._setups.items()

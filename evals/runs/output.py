@@ -28,15 +28,21 @@ def check_target(out: Path, source: Path | None) -> None:
 
 
 def write_scores(
-    out: Path, columns: Sequence[str], results: Iterable[Result], policy: Policy | None
+    out: Path,
+    columns: Sequence[str],
+    results: Iterable[Result],
+    policy: Policy | None,
+    *,
+    has_claims: bool,
 ) -> None:
     """Write each row's own columns, and then its result."""
-    added = _ADDED + (_JUDGED if policy else ())
+    added = _ADDED + ("claims",) * has_claims + (_JUDGED if policy else ())
     names = _keep_apart(columns, added)
     lines = (
         {
             **{names.get(k, k): value for k, value in result.row.columns.items()},
             **_fields(result),
+            **({"claims": _claims(result)} if has_claims else {}),
             **(_judged(result, policy) if policy else {}),
         }
         for result in results
@@ -60,6 +66,12 @@ def _judged(result: Result, policy: Policy) -> dict[str, Any]:
         return {"calibrated_confidence": 0.0, "accepted": False}
     chance = policy.apply(estimate).calibrated_confidence
     return {"calibrated_confidence": chance, "accepted": policy.passes(estimate)}
+
+
+def _claims(result: Result) -> list[dict[str, Any]]:
+    """Leave out the sources, which would repeat whole passages in one cell."""
+    claims = result.estimate.claims if result.estimate else []
+    return [claim.model_dump(exclude={"source"}) for claim in claims]
 
 
 def _fields(result: Result) -> dict[str, Any]:

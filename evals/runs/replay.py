@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
+from howsure._core.functions import Absent
 from howsure._estimator.estimator import Estimator
 from howsure.evals.data import Row
 from howsure.evals.runs.exemplars import with_exemplars
@@ -14,17 +15,19 @@ from howsure.evals.runs.setups import (
     FAN_OUT,
     RULES,
     Setup,
+    arguments_of,
+    describe_rules,
     method_of,
     parse,
     planned_calls,
     resolve_setups,
+    rules_for,
     wording_of,
 )
 from howsure.evals.runs.store import RunStore, Stored
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.methods import METHODS
 from howsure.nodes.scoring.functions import ask
-from howsure.nodes.scoring.matching import Matching
 
 
 def write_rescored(source: RunStore, target: RunStore, replays: Mapping[str, "Replay"]) -> None:
@@ -68,11 +71,13 @@ class Replay:
         self.setup = setup = _setup(facts, label, samples)
         if rules:
             own = {option: v for option, v in setup.items() if option not in RULES}
-            self.setup = own | Matching.of(**rules).describe()
+            self.setup = own | rules_for(setup["method"], describe_rules(rules))
         assembly = replaying(facts, label, self.setup, rules)
         self._estimator = Estimator(assembly)
         self._needs = assembly.method.planned_calls()
         self._matching = assembly.method.comparison.matching
+        verify = arguments_of(self.setup, rules).get("verify")
+        self._is_whole = self._matching.is_whole and not isinstance(verify, Absent)
         # Another method that stopped early is not sure to have made any call.
         self._plans = {
             name: planned_calls(other)
@@ -89,10 +94,10 @@ class Replay:
 
     def row(self, row: Row, position: int, store: RunStore) -> Stored | None:
         """Return a row's result, or `None` if the run has not drawn its samples yet."""
-        if not self._matching.is_whole:
+        if not self._is_whole:
             raise ValueError(
                 f"cannot rescore {self._label!r}: a run does not store your functions. Give "
-                f"{' and '.join(self._matching.describe())} to rescore again"
+                f"{' and '.join(filter(self.setup.get, RULES))} to rescore again"
             )
         results = store.results(position)
         if not self._is_covered(list(results)):
@@ -143,5 +148,5 @@ def _setup(facts: Mapping[str, Any], label: str, samples: int | None = None) -> 
         if METHODS[parse(label)[0]].sampling is None:
             shared = {option: value for option, value in shared.items() if option not in FAN_OUT}
         setup = resolve_setups([label], {**shared, "early_stop": None}, roster)[label]
-        setup |= facts.get("rules", {})
+        setup |= rules_for(setup["method"], facts.get("rules", {}))
     return setup if samples is None else {**setup, "samples": samples}

@@ -122,7 +122,7 @@ class Run:
         Args:
             method: Any label whose samples the run holds, be it one of `methods` or not.
             samples: Use only the first so many samples.
-            **rules: `fields`, `key` or `compare`, in place of all three of the run's.
+            **rules: `fields`, `key`, `compare` or `verify`, in place of all of the run's.
 
         Raises:
             ValueError: If the run does not hold the samples that the method needs.

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from howsure._core.functions import Absent
+from howsure._core.functions import Absent, describe_function
 from howsure._core.panel import ALONE, Panel
 from howsure._core.stored import load_question
 from howsure._estimator.chain import chain_method
@@ -16,7 +16,7 @@ from howsure._model.chain.reading import Signature
 from howsure.evals.runs.roster import Roster, split_members, with_option
 from howsure.evals.runs.store import as_json
 from howsure.graphs.chain import CHAIN
-from howsure.graphs.methods import METHODS, PROMPTS, SAMPLINGS, Preset
+from howsure.graphs.methods import CLAIMING, METHODS, PROMPTS, SAMPLINGS, Preset
 from howsure.graphs.parts import Method
 from howsure.graphs.tool_calls import for_calls
 from howsure.nodes.scoring.fields import fields_from
@@ -29,7 +29,8 @@ Unless it is of the run's first model alone, it also has its `panel`.
 """
 
 FAN_OUT = Preset._fields
-RULES = ("compare", "key", "fields")
+_MATCHING = ("compare", "key", "fields")
+RULES = (*_MATCHING, "verify")
 _OF_A_CHAIN = ("samples", "temperature", "seed", "version")
 
 
@@ -45,6 +46,27 @@ def split_labels(methods: str | Sequence[str]) -> list[str]:
 def parse(label: str) -> tuple[str, dict[str, Any]]:
     """Return the method and the options of a label, whichever models it names."""
     return parse_label(split_members(label)[0])
+
+
+def is_by_claim(method: str) -> bool:
+    """Say whether a method, by its name, scores an answer claim by claim."""
+    return method in METHODS and METHODS[method].tables() is CLAIMING
+
+
+def matching_of(rules: Mapping[str, Any]) -> Matching:
+    """Return those of the user's rules that compare two answers."""
+    return Matching.of(**{name: rule for name, rule in rules.items() if name != "verify"})
+
+
+def describe_rules(rules: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a run stores of the user's rules."""
+    verify = {"verify": describe_function(rules["verify"])} if rules.get("verify") else {}
+    return matching_of(rules).describe() | verify
+
+
+def rules_for(method: str, rules: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the rules without `verify`, if the method has no claims for it."""
+    return {name: rule for name, rule in rules.items() if name != "verify" or is_by_claim(method)}
 
 
 def with_samples(methods: Sequence[str], samples: int | None) -> list[str]:
@@ -89,12 +111,13 @@ def resolve_setups(
     """Spell out each label. Its own options win over the shared ones.
 
     Shared options of a fan-out pass over the methods that draw one answer, unless that leaves
-    them with no use.
+    them with no use. So does `verify` with the methods that have no claims.
     """
     parsed = {label: parse(label) for label in labels}
     any_fans_out = any(METHODS[name].sampling for name, _ in parsed.values())
     stopping = _able_to_stop(labels, shared)
-    setups = {}
+    any_by_claim = any(is_by_claim(name) for name, _ in parsed.values())
+    described, setups = describe_rules(rules or {}), {}
     for label, (name, own) in parsed.items():
         skipped = FAN_OUT if any_fans_out and not METHODS[name].sampling else ()
         given = {option: value for option, value in shared.items() if option not in skipped} | own
@@ -109,7 +132,7 @@ def resolve_setups(
                 "prompts": {**PROMPTS, **(given.get("prompts") or {})},
                 **({} if panel == ALONE else {"panel": asdict(panel)}),
             }
-            | Matching.of(**(rules or {})).describe()
+            | (rules_for(name, described) if any_by_claim else described)
         )
     return setups
 
@@ -126,11 +149,14 @@ def chain_setup(method: Method) -> Setup:
 
 def arguments_of(setup: Setup, rules: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Return a set-up as `create_estimator` takes it. Only `rules` has the user's functions."""
-    stored: dict[str, Any] = {o: Absent(setup[o]) for o in ("compare", "key") if setup.get(o)}
-    if setup.get("fields"):
-        stored["fields"] = fields_from(setup["fields"])
-    if stored and rules and Matching.of(**rules).describe() == Matching.of(**stored).describe():
-        stored = dict(rules)
+    stored: dict[str, Any] = {
+        name: fields_from(setup[name]) if name == "fields" else Absent(setup[name])
+        for name in RULES
+        if setup.get(name)
+    }
+    given = {name: rule for name, rule in (rules or {}).items() if name in stored}
+    if describe_rules(given) == describe_rules(stored):
+        stored = given
     return {
         **{option: value for option, value in setup.items() if option != "panel"},
         "prompts": {name: text for name, text in setup["prompts"].items() if name in PROMPTS},
@@ -146,15 +172,16 @@ def method_of(setup: Setup, rules: Mapping[str, Any] | None = None, **options: A
     if setup["method"] != CHAIN:
         panel = Panel(**{name: tuple(items) for name, items in setup.get("panel", {}).items()})
         return create_method(panel=panel, **arguments, **options)
-    return chain_method(Signature(), **{o: arguments.get(o) for o in (*_OF_A_CHAIN, *RULES)})
+    return chain_method(Signature(), **{o: arguments.get(o) for o in (*_OF_A_CHAIN, *_MATCHING)})
 
 
 def planned_calls(
-    setup: Setup, *, has_answer: bool = False, tool_calls: bool = False
+    setup: Setup, *, has_answer: bool = False, has_evidence: bool = False, tool_calls: bool = False
 ) -> set[Hashable]:
     """Return a token for each call that a row needs. Methods that share a call share its token."""
     method = method_of({**setup, "examples": []})
-    return (for_calls(method) if tool_calls else method).planned_calls(has_answer=has_answer)
+    method = for_calls(method) if tool_calls else method
+    return method.planned_calls(has_answer=has_answer, has_evidence=has_evidence)
 
 
 def wording_of(setup: Setup) -> str:

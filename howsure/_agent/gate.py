@@ -12,6 +12,7 @@ from typing_extensions import override
 
 from howsure._core.chain_question import to_chain_question
 from howsure._core.checks import one_of, share
+from howsure._core.doubt import DEFAULT_THRESHOLD
 from howsure._core.estimate import Estimate, restore_instance
 from howsure._core.internals import has_checkpointer
 from howsure._core.packing import check_storable
@@ -33,7 +34,6 @@ from howsure.parsers.types import answer_type_of
 if TYPE_CHECKING:
     from howsure.review import Inbox
 
-DEFAULT_THRESHOLD = 0.8
 
 _logger = logging.getLogger("howsure")
 

@@ -5,12 +5,15 @@ from collections.abc import AsyncIterable
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-from howsure._core.estimate import Estimate, Usage
+from howsure._core.doubt import doubtful, stretches
+from howsure._core.estimate import Claim, Estimate, Usage
 from howsure._core.percent import percent
 from howsure._core.policy import Policy
+
+_SOURCE_WIDTH = 56
 
 
 async def with_progress(stream: AsyncIterable[Any]) -> Estimate:
@@ -37,7 +40,10 @@ def print_estimate(estimate: Estimate, policy: Policy | None = None) -> None:
     """Print the answer, the confidence and how the samples voted."""
     console = Console(highlight=False)
     answer = "none" if estimate.answer is None else shown(estimate.answer)
-    console.print(Text.assemble("Answer:     ", (answer, "bold")), soft_wrap=True)
+    doubts = doubtful(estimate, policy)
+    parts = stretches(estimate.answer, doubts) if estimate.claims else ()
+    marked = [(shown(text), "red underline" if claim else "") for text, claim in parts]
+    console.print(Text.assemble("Answer:     ", *marked or [(answer, "bold")]), soft_wrap=True)
     note = "" if estimate.status == "ok" else f" ({estimate.status.replace('_', ' ')})"
     console.print(Text.assemble("Confidence: ", (percent(estimate.confidence), "bold"), note))
     for name, confidence in estimate.field_confidence.items():
@@ -47,7 +53,7 @@ def print_estimate(estimate: Estimate, policy: Policy | None = None) -> None:
         console.print(f"Calibrated: {percent(estimate.calibrated_confidence or 0)}")
         console.print(Text.assemble("Policy:     ", (verdict, "bold")))
     console.print()
-    console.print(_votes(estimate))
+    console.print(_claims(estimate, doubts) if estimate.claims else _votes(estimate))
     usage = estimate.usage
     calls = _calls(usage)
     calls += " (stopped early)" if estimate.stopped_early else ""
@@ -67,6 +73,19 @@ def shown(value: Any) -> str:
 
 def _calls(usage: Usage) -> str:
     return f"{usage.calls} call{'s' * (usage.calls != 1)}"
+
+
+def _claims(estimate: Estimate, doubts: list[Claim]) -> Table:
+    table = Table("Confidence", Column("Claim", overflow="fold"), box=None, pad_edge=False)
+    for claim in estimate.claims:
+        text = Text(shown(claim.text))
+        if claim.source:
+            source = Text(shown(" ".join(claim.source.split())))
+            source.truncate(_SOURCE_WIDTH, overflow="ellipsis")
+            text.append(f"\nfrom: {source}", "dim")
+        figure, is_doubtful = percent(claim.confidence), claim in doubts
+        table.add_row(figure + " doubtful" * is_doubtful, text, style="red" * is_doubtful)
+    return table
 
 
 def _votes(estimate: Estimate) -> Table:
