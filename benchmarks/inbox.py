@@ -21,7 +21,7 @@ from uuid import uuid4
 from howsure import Inbox, Question, create_estimator
 from howsure.nodes.gate.cases import Case, new_case
 from howsure.review._tables import reviews
-from howsure.review.web._pages import PAGE_SIZE, read_page
+from howsure.review.web._queue import PAGE_SIZE, read_page
 from howsure.testing import ScriptedChatModel
 
 SIZES = (1_000, 100_000)
