@@ -24,7 +24,7 @@ from howsure.review import _threads as threads
 from howsure.review._database import InboxUnavailableError
 from howsure.review._driver import Graph, GraphCall, Steps
 from howsure.review._review import Resumed, Review, describe_decision
-from howsure.review._store import ReviewStore, now, storable
+from howsure.review._store import ReviewStore, now, reopened, storable
 
 _logger = logging.getLogger("howsure")
 
@@ -69,7 +69,7 @@ class Worker:
     def steps(self, retry_now: bool) -> Steps[None]:
         """Deal with each decision whose thread no other worker holds."""
         for id, thread_id in self._store.due(retry_now):
-            with self._store.database.lock(f"thread:{thread_id}") as held:
+            with self._store.lock_thread(thread_id) as held:
                 review = self._store.find(id) if held else None
                 if review and review.status == "decided":
                     yield from self._settle(review)
@@ -93,7 +93,8 @@ class Worker:
             error = "the thread moved on before this decision reached it"
             changes = {"status": "dropped", "error": error, "failed_at": now()}
         except _RefusedError as reason:
-            changes = _reopened(f"{describe_decision(review)}, but the graph refused: {reason}")
+            refusal = f"{describe_decision(review)}, but the graph refused: {reason}"
+            changes = reopened(review, refusal)
         except Exception as error:
             _logger.warning("review %s: the run failed: %s", review.id, describe_error(error))
             changes = _later(attempts, f"the run failed: {describe_error(error)}")
@@ -188,8 +189,3 @@ def _later(attempts: int, error: str) -> dict[str, Any]:
     wait = 0 if attempts < _PROMPT_ATTEMPTS else 2 ** (attempts - _PROMPT_ATTEMPTS)
     retry_at = now() + timedelta(seconds=min(wait, _LONGEST_WAIT))
     return {"attempts": attempts, "retry_at": retry_at, "error": storable(error)}
-
-
-def _reopened(error: str) -> dict[str, Any]:
-    cleared = ("decision", "decided_by", "decided_at", "paused_checkpoint", "retry_at", "failed_at")
-    return {**dict.fromkeys(cleared), "status": "open", "attempts": 0, "error": storable(error)}

@@ -11,7 +11,8 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, create_engine, func, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from howsure.review._tables import FORMAT_VERSION, metadata, versions
+from howsure.review._migration import upgrade
+from howsure.review._tables import FORMAT_VERSION, versions
 
 _PATIENCE = 30  # seconds to wait for another writer
 
@@ -21,7 +22,7 @@ class InboxUnavailableError(OSError):
 
 
 class Database:
-    """An SQLite file or a PostgreSQL database. Each statement is a transaction of its own."""
+    """An SQLite file or a PostgreSQL database."""
 
     def __init__(self, location: str | os.PathLike[str], *, create: bool) -> None:
         url = _to_url(os.fspath(location))
@@ -51,7 +52,7 @@ class Database:
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
-        """Lend a connection."""
+        """Lend a connection, on which each statement is a transaction of its own."""
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -61,12 +62,28 @@ class Database:
             raise InboxUnavailableError(message) from None
 
     @contextmanager
+    def transaction(self, turn: str | None = None) -> Iterator[Connection]:
+        """Lend a connection whose statements stand or fall together.
+
+        Transactions that name the same `turn` run one at a time, as all do on SQLite.
+        """
+        with self.connect() as connection:
+            try:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if self._file else "BEGIN")
+                if turn and not self._file:
+                    connection.execute(select(func.pg_advisory_xact_lock(_advisory_key(turn))))
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+            except BaseException:
+                connection.invalidate()  # closing it rolls back, in whatever state it is
+                raise
+
+    @contextmanager
     def lock(self, name: str, *, wait: bool = False) -> Iterator[bool]:
         """Hold a lock across threads and processes; yields whether it was had."""
-        digest = sha256(f"howsure:{name}".encode()).digest()
         if self._file:
             # Names share 4,096 files, since a lock file cannot safely be deleted.
-            path = Path(f"{self._file}-locks") / digest.hex()[:3]
+            path = Path(f"{self._file}-locks") / _digest(name).hex()[:3]
             path.parent.mkdir(exist_ok=True)
             lock = FileLock(path, thread_local=False)
             with suppress(Timeout):
@@ -76,7 +93,7 @@ class Database:
             finally:
                 lock.release()
             return
-        key = int.from_bytes(digest[:8], signed=True)
+        key = _advisory_key(name)
         with self.connect() as connection:
             take = func.pg_advisory_lock if wait else func.pg_try_advisory_lock
             held = connection.scalar(select(take(key))) is not False
@@ -90,10 +107,11 @@ class Database:
         version = self._version()
         if version is None and not create:
             raise FileNotFoundError(f"the database at {self.name} holds no inbox")
-        if version is None:
+        if (version or 0) < FORMAT_VERSION:
             with self.lock("tables", wait=True):
-                version = self._version() or self._create()
-        if version > FORMAT_VERSION:
+                if ((version := self._version()) or 0) < FORMAT_VERSION:
+                    self._upgrade()
+        if version and version > FORMAT_VERSION:
             raise ValueError(
                 f"the inbox at {self.name} has format {version}; upgrade howsure to read it"
             )
@@ -104,17 +122,20 @@ class Database:
                 return None
             return max(connection.scalars(select(versions.c.version)), default=None)
 
-    def _create(self) -> int:
-        """Make what is missing. The version goes in last, so a crash here is made good later."""
-        with self.connect() as connection:
-            if self._file:
+    def _upgrade(self) -> None:
+        if self._file:
+            with self.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-            metadata.create_all(connection)
-            for table in metadata.tables.values():
-                for index in table.indexes:
-                    index.create(connection, checkfirst=True)
-            connection.execute(versions.insert().values(version=FORMAT_VERSION))
-        return FORMAT_VERSION
+        with self.transaction() as connection:
+            upgrade(connection)
+
+
+def _digest(name: str) -> bytes:
+    return sha256(f"howsure:{name}".encode()).digest()
+
+
+def _advisory_key(name: str) -> int:
+    return int.from_bytes(_digest(name)[:8], signed=True)
 
 
 def _to_url(location: str) -> URL:

@@ -3,15 +3,19 @@
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
+from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
 
-from howsure.nodes.gate.decisions import check_decision
 from howsure.review._apply import Worker
+from howsure.review._claims import Claims, Reviewer
 from howsure.review._database import Database
+from howsure.review._deciding import decide, reviewer_name
 from howsure.review._driver import Graph, arun, run
-from howsure.review._review import AlreadyDecidedError, Resumed, Review
-from howsure.review._store import ReviewStore, now, storable
+from howsure.review._events import Hook, Notifier
+from howsure.review._lists import Waiting, decided_page
+from howsure.review._review import Resumed, Review
+from howsure.review._store import ReviewStore
 from howsure.review._verdicts import labelled_row
 
 
@@ -23,6 +27,9 @@ class Inbox:
             `HOWSURE_INBOX`, or else `howsure-inbox.db` in the working folder.
         queue: Graphs that share a database each need a queue of their own.
         create: Whether to make the inbox if there is none, rather than raise `FileNotFoundError`.
+        on_event: Called as `on_event(event, review)` once a review is `"opened"`, `"decided"`,
+            `"applied"` or `"expired"`. It may be async. It runs on a thread of its own, and an
+            error in it is logged.
     """
 
     def __init__(
@@ -31,26 +38,75 @@ class Inbox:
         *,
         queue: str = "default",
         create: bool = True,
+        on_event: Hook | None = None,
     ) -> None:
         if not (isinstance(queue, str) and queue.strip() and queue.isprintable()):
             raise ValueError(f"a queue's name is a line of text, not {queue!r}")
+        if not (on_event is None or callable(on_event)):
+            raise TypeError(f"on_event must be a function, not {type(on_event).__name__}")
         if url is None:
             url = os.environ.get("HOWSURE_INBOX") or "howsure-inbox.db"
-        self._store = ReviewStore(Database(url, create=create), queue)
+        database = Database(url, create=create)
+        self._store = ReviewStore(database, queue, Notifier(database.name, queue, on_event))
 
     def __repr__(self) -> str:
         return f"Inbox({self._store.database.name!r}, queue={self._store.queue!r})"
 
-    def pending(self, limit: int = 50, after: Review | str | None = None) -> list[Review]:
-        """Return a page of open reviews and audits, oldest first.
+    def pending(
+        self,
+        limit: int = 50,
+        after: Review | str | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> list[Review]:
+        """Return a page of open reviews and audits: highest priority first, then oldest first.
 
         Args:
             limit: The size of the page.
             after: The last review of the page before, or its id. It need not be open still.
+            metadata: Only reviews whose metadata has all these values.
         """
-        if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
-            raise ValueError(f"limit must be a whole number of at least 1, not {limit!r}")
-        return self._store.page(limit, self.get(after) if isinstance(after, str) else after)
+        last = self.get(after) if isinstance(after, str) else after
+        return Waiting(self._store, metadata).page(_checked(limit), last)
+
+    def claim(
+        self,
+        by: str | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+        lease: float = 300,
+    ) -> Review | None:
+        """Hold and return the next open review that nobody else holds, or return `None`.
+
+        Args:
+            by: Who asks. Asking again renews the lease and returns the same review, until it is
+                decided or released. With no name, every call is someone else's.
+            metadata: Only a review whose metadata has all these values.
+            lease: The seconds after which the review is offered to others again.
+        """
+        if isinstance(lease, bool) or not isinstance(lease, int | float) or not 0 < lease <= 1e9:
+            raise ValueError(f"lease must be a positive number of seconds, not {lease!r}")
+        name = reviewer_name(by)
+        reviewer = Reviewer(f"name:{name}" if name else uuid4().hex, name)
+        return Claims(self._store).take_next(reviewer, metadata, lease)
+
+    def release(self, id: str, *, skip: bool = False) -> None:
+        """Give a claimed review back. With `skip`, its holder is not offered it for an hour."""
+        Claims(self._store).release(self.get(id).id, skip=skip)
+
+    def decided(
+        self, limit: int = 50, after: Review | str | None = None, *, search: str = ""
+    ) -> list[Review]:
+        """Return a page of the reviews that are no longer open, newest first.
+
+        Args:
+            limit: The size of the page.
+            after: The last review of the page before, or its id.
+            search: Words that must all occur in the question, its context, the answer, the
+                decision, the reviewer's name, the metadata or the ids.
+        """
+        last = self.get(after) if isinstance(after, str) else after
+        return decided_page(self._store, _checked(limit), last, search)
 
     def get(self, id: str) -> Review:
         """Return a review by its id, or by a prefix that no other id has.
@@ -79,27 +135,10 @@ class Inbox:
             by: Who decided.
 
         Raises:
-            AlreadyDecidedError: If another decision came first.
+            AlreadyDecidedError: If another decision came first, or the review has expired.
             ValueError: If the decision does not fit the question. The review stays open.
         """
-        if not isinstance(by, str | None):
-            raise TypeError(f"by is the reviewer's name, not {type(by).__name__}")
-        review = self.get(id)
-        given = {"type": decision} if isinstance(decision, str) else decision
-        while review.status == "open":  # again only if the graph refused the winner meanwhile
-            won = self._store.change(
-                review.id,
-                "open",
-                status="decided" if review.kind == "review" else "recorded",
-                decision=check_decision(review.case, given),
-                decided_by=storable(by or "").strip() or None,
-                decided_at=now(),
-                error=None,
-            )
-            review = self.get(review.id)
-            if won:
-                return review
-        raise AlreadyDecidedError(review)
+        return decide(self._store, self.get(id), decision, by)
 
     def apply(
         self,
@@ -112,7 +151,8 @@ class Inbox:
         """Resume each decided review's thread, once, and run it until it ends or pauses again.
 
         Any number of workers may call this. A thread that is busy is left for a later call. One
-        that fails has the error put on its review, and is tried again at growing intervals.
+        that fails has the error put on its review, and is tried again at growing intervals. A
+        review that has expired resumes its thread as rejected.
 
         Args:
             graph: The root graph or agent, with the checkpointer that holds its threads.
@@ -145,9 +185,16 @@ class Inbox:
 
         `correct` says whether the model's answer stood. It is `None` where the reviewer responded
         with words that say neither. Only rows whose `kind` is `audit` are a fair sample of the
-        accepted answers.
+        accepted answers. A review that expired is no verdict, nor is one that can still be undone.
         """
+        self._store.sweep()
         return map(labelled_row, self._store.verdicts())
+
+
+def _checked(limit: int) -> int:
+    if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
+        raise ValueError(f"limit must be a whole number of at least 1, not {limit!r}")
+    return limit
 
 
 def store_of(inbox: Inbox) -> ReviewStore:

@@ -41,6 +41,8 @@ class Intake:
             return
         if not _is_stored(review, decision):
             raise AlreadyDecidedError(review)
+        if review.status == "undoable":
+            store.confirm(review)
         # The caller is carrying the decision, so a worker that has not begun must not.
         store.change(case_id, "decided", reviews.c.paused_checkpoint.is_(None), **direct)
 

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from howsure.nodes.gate.cases import Case, question_text
 from howsure.nodes.gate.decisions import Decision, result_of
 
-Kind = Literal["review", "audit"]
-Status = Literal["open", "decided", "applied", "direct", "dropped", "recorded"]
+Kind = Literal["review", "audit", "queued"]
+Status = Literal["open", "undoable", "decided", "applied", "direct", "dropped", "recorded"]
 
 
 @dataclass(frozen=True)
@@ -18,17 +18,25 @@ class Review:
     Attributes:
         id: The `review_id` of the interrupt.
         kind: A `review` has a paused thread. An `audit` is an answer that has already gone out.
-        status: `open`; `decided`, and waiting for `apply`; `applied`; `direct`, where the caller
-            gave the decision to the thread in a `Command`; `dropped`, where the thread moved on
-            without it; or `recorded`, for a decided audit.
+            A `queued` answer is an unsure one for which no thread waits.
+        status: `open`; `undoable`, for a few seconds after a decision on the page; `decided`, and
+            waiting for `apply`; `applied`; `direct`, where the caller gave the decision to the
+            thread in a `Command`; `dropped`, where the thread moved on without it; or `recorded`,
+            where it is decided and has no thread to resume.
         thread_id: The thread that the answer belongs to.
         created_at: When it was queued.
         decision: The decision, in LangChain's form.
         decided_by: Who decided, if they gave a name.
-        decided_at: When they did.
+        decided_at: When they did, or when the review closed without them.
         applied_at: When the thread had taken the decision and come to rest.
         error: Why the decision is not applied, or why the review is open again.
         case: The question and the whole estimate, as JSON data.
+        priority: Reviews with a higher one are offered first.
+        metadata: What the caller attached to the run.
+        expires_at: When it counts as rejected, if nobody has decided by then.
+        expired: Whether its decision is that rejection, and no person's.
+        undo_until: When an `undoable` decision becomes final.
+        draft: The last decision that was undone, or that the graph refused.
     """
 
     id: str
@@ -42,6 +50,12 @@ class Review:
     applied_at: datetime | None
     error: str | None
     case: Case = field(repr=False)
+    priority: float = 0
+    metadata: dict[str, Any] = field(default_factory=dict)
+    expires_at: datetime | None = None
+    expired: bool = False
+    undo_until: datetime | None = None
+    draft: Decision | None = field(default=None, repr=False)
 
     @property
     def question(self) -> str:
@@ -86,6 +100,8 @@ class AlreadyDecidedError(ValueError):
         self.review = review
 
     def __str__(self) -> str:
+        if self.review.decision is None:
+            return f"review {self.review.id[:8]} is closed: {self.review.error}"
         return f"review {self.review.id[:8]} was already {describe_decision(self.review)}"
 
 
@@ -96,4 +112,6 @@ def describe_decision(review: Review) -> str:
     outcome = result_of(review.case, review.decision)["outcome"]
     what = "responded to" if outcome == "responded" else outcome
     who = f" by {review.decided_by}" if review.decided_by else ""
+    if review.expired:
+        who = " because it expired"
     return f"{what}{who} at {review.decided_at:%Y-%m-%d %H:%M:%S} UTC"

@@ -2,11 +2,24 @@
 
 from datetime import UTC, datetime
 
-from sqlalchemy import JSON, Column, DateTime, Dialect, Index, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    false,
+)
 from sqlalchemy.types import TypeDecorator
 from typing_extensions import override
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Utc(TypeDecorator[datetime]):
@@ -48,7 +61,56 @@ reviews = Table(
     Column("failed_at", _Utc),
     # Not JSONB, which refuses a NUL in a model's reply.
     Column("case_data", JSON, nullable=False),
+    # The rank is minus the priority, so that the queue's order runs one way in every column.
+    Column("rank", Double, nullable=False, server_default="0"),
+    Column("metadata", JSON, nullable=False, server_default="{}"),
+    Column("expires_at", _Utc),
+    Column("expired", Boolean, nullable=False, server_default=false()),
+    Column("undo_until", _Utc),
+    Column("draft", JSON(none_as_null=True)),
+    Column("dismissed_error", Text),
+    Column("is_watched", Boolean, nullable=False, server_default=false()),
+    Column("pause", JSON(none_as_null=True)),
+    Column("policy_id", Text),
+    Column("correct", Boolean),
+    Column("search_text", Text),
+    Index("howsure_reviews_by_thread", "queue", "thread_id", "status"),
+    Index("howsure_reviews_by_policy", "queue", "kind", "policy_id", "correct"),
+    Index("howsure_reviews_by_rank", "queue", "status", "rank", "created_at", "id", "expires_at"),
+    Index("howsure_reviews_by_expiry", "queue", "status", "expires_at"),
     Index("howsure_reviews_by_status", "queue", "status", "created_at", "id"),
     Index("howsure_reviews_by_decision", "queue", "decided_at", "id"),
     Index("howsure_reviews_by_failure", "queue", "failed_at"),
+)
+
+tags = Table(
+    "howsure_tags",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tag", Text, primary_key=True),
+    Column("rank", Double, nullable=False),
+    Column("created_at", _Utc, nullable=False),
+    Column("expires_at", _Utc),
+    Index("howsure_tags_by_rank", "tag", "rank", "created_at", "id", "expires_at"),
+)
+
+claims = Table(
+    "howsure_claims",
+    metadata,
+    Column("queue", Text, primary_key=True),
+    Column("holder", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("name", Text),
+    Column("until", _Utc, nullable=False),
+    Column("is_skipped", Boolean, nullable=False),
+)
+
+events = Table(
+    "howsure_events",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("queue", Text, nullable=False),
+    Column("id", Text, nullable=False, index=True),
+    Column("event", Text, nullable=False),
+    sqlite_autoincrement=True,
 )

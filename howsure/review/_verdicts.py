@@ -4,7 +4,7 @@ from typing import Any
 
 from howsure._core.stored import load_question
 from howsure.nodes.gate.cases import Case
-from howsure.nodes.gate.decisions import Ruling, result_of
+from howsure.nodes.gate.decisions import result_of
 from howsure.parsers.types import answer_type_of
 from howsure.review._review import Review
 
@@ -25,17 +25,23 @@ def labelled_row(review: Review) -> dict[str, Any]:
         "method": review.case["estimate"]["method"],
         "answer": review.answer,
         "confidence": review.confidence,
-        "correct": result and _is_correct(review, result),
+        "correct": is_correct(review),
         "outcome": result and result["outcome"],
         "reviewer_answer": result and result["answer"],
         "message": result and result["message"],
+        "priority": review.priority,
+        "metadata": review.metadata,
         "decided_by": review.decided_by,
         "created_at": review.created_at.isoformat(),
         "decided_at": review.decided_at and review.decided_at.isoformat(),
     }
 
 
-def _is_correct(review: Review, result: Ruling) -> bool | None:
+def is_correct(review: Review) -> bool | None:
+    """Say whether the model's answer stood, or `None` where no person has said."""
+    if review.decision is None or review.expired or review.status == "undoable":
+        return None
+    result = result_of(review.case, review.decision)
     if review.answer is None or result["outcome"] == "rejected":
         return False
     if result["answer"] is not None and _same(review.case, review.answer, result["answer"]):

@@ -5,8 +5,9 @@ from pathlib import Path
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import Lifespan
 
 from howsure.review import Inbox
 from howsure.review.web import _decide, _problems, _queue, _sign_in
@@ -18,16 +19,25 @@ def create_app(
     inbox: Inbox, *, token: str | None = None, resumer: Resumer | None = None
 ) -> Starlette:
     """Return the desk as an ASGI application."""
+    routes = [
+        *_queue.ROUTES,
+        *_decide.ROUTES,
+    ]
+    app = site(routes, token, resumer.running if resumer else None)
+    app.state.desk = Desk(inbox, resumer)
+    return app
+
+
+def site(
+    routes: list[Route], token: str | None, lifespan: Lifespan[Starlette] | None = None
+) -> Starlette:
+    """Return some pages behind the guard, with the static files and the pages for errors."""
+    static = Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app = Starlette(
-        routes=[
-            *_queue.ROUTES,
-            *_decide.ROUTES,
-            *_sign_in.ROUTES,
-            Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
-        ],
+        routes=[*routes, *_sign_in.ROUTES, static],
         middleware=[Middleware(BaseHTTPMiddleware, dispatch=_sign_in.protect)],
         exception_handlers=_problems.HANDLERS,
-        lifespan=resumer.running if resumer else None,
+        lifespan=lifespan,
     )
-    app.state.desk = Desk(inbox, token, resumer)
+    app.state.token = token
     return app

@@ -29,7 +29,7 @@ async def _decide(request: Request) -> Response:
 def _store(request: Request, form: Form) -> Response:
     review = review_of(request)
     try:
-        desk_of(request).inbox.decide(review.id, decision_from(review, form), first(form, "by"))
+        desk_of(request).decide(review, decision_from(review, form), form)
     except AlreadyDecidedError as error:
         lost = first(form, "message") if first(form, "type") != "edit" else ""
         return show(request, 409, form, winner=error.review, lost=lost)

@@ -1,17 +1,22 @@
 """What every route reads from a request."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import parse_qs
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from howsure.review import Inbox, Review
+from howsure.review._deciding import decide
+from howsure.review._inbox import store_of
 from howsure.review.web._html import sentence
 from howsure.review.web._resumer import Resumer
-from howsure.review.web._view import Form
+from howsure.review.web._view import Form, first
 
 NAME_COOKIE = "howsure_reviewer"
+UNDO_SECONDS = 6
 _LARGEST_FORM = 1_000_000
 
 
@@ -20,8 +25,12 @@ class Desk:
     """What the server was started with."""
 
     inbox: Inbox
-    token: str | None
     resumer: Resumer | None
+
+    def decide(self, review: Review, decision: Mapping[str, Any], form: Form) -> Review:
+        """Store a form's decision. The page asks for time to undo it, and a script need not."""
+        undo_for = UNDO_SECONDS if first(form, "undo") else 0
+        return decide(store_of(self.inbox), review, decision, first(form, "by"), undo_for)
 
 
 def desk_of(request: Request) -> Desk:

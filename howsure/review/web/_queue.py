@@ -10,6 +10,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from howsure.review._inbox import Inbox, store_of
+from howsure.review._lists import Waiting
 from howsure.review._review import Review
 from howsure.review.web._desk import NAME_COOKIE, desk_of
 from howsure.review.web._details import details
@@ -54,7 +55,7 @@ def read_page(
         found, after = inbox.pending(PAGE_SIZE + 1), None
     queue = found[:PAGE_SIZE]
     store = store_of(inbox)
-    count = store.count_open(_MOST_COUNTED)
+    count = Waiting(store).count(_MOST_COUNTED)
     last = None
     with suppress(LookupError):
         last = inbox.get(done) if done else None

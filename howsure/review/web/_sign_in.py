@@ -6,14 +6,14 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from howsure.review.web import _guard as guard
-from howsure.review.web._desk import desk_of, read_form
+from howsure.review.web._desk import read_form
 from howsure.review.web._html import render
 from howsure.review.web._view import first
 
 
 async def protect(request: Request, proceed: RequestResponseEndpoint) -> Response:
     """Pass on only the requests that may see the inbox."""
-    path, token = request.scope["path"], desk_of(request).token
+    path, token = request.scope["path"], request.app.state.token
     is_public = path == "/sign-in" or path.startswith("/static/")
     response: Response
     if reason := guard.refusal(request, token):
@@ -27,7 +27,7 @@ async def protect(request: Request, proceed: RequestResponseEndpoint) -> Respons
 
 
 async def _sign_in(request: Request) -> Response:
-    given, token = first(await read_form(request), "token"), desk_of(request).token
+    given, token = first(await read_form(request), "token"), request.app.state.token
     if token is not None and not guard.matches(given, token):
         return render("sign_in.html", 401, wrong=True)
     response = RedirectResponse("/", 303)

@@ -1,0 +1,90 @@
+"""Who is working on which review. A claim keeps reviewers apart, and forbids no decision."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, select
+
+from howsure.review._lists import Waiting
+from howsure.review._review import Review
+from howsure.review._store import ReviewStore, now
+from howsure.review._tables import claims
+
+_c = claims.c
+_SKIPPED_FOR = timedelta(hours=1)
+
+
+class Reviewer(NamedTuple):
+    """Someone who holds one review at a time. The key tells two of the same name apart."""
+
+    key: str
+    name: str | None
+
+
+@dataclass(frozen=True)
+class Claims:
+    """The claims on one queue, which are made one at a time."""
+
+    store: ReviewStore
+
+    def take_next(
+        self, reviewer: Reviewer, metadata: Mapping[str, Any] | None, lease: float
+    ) -> Review | None:
+        """Hold the review that someone has, or else the first that is free for them."""
+        waiting = Waiting(self.store, metadata)
+        is_own = _c.holder == reviewer.key
+        claimed = select(_c.id).where(_c.queue == self.store.queue)
+        free = waiting.ids().where(waiting.id.not_in(claimed.where(is_own | ~_c.is_skipped)))
+        while True:
+            with self._turn() as connection:
+                id = connection.scalar(claimed.where(is_own, ~_c.is_skipped))
+                still = waiting.ids().where(waiting.id == id).order_by(None)
+                id = (id and connection.scalar(still)) or connection.scalar(free.limit(1))
+                if id is None:
+                    return None
+                self._hold(connection, reviewer, id, lease)
+            if (review := self.store.find(id)) and review.status == "open":
+                return review
+            self.release(id, skip=True)  # it was decided in that instant
+
+    def take(self, reviewer: Reviewer, id: str, lease: float) -> Reviewer:
+        """Hold a given review, or renew its lease, unless it is another's. Returns who has it."""
+        with self._turn() as connection:
+            holder = self._holders(connection).get(id, reviewer)
+            if holder.key == reviewer.key:
+                self._hold(connection, reviewer, id, lease)
+        return holder
+
+    def release(self, id: str, reviewer: Reviewer | None = None, *, skip: bool = False) -> None:
+        """Free a review from one reviewer, or from whoever has it."""
+        held = [_c.queue == self.store.queue, _c.id == id, ~_c.is_skipped]
+        held += [_c.holder == reviewer.key] if reviewer else []
+        skipped = claims.update().values(is_skipped=True, until=now() + _SKIPPED_FOR)
+        with self._turn() as connection:
+            connection.execute((skipped if skip else claims.delete()).where(*held))
+
+    def holders(self) -> dict[str, Reviewer]:
+        """Return who has each review that is held, by its id."""
+        with self.store.database.connect() as connection:
+            return self._holders(connection)
+
+    def _holders(self, connection: Connection) -> dict[str, Reviewer]:
+        held = select(claims).where(_c.queue == self.store.queue, _c.until > now(), ~_c.is_skipped)
+        return {row.id: Reviewer(row.holder, row.name) for row in connection.execute(held)}
+
+    def _hold(self, connection: Connection, reviewer: Reviewer, id: str, lease: float) -> None:
+        own = {"queue": self.store.queue, "holder": reviewer.key}
+        connection.execute(claims.delete().filter_by(**own).where(~_c.is_skipped | (_c.id == id)))
+        until = now() + timedelta(seconds=lease)
+        row = {"id": id, "name": reviewer.name, "until": until, "is_skipped": False}
+        connection.execute(claims.insert().values(**own, **row))
+
+    @contextmanager
+    def _turn(self) -> Iterator[Connection]:
+        queue = self.store.queue
+        with self.store.database.transaction(f"claims:{queue}") as connection:
+            connection.execute(claims.delete().where(_c.queue == queue, _c.until <= now()))
+            yield connection

@@ -1,0 +1,104 @@
+"""Tell an application's hook what has happened to its reviews."""
+
+import asyncio
+import inspect
+import logging
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Literal
+
+from howsure._model.replies import describe_error
+from howsure.review._review import Review, Status
+
+Event = Literal["opened", "decided", "applied", "expired"]
+Hook = Callable[[Event, Review], object]
+
+_logger = logging.getLogger("howsure")
+
+_PATIENCE = 1.0  # seconds for which a change waits for its hook
+_hooked: weakref.WeakSet["Notifier"] = weakref.WeakSet()
+
+
+def event_of(was: Status | None, review: Review) -> Event | None:
+    """Return the event, if there is one, in a review's coming from another status."""
+    if review.status == "open":
+        return None if was == "undoable" else "opened"
+    if review.status == "applied":
+        return "applied"
+    if was in ("open", "undoable") and review.status in ("decided", "recorded", "direct"):
+        return "expired" if review.expired else "decided"
+    return None
+
+
+class Notifier:
+    """Calls a hook in order of events, on a thread of its own.
+
+    A change waits a moment for its call, so a quick hook has run by the time that it returns. It
+    does not wait behind an earlier call, so a slow hook holds up one change and not all.
+    """
+
+    def __init__(self, database: str, queue: str, hook: Hook | None) -> None:
+        self.hook, self._place = hook, (database, queue)
+        self._calls = ThreadPoolExecutor(1, "howsure-on-event")
+        self._slow: Future[None] | None = None
+        self._caller: threading.Thread | None = None
+        self._guard = threading.Lock()
+        self._deferred: dict[str | None, list[tuple[Event, Review]]] = {}
+        if hook is not None:
+            _hooked.add(self)
+
+    def adopt(self) -> None:
+        """Take the hook of another inbox of this process that is open on the same queue."""
+        others = (other.hook for other in list(_hooked) if other._place == self._place)
+        self.hook = self.hook or next(others, None)
+
+    def tell(self, event: Event, review: Review) -> None:
+        """Have the hook called. The change must be committed."""
+        with self._guard:
+            if review.thread_id in self._deferred:
+                self._deferred[review.thread_id].append((event, review))
+                return
+        try:
+            call = self._calls.submit(self._call, event, review)
+        except RuntimeError:  # the interpreter is closing, and starts no more work
+            self._call(event, review)
+            return
+        is_behind = self._slow is not None and not self._slow.done()
+        is_in_hook = threading.current_thread() is self._caller
+        if is_behind or (not is_in_hook and wait([call], _PATIENCE).not_done):
+            self._slow = call
+
+    @contextmanager
+    def deferring(self, thread_id: str) -> Iterator[None]:
+        """Keep back the events of a graph's thread until the block ends."""
+        with self._guard:
+            is_first = thread_id not in self._deferred
+            kept = self._deferred.setdefault(thread_id, [])
+        try:
+            yield
+        finally:
+            if is_first:
+                with self._guard:
+                    del self._deferred[thread_id]
+                for event, review in kept:
+                    self.tell(event, review)
+
+    def _call(self, event: Event, review: Review) -> None:
+        self._caller = threading.current_thread()
+        try:
+            if self.hook is not None and inspect.isawaitable(result := self.hook(event, review)):
+                self._loop.run_until_complete(result)
+        except Exception as error:
+            reason = describe_error(error)
+            _logger.warning("review %s: on_event failed on %r: %s", review.id, event, reason)
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """One loop for all calls, since an async client is bound to the loop that first used it."""
+        loop = asyncio.new_event_loop()
+        weakref.finalize(self, loop.close)
+        return loop

@@ -1,0 +1,70 @@
+"""Pages of open and of decided reviews. But for a search, none reads more as the inbox grows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import exists, func, literal, select, tuple_
+
+from howsure.review._review import Review
+from howsure.review._rows import COLUMNS, folded, tags_of
+from howsure.review._store import Query, ReviewStore, decided_place, unexpired
+from howsure.review._tables import reviews, tags
+
+_c = reviews.c
+_FEW = 100
+
+
+class Waiting:
+    """The open reviews whose metadata has some values, in the order in which they are offered."""
+
+    def __init__(self, store: ReviewStore, metadata: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(metadata, Mapping | None):
+            raise TypeError(f"metadata is a dict of values, not {type(metadata).__name__}")
+        self._store, self._tags = store, tags_of(store.queue, metadata or {})
+        if len(self._tags) > 1:  # the rarest tag leads, and the others are looked up
+            pairs = [{key: value} for key, value in (metadata or {}).items()]
+            counts = [Waiting(store, pair).count(_FEW) for pair in pairs]
+            self._tags = [tag for _, tag in sorted(zip(counts, self._tags, strict=True))]
+        self._table = tags if self._tags else reviews
+        self._order = [self._table.c[name] for name in ("rank", "created_at", "id")]
+        self.id = self._table.c.id
+
+    def ids(self) -> Query:
+        """Return the query for their ids."""
+        query: Query = select(self.id).where(unexpired(self._table)).order_by(*self._order)
+        if not self._tags:
+            return query.where(_c.queue == self._store.queue, _c.status == "open")
+        for tag in self._tags[1:]:
+            other = tags.alias()
+            query = query.where(exists().where(other.c.id == self.id, other.c.tag == tag))
+        return query.where(tags.c.tag == self._tags[0])
+
+    def page(self, limit: int, after: Review | None = None) -> list[Review]:
+        """Return those that follow a review."""
+        ids = self.ids().limit(limit)
+        if after is not None:
+            place = (-after.priority, after.created_at, after.id)
+            values = (literal(v, column.type) for v, column in zip(place, self._order, strict=True))
+            ids = ids.where(tuple_(*self._order) > tuple_(*values))
+        found = self._store.fetch(select(*COLUMNS).where(_c.id.in_(ids.correlate(None))))
+        return sorted(found, key=lambda review: (-review.priority, review.created_at, review.id))
+
+    def count(self, at_most: int) -> int:
+        """Count them, and stop at a bound."""
+        some = self.ids().limit(at_most).subquery()
+        with self._store.database.connect() as connection:
+            return connection.scalar(select(func.count()).select_from(some)) or 0
+
+
+def decided_page(store: ReviewStore, limit: int, after: Review | None, search: str) -> list[Review]:
+    """Return the decided reviews that hold every word of a search, newest first."""
+    if not isinstance(search, str):
+        raise TypeError(f"search is text, not {type(search).__name__}")
+    words = dict.fromkeys(folded(search).split())
+    found = (_c.search_text.contains(word, autoescape=True) for word in words)
+    query = store.select(_c.decided_at.is_not(None), *found)
+    if after is not None and after.decided_at is None:
+        raise LookupError(f"review {after.id[:8]} is not decided, so no page follows it")
+    if after is not None:
+        query = query.where(tuple_(_c.decided_at, _c.id) < decided_place(after))
+    return store.fetch(query.order_by(_c.decided_at.desc(), _c.id.desc()).limit(limit))

@@ -1,0 +1,71 @@
+"""A review as a row, and what is kept beside it so that it can be found."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from hashlib import sha256
+from typing import Any
+
+from sqlalchemy import Row
+
+from howsure.nodes.gate.cases import as_text
+from howsure.nodes.gate.decisions import result_of
+from howsure.review._review import Review
+from howsure.review._tables import reviews
+from howsure.review._verdicts import is_correct
+
+_RENAMED = {"case": reviews.c.case_data, "priority": 0 - reviews.c.rank}
+COLUMNS = [
+    _RENAMED[f.name].label(f.name) if f.name in _RENAMED else reviews.c[f.name]
+    for f in fields(Review)
+]
+_ACCENTS = re.compile("[\u0300-\u036f]")
+
+
+def to_review(row: Row[*tuple[Any, ...]]) -> Review:
+    """Return the review in a row that begins with `COLUMNS`."""
+    return Review(*row[: len(COLUMNS)])
+
+
+def storable(text: str) -> str:
+    """Return text without the NULs and lone surrogates that databases refuse."""
+    return text.replace("\0", " ").encode(errors="replace").decode()
+
+
+def tags_of(queue: str, metadata: Mapping[str, Any]) -> list[str]:
+    """Return a digest of each value under its key. Values count as text, as a page gives them."""
+    pairs = (json.dumps([queue, key, as_text(value)]) for key, value in metadata.items())
+    return [sha256(pair.encode()).hexdigest()[:32] for pair in pairs]
+
+
+def folded(text: str) -> str:
+    """Return text without case, width or accents. Neither database does so in every language."""
+    plain = unicodedata.normalize("NFKD", storable(text)).casefold()
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", plain))
+
+
+def derived(review: Review) -> dict[str, Any]:
+    """Return the columns that repeat a review in a form that the database can query."""
+    return {
+        "policy_id": review.case["estimate"].get("policy_id"),
+        "correct": is_correct(review),
+        "search_text": None if review.status == "open" else _search_text(review),
+    }
+
+
+def _search_text(review: Review) -> str:
+    asked = [review.question, review.case["question"].get("context"), review.answer]
+    result = result_of(review.case, review.decision) if review.decision else None
+    names = [review.id, review.thread_id, review.decided_by, review.expired and "expired"]
+    values = _values([asked, result, [name for name in names if name], review.metadata])
+    return folded("\n".join(dict.fromkeys(values)))
+
+
+def _values(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _values(item)
+    elif data is not None:
+        yield as_text(data)
