@@ -50,11 +50,16 @@ class Claims:
                 return review
             self.release(id, skip=True)  # it was decided in that instant
 
-    def take(self, reviewer: Reviewer, id: str, lease: float) -> Reviewer:
-        """Hold a given review, or renew its lease, unless it is another's. Returns who has it."""
+    def take(self, reviewer: Reviewer, id: str, lease: float, *, displace: bool = True) -> Reviewer:
+        """Hold a given review, or renew its lease, unless it is another's. Returns who has it.
+
+        It takes the place of any other that the reviewer holds, or without `displace` yields to it.
+        """
         with self._turn() as connection:
-            holder = self._holders(connection).get(id, reviewer)
-            if holder.key == reviewer.key:
+            holders = self._holders(connection)
+            holder = holders.pop(id, reviewer)
+            has_another = any(other.key == reviewer.key for other in holders.values())
+            if holder.key == reviewer.key and (displace or not has_another):
                 self._hold(connection, reviewer, id, lease)
         return holder
 

@@ -14,6 +14,8 @@ from howsure.review._rows import storable
 from howsure.review._store import ReviewStore, final_status, now, reopened
 from howsure.review._tables import reviews
 
+UNDO_SECONDS = 6
+
 
 def reviewer_name(by: str | None) -> str | None:
     """Return a name as it is stored."""

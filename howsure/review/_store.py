@@ -141,6 +141,11 @@ class ReviewStore:
         final = {"status": final_status(review), "undo_until": None}
         return self.change(review.id, "undoable", _c.undo_until == review.undo_until, **final)
 
+    def expire(self, review: Review) -> bool:
+        """Reject a review in nobody's name; returns whether it was still open."""
+        expiry = {"decision": check_decision(review.case, _EXPIRY), "expired": True, "error": None}
+        return self.change(review.id, "open", status=final_status(review), **expiry)
+
     def failures(self, limit: int) -> list[Review]:
         """Return the latest decisions that have not reached their threads, unless dismissed."""
         is_new = _c.error.is_distinct_from(_c.dismissed_error)
@@ -214,8 +219,7 @@ class ReviewStore:
         if review.status == "undoable" and review.undo_until and review.undo_until <= now():
             self.confirm(review)
         elif review.status == "open" and review.expires_at and review.expires_at <= now():
-            expiry = {"decision": check_decision(review.case, _EXPIRY), "expired": True}
-            self.change(review.id, "open", status=final_status(review), error=None, **expiry)
+            self.expire(review)
         else:
             return False
         return True
@@ -236,6 +240,8 @@ class ReviewStore:
             connection.execute(insert, [{"tag": t} for t in tags_of(self.queue, review.metadata)])
         if (event := event_of(was, review)) is None:
             return []
+        if was == "decided" and event == "opened":  # the decision was refused, so it is no news
+            connection.execute(events.delete().where(events.c.id == id))
         if self.notifier.hook is not None:
             return [*_take_events(connection, review), (event, review)]
         if row.is_watched:  # the application has a hook, in another process
@@ -253,8 +259,8 @@ def decided_place(review: Review) -> ColumnElement[Any]:
 
 
 def _take_events(connection: Connection, review: Review) -> list[tuple[Event, Review]]:
-    """Remove and return the events that were kept for a hook, but for a decision since refused."""
+    """Remove and return the events that were kept for a hook."""
     kept = select(events).where(events.c.id == review.id).order_by(events.c.number)
     rows = connection.execute(kept.with_for_update()).all()
     connection.execute(events.delete().where(events.c.number.in_([row.number for row in rows])))
-    return [(row.event, review) for row in rows if review.decision or row.event == "opened"]
+    return [(row.event, review) for row in rows]

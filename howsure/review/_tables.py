@@ -75,7 +75,7 @@ reviews = Table(
     Column("correct", Boolean),
     Column("search_text", Text),
     Index("howsure_reviews_by_thread", "queue", "thread_id", "status"),
-    Index("howsure_reviews_by_policy", "queue", "kind", "policy_id", "correct"),
+    Index("howsure_reviews_by_policy", "queue", "kind", "policy_id", "correct", "created_at"),
     Index("howsure_reviews_by_rank", "queue", "status", "rank", "created_at", "id", "expires_at"),
     Index("howsure_reviews_by_expiry", "queue", "status", "expires_at"),
     Index("howsure_reviews_by_status", "queue", "status", "created_at", "id"),

@@ -1,7 +1,9 @@
 """Graphs and cases that the inbox's tests share. Processes that they start import this too."""
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from threading import Barrier
 
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, ToolMessage
@@ -10,7 +12,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from howsure import Question, create_confidence_tool, create_estimator, create_gate
 from howsure.nodes.gate.cases import new_case
-from howsure.review._intake import Intake
+from howsure.review._inbox import store_of
 from howsure.testing import ScriptedChatModel
 from tests.scripts import CITIES, says, voting
 
@@ -28,14 +30,32 @@ def gate_for(inbox, saver=None, answer="A"):
     return create_gate(unsure(answer), checkpointer=saver or InMemorySaver(), inbox=inbox)
 
 
-def queue(inbox, question=CITIES, *votes, kind="review"):
+def queue(inbox, question=CITIES, *votes, kind="review", **options):
     """Add a review that has no graph behind it, and return its id."""
     votes = votes or [("A", 60), ("B", 80), ("A", 60)]
     question = Question(**question)
     estimate = create_estimator(voting(*votes), samples=len(votes) - 1).invoke(question)
     case = new_case(question, estimate)
-    Intake(inbox).add(case, kind, "t")
+    store_of(inbox).add(case, kind, "t", **options)
     return case["id"]
+
+
+def many(inbox, options, kind="queued"):
+    """Add a review for each set of options, numbered in its id and question; return the ids."""
+    question = Question(**CITIES)
+    case, ids = new_case(question, unsure().invoke(question)), []
+    for n, own in enumerate(options):
+        own = dict(own)
+        asked = {**case["question"], "question": own.pop("question", f"Question {n}")}
+        ids.append(f"{n:032x}")
+        store_of(inbox).add({**case, "id": ids[-1], "question": asked}, kind, None, **own)
+    return ids
+
+
+def at_once(count, task):
+    barrier = Barrier(count)
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda n: (barrier.wait(), task(n))[1], range(count)))
 
 
 def agent_for(inbox, saver=None, *, on_finish=lambda: None, tools=(), calls=()):

@@ -1,8 +1,6 @@
 import socket
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC
-from threading import Barrier
 
 import pytest
 from sqlalchemy import text
@@ -10,16 +8,10 @@ from sqlalchemy import text
 from howsure import Inbox
 from howsure.review import AlreadyDecidedError, InboxUnavailableError, _store
 from howsure.review._intake import Intake
-from tests.review.desk import queue
+from tests.review.desk import at_once, queue
 from tests.scripts import CITIES, SUM
 
 TEXT = {"question": "Who wrote Middlemarch?"}
-
-
-def at_once(count, task):
-    barrier = Barrier(count)
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(lambda n: (barrier.wait(), task(n))[1], range(count)))
 
 
 def copies(inbox, ids):

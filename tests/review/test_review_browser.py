@@ -56,7 +56,7 @@ def serve(tmp_path):
 
 def wait_until_applied(inbox):
     for _ in range(1200):
-        if {row["status"] for row in inbox.export()} == {"applied"}:
+        if {review.status for review in inbox.decided()} == {"applied"}:
             return
         time.sleep(0.05)
     pytest.fail("the decisions were not applied")

@@ -25,6 +25,11 @@ async def on_a_loop():
         yield gate_for(Inbox(), saver)
 
 stranger = gate_for(Inbox())
+
+@contextmanager
+def hooked():
+    with saver_for("sqlite:///threads.db") as saver:
+        yield gate_for(Inbox(on_event=lambda event, review: print("heard", event)), saver)
 """
 
 
@@ -61,6 +66,24 @@ def test_decide_resumes_the_thread_of_an_app(review, inbox, app):
         status, out, err = review("decide", inbox.pending()[0].id, "approve", "--app", app)
         assert (status, err, out.splitlines()[1]) == (0, "", "thread t was resumed")
         assert gate.get_state(thread("t")).values["outcome"] == "approved"
+
+
+def test_decide_uses_the_hook_of_an_app(review, inbox):
+    with saver_for("sqlite:///threads.db") as saver:
+        gate_for(inbox, saver).invoke(CITIES, thread("t"))
+    out = review("decide", inbox.pending()[0].id, "approve", "--app", "desk_app:hooked")[1]
+    assert [line for line in out.splitlines() if "heard" in line] == [
+        "heard decided",
+        "heard applied",
+    ]
+
+
+def test_list_filters_by_metadata(review, inbox):
+    queue(inbox, metadata={"team": "a"})
+    id = queue(inbox, priority=3, metadata={"team": "b=c"})
+    row = json.loads(review("list", "--json", "--where", "team=b=c")[1])
+    assert (row["id"], row["priority"], row["metadata"]) == (id, 3, {"team": "b=c"})
+    assert review("list", "--where", "team")[2] == "howsure: --where is key=value, not 'team'\n"
 
 
 def test_decide_says_when_the_app_does_not_know_the_thread(review, inbox):

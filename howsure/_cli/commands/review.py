@@ -42,14 +42,20 @@ def list_reviews(
     queue: Queue = None,
     limit: Annotated[int, typer.Option(min=1, help="The most reviews to show.")] = 50,
     after: Annotated[str | None, typer.Option(help="Begin after the review with this id.")] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(help="Only reviews with this metadata, as key=value.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the open reviews, oldest first."""
+    """Show the open reviews, by priority and then oldest first."""
     from howsure.review._inbox import store_of
     from howsure.review._verdicts import labelled_row
 
+    if wrong := [text for text in where or () if "=" not in text]:
+        raise ValueError(f"--where is key=value, not {wrong[0]!r}")
     opened = _open(context, inbox, queue)
-    found = opened.pending(limit + 1, after)
+    metadata = dict(text.split("=", 1) for text in where or ())
+    found = opened.pending(limit + 1, after, metadata=metadata)
     page = found[:limit]
     if as_json or context.obj[2]:
         _print_json(
@@ -58,7 +64,9 @@ def list_reviews(
     elif page:
         _print_table(page)
     else:
-        print(f"Nothing is waiting in {_line(repr(opened))}.")
+        print(
+            f"Nothing is waiting in {_line(repr(opened))}{' with that metadata' if where else ''}."
+        )
     if len(found) > limit:
         print(f"There are more: add --after {page[-1].id}", file=sys.stderr)
     for troubled in [*(r for r in page if r.error), *store_of(opened).failures(5)]:
@@ -82,6 +90,7 @@ def decide(
     from contextlib import nullcontext
 
     from howsure.review._application import apply_either, open_graph
+    from howsure.review._inbox import store_of
     from howsure.review._review import describe_decision
 
     if (decision == "edit") != (answer is not None):
@@ -93,10 +102,11 @@ def decide(
     async def store_and_apply() -> None:
         # The graph comes first: a mistyped --app stores nothing, and its classes check the edit.
         async with open_graph(app) if app else nullcontext() as graph:
+            store_of(opened).notifier.adopt()
             given = {"type": decision, "answer": answer, "message": message}
             stored = opened.decide(id, given, by)
             print(_line(f"{stored.id[:8]} was {describe_decision(stored)}"))
-            if graph is None or stored.kind == "audit":
+            if graph is None or stored.kind != "review":
                 return
             await apply_either(opened, graph)
         stored = opened.get(stored.id)

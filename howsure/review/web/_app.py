@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Lifespan
 
 from howsure.review import Inbox
-from howsure.review.web import _decide, _problems, _queue, _sign_in
+from howsure.review.web import _actions, _decide, _decided, _problems, _queue, _sign_in
 from howsure.review.web._desk import Desk
 from howsure.review.web._resumer import Resumer
 
@@ -22,8 +22,11 @@ def create_app(
     routes = [
         *_queue.ROUTES,
         *_decide.ROUTES,
+        *_actions.ROUTES,
+        *_decided.ROUTES,
     ]
-    app = site(routes, token, resumer.running if resumer else None)
+    resumer = resumer or Resumer(inbox, None)
+    app = site(routes, token, resumer.running)
     app.state.desk = Desk(inbox, resumer)
     return app
 

@@ -9,7 +9,9 @@ from jinja2 import Environment, FileSystemLoader
 from starlette.responses import HTMLResponse
 
 from howsure._core.percent import percent
+from howsure.nodes.gate.cases import as_text
 from howsure.review._review import describe_decision
+from howsure.review._store import now
 from howsure.review.web import _view as view
 
 _templates = Environment(
@@ -24,6 +26,9 @@ _templates.filters.update(
     percent=percent,
     age=view.age,
     decided=describe_decision,
+    text=as_text,
+    seconds_left=lambda time: (time - now()).total_seconds(),
+    span=view.span,
 )
 
 

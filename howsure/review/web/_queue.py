@@ -1,14 +1,16 @@
-"""The page of the queue, beside one review."""
+"""The page of the queue, beside the review that is the reviewer's own."""
 
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote, urlencode
+from urllib.parse import unquote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from howsure.nodes.gate.cases import as_text
+from howsure.review._claims import Claims
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._lists import Waiting
 from howsure.review._review import Review
@@ -16,59 +18,77 @@ from howsure.review.web._desk import NAME_COOKIE, desk_of
 from howsure.review.web._details import details
 from howsure.review.web._html import render, sentence
 from howsure.review.web._view import Form, first
+from howsure.review.web._visit import Visit
 
 PAGE_SIZE = 25
 _MOST_COUNTED = 1000
+_MOST_COUNTED_IN_A_FILTER = 100
 
 
 def show(
     request: Request, status: int = 200, typed: Form | None = None, **notes: object
 ) -> Response:
     """Return the page, with what was typed into it and any notes for its templates."""
-    desk, query = desk_of(request), request.query_params
+    desk, visit = desk_of(request), Visit.of(request)
     try:
         id = request.path_params.get("id")
-        page = read_page(desk.inbox, id, query.get("after"), query.get("done"))
+        page = read_page(desk.inbox, visit, id, request.query_params.get("done"))
     except LookupError as error:
         raise HTTPException(404, sentence(str(error))) from None
     name = first(typed, "by") if typed else unquote(request.cookies.get(NAME_COOKIE, ""))
     shown = {**page, **details(page["review"], typed), **notes}
-    return render("inbox.html", status, **shown, reviewer=name, resumer=desk.resumer)
+    response = render("inbox.html", status, **shown, reviewer=name, resumer=desk.resumer)
+    return visit.remember(response)
 
 
-def go_on(request: Request, decided: Review) -> Response:
-    """Send a reviewer from the review that they have decided to their next one."""
-    following = desk_of(request).inbox.pending(1, decided)
-    if not following:
-        return RedirectResponse(f"/?done={decided.id}", 303)
-    after = request.query_params.get("after")
-    query = {"done": decided.id, **({"after": after} if after else {})}
-    return RedirectResponse(f"/reviews/{following[0].id}?{urlencode(query)}", 303)
+def go_on(request: Request, decided: Review | None = None) -> Response:
+    """Send a reviewer to their own next review, with word of the one that they have decided."""
+    visit = Visit.of(request)
+    following = _own_review(desk_of(request).inbox, visit)
+    path = f"/reviews/{following.id}" if following else "/"
+    query = visit.query(done=decided.id if decided else None)
+    return visit.remember(RedirectResponse(path + query, 303))
 
 
 def read_page(
-    inbox: Inbox, id: str | None = None, after: str | None = None, done: str | None = None
+    inbox: Inbox, visit: Visit, id: str | None = None, done: str | None = None
 ) -> dict[str, Any]:
-    """Make every query of a page. None reads more rows as the inbox grows."""
-    found = inbox.pending(PAGE_SIZE + 1, after)
+    """Make every query of a page, and hold its review. None reads more as the inbox grows."""
+    store, after = store_of(inbox), visit.after
+    waiting, claims = Waiting(store, visit.metadata), Claims(store)
+    found = waiting.page(PAGE_SIZE + 1, inbox.get(after) if after else None)
     if after and not found:
-        found, after = inbox.pending(PAGE_SIZE + 1), None
-    queue = found[:PAGE_SIZE]
-    store = store_of(inbox)
-    count = Waiting(store).count(_MOST_COUNTED)
+        found, after = waiting.page(PAGE_SIZE + 1), None
+    review = inbox.get(id) if id else found[0] if after else None
+    if review is None:
+        review = _own_review(inbox, visit)
+    elif review.status == "open":
+        claims.take(visit.reviewer, review.id, visit.lease)
+    most = _MOST_COUNTED_IN_A_FILTER if visit.metadata else _MOST_COUNTED
+    count = waiting.count(most)
+    pairs = {f"{key}={as_text(value)}" for item in found for key, value in item.metadata.items()}
+    others = {id: who for id, who in claims.holders().items() if who.key != visit.reviewer.key}
     last = None
     with suppress(LookupError):
         last = inbox.get(done) if done else None
     return {
         "name": store.queue,
-        "queue": queue,
+        "visit": visit,
+        "here": visit.query(after=after),
+        "queue": found[:PAGE_SIZE],
         "after": after,
         "more": len(found) > PAGE_SIZE,
-        "count": f"{count - 1}+" if count == _MOST_COUNTED else str(count),
-        "review": inbox.get(id) if id else next(iter(queue), None),
+        "count": f"{count - 1}+" if count == most else str(count),
+        "review": review,
+        "others": others,
+        "suggestions": sorted(pairs),
         "failures": store.failures(5),
         "done": last if last and last.decision else None,
     }
+
+
+def _own_review(inbox: Inbox, visit: Visit) -> Review | None:
+    return Claims(store_of(inbox)).take_next(visit.reviewer, visit.metadata, visit.lease)
 
 
 ROUTES = [Route("/", show), Route("/reviews/{id}", show)]

@@ -32,10 +32,15 @@ def shown(answer: Any) -> str:
 def age(time: datetime) -> str:
     """Say how long ago something was."""
     seconds = (now() - time).total_seconds()
+    return f"{span(seconds)} ago" if seconds >= 60 else "just now"
+
+
+def span(seconds: float) -> str:
+    """Say how long something takes, in its largest unit."""
     for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= length:
-            return f"{seconds // length:.0f} {unit} ago"
-    return "just now"
+            return f"{seconds // length:.0f} {unit}"
+    return "under a minute"
 
 
 def conversation(review: Review) -> list[tuple[str, str]]:

@@ -66,6 +66,3 @@ for (const turns of all(".source dl")) turns.scrollTop = turns.scrollHeight;
 const current = one("nav [aria-current]");
 if (current) one("nav ol").scrollTop = current.offsetTop - one("nav ol").clientHeight / 2;
 if (openPanel()) showPanel(openPanel().id);
-if (one("[data-refresh]")) {
-  setInterval(() => document.activeElement.matches("input") || location.replace("/"), 5000);
-}

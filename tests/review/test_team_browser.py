@@ -1,0 +1,81 @@
+"""Reviewers share a queue, in real browsers."""
+
+from collections import Counter
+
+import pytest
+
+from howsure import Inbox
+from tests.review.desk import agent_for, ask, last_words, many, saver_for
+from tests.review.test_review_browser import expect, page, serve, wait_until_applied  # noqa: F401
+
+pytestmark = pytest.mark.slow
+
+
+def question_on(page):
+    page.wait_for_load_state()
+    return page.get_by_role("heading", level=1).inner_text()
+
+
+def press(page, key):
+    """Press a key that leads to another page, and return the question there."""
+    with page.expect_navigation():
+        page.keyboard.press(key)
+    return question_on(page)
+
+
+def test_two_reviewers_clear_forty_reviews_with_no_collision(page, serve, database):  # noqa: F811
+    inbox = Inbox(database)
+    many(inbox, [{"priority": n % 2} for n in range(40)])
+    order, home = [review.question for review in inbox.pending()], serve(database)
+    desks, seen = {"a": page, "r": page.context.browser.new_page()}, {}
+    for desk in desks.values():
+        desk.goto(home)
+    assert [question_on(desk) for desk in desks.values()] == order[:2]
+
+    while busy := {k: q for k, d in desks.items() if (q := question_on(d)).startswith("Question")}:
+        for key, question in busy.items():
+            assert question not in seen
+            seen[question] = {"a": "approve", "r": "reject"}[key]
+            desks[key].keyboard.press(key)
+            if key == "r":
+                desks[key].keyboard.press("Control+Enter")
+        for key, question in busy.items():  # both decisions were on their way at once
+            done = desks[key].get_by_role("status").filter(has_text=f"{question} was")
+            expect(done).to_be_visible(timeout=30_000)
+
+    assert {review.question: review.decision["type"] for review in inbox.decided()} == seen
+    assert Counter(seen.values()) == {"approve": 20, "reject": 20}
+
+
+def test_a_slip_is_undone_and_the_decision_is_found_later(page, serve, database):  # noqa: F811
+    inbox, problems = Inbox(database), []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error))
+    with saver_for(database) as saver:
+        agent = agent_for(inbox, saver)
+        for question in ("50%_Rückerstattung", "退款"):
+            ask(agent, question, question)
+        page.goto(serve(database))
+        assert press(page, "s") == "退款"
+        assert press(page, "a") == "Nothing is waiting for you"
+        assert press(page, "u") == "退款"
+        assert inbox.decided() == []
+
+        page.get_by_role("button", name="Edit").click()
+        page.get_by_label("Nice").check()
+        page.get_by_role("button", name="Save answer").click()
+        page.get_by_role("link", name="50%_Rückerstattung").click()
+        assert question_on(page) == "50%_Rückerstattung"
+        inbox.decide(inbox.pending()[0].id, "reject", by="lead")
+        page.evaluate("dispatchEvent(new Event('focus'))")
+        expect(page.get_by_text("It was rejected by lead")).to_be_visible(timeout=30_000)
+        wait_until_applied(inbox)
+        assert last_words(agent, "退款") == "Nice"
+
+    page.get_by_role("link", name="Decided").click()
+    for search, found in [("%_RÜCK", "Rejected"), ("退 nice", "Edited")]:
+        page.get_by_label("Search").fill(search)
+        press(page, "Enter")
+        expect(page.get_by_role("listitem")).to_contain_text([found])
+        expect(page.get_by_role("listitem")).to_have_count(1)
+    assert problems == []
