@@ -3,30 +3,39 @@
     python -m benchmarks.inbox
 
 PostgreSQL is measured too if HOWSURE_TEST_POSTGRES names a server to make databases on. The exit
-status is 1 if any page at 100,000 reviews takes more than twice its time at 1,000.
+status is 1 if any page at 100,000 reviews takes more than twice its time at 1,000. A search
+that finds nothing reads every decided review, so it is shown and not held to that.
 """
 
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 from random import Random
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
+from typing import Any
 from uuid import uuid4
 
 from howsure import Inbox, Question, create_estimator
 from howsure.nodes.gate.cases import Case, new_case
-from howsure.review._tables import reviews
+from howsure.review import Review
+from howsure.review._claims import Reviewer
+from howsure.review._rows import tags_of
+from howsure.review._tables import reviews, tags
 from howsure.review.web._queue import PAGE_SIZE, read_page
+from howsure.review.web._visit import Visit
 from howsure.testing import ScriptedChatModel
 
 SIZES = (1_000, 100_000)
-ROUNDS = 200
+ROUNDS = 60
 TARGET = 2.0
+SCAN = "search, no match"
 
 
 def sample_case() -> Case:
@@ -36,29 +45,43 @@ def sample_case() -> Case:
     return new_case(question, create_estimator(model, samples=2).invoke(question))
 
 
-def fill(inbox: Inbox, size: int, case: Case) -> list[str]:
-    """Add reviews, of which the oldest tenth is applied. Returns the open ones' ids in order."""
+def fill(inbox: Inbox, size: int, case: Case) -> list[Review]:
+    """Add reviews, of which the oldest tenth is applied. Returns the last open ones, in order.
+
+    They have five priorities and three teams, and thirty of the open ones are one customer's.
+    """
     random, start = Random(0), datetime(2025, 1, 1, tzinfo=UTC)
-    rows = [
-        {
-            "id": f"{random.getrandbits(128):032x}",
-            "queue": "default",
-            "kind": "review",
-            "status": "applied" if n < size // 10 else "open",
-            "thread_id": str(n),
-            "created_at": start + timedelta(seconds=n),
-            "case_data": case,
-        }
-        for n in range(size)
-    ]
+    rare = set(random.sample(range(size // 10, size), 30))
+    rows: list[dict[str, Any]] = []
+    tagged = []
+    for n in range(size):
+        time, is_open = start + timedelta(seconds=n), n >= size // 10
+        place = {"id": f"{random.getrandbits(128):032x}", "rank": -(n % 5), "created_at": time}
+        metadata = {"team": "abc"[n % 3], "customer": "rare" if n in rare else str(n)}
+        rows.append(
+            {
+                **place,
+                "queue": "default",
+                "kind": "review",
+                "status": "open" if is_open else "applied",
+                "thread_id": str(n),
+                "case_data": case,
+                "metadata": metadata,
+                "decision": None if is_open else {"type": "approve"},
+                "decided_at": None if is_open else time,
+                "search_text": None if is_open else f"which team takes this ticket? {n}",
+            }
+        )
+        tagged += [{**place, "tag": tag} for tag in tags_of("default", metadata) if is_open]
+    with inbox._store.database.transaction() as connection:
+        for table, values in ((reviews, rows), (tags, tagged)):
+            for offset in range(0, len(values), 5000):
+                connection.execute(table.insert(), values[offset : offset + 5000])
     with inbox._store.database.connect() as connection:
-        connection.exec_driver_sql("BEGIN")
-        for offset in range(0, size, 5000):
-            connection.execute(reviews.insert(), rows[offset : offset + 5000])
-        connection.exec_driver_sql("COMMIT")
         if connection.dialect.name == "postgresql":
-            connection.exec_driver_sql("ANALYZE")  # as autovacuum would
-    return [str(row["id"]) for row in rows[size // 10 :]]
+            connection.exec_driver_sql("VACUUM ANALYZE")  # as autovacuum would
+    last = [row["id"] for row in rows if row["rank"] == 0][-PAGE_SIZE - 2 :]
+    return [inbox.get(id) for id in last]
 
 
 @contextmanager
@@ -82,13 +105,34 @@ def postgres() -> Iterator[str]:
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-def pages(inbox: Inbox, ids: list[str]) -> dict[str, Callable[[], object]]:
-    """Return the queries of the first page, and of the last full one just after a decision."""
-    after = ids[-PAGE_SIZE - 2]
-    assert len(read_page(inbox, after=after)["queue"]) == PAGE_SIZE
+def pages(inbox: Inbox, last: list[Review]) -> dict[str, Callable[[], object]]:
+    """Return the queries of each kind of page."""
+    visit = Visit(Reviewer("browser", None))
+    early = inbox.get(next(islice(inbox.export(), PAGE_SIZE, None))["id"])
+    deep = replace(visit, after=last[0].id)
+    common, rare = replace(visit, filters=("team=a",)), replace(visit, filters=("customer=rare",))
+    both = replace(visit, filters=("team=a", "customer=rare"))
+    for full in (visit, deep, common, rare):
+        assert len(read_page(inbox, full)["queue"]) == PAGE_SIZE
+    assert len(inbox.decided(PAGE_SIZE, early, search="ticket")) == PAGE_SIZE
+
+    def claim() -> None:
+        review = inbox.claim()
+        assert review is not None
+        inbox.release(review.id)
+
     return {
-        "first": lambda: read_page(inbox),
-        "deep": lambda: read_page(inbox, ids[-2], after, done=after),
+        "first": lambda: read_page(inbox, visit),
+        "last": lambda: read_page(inbox, deep, last[-2].id, done=last[0].id),
+        "a common filter": lambda: read_page(inbox, common),
+        "a rare filter": lambda: read_page(inbox, rare),
+        "both filters": lambda: read_page(inbox, both),
+        "claim and release": claim,
+        "an idle worker": lambda: inbox._store.due(False),
+        "decided, first": lambda: inbox.decided(PAGE_SIZE),
+        "decided, last": lambda: inbox.decided(PAGE_SIZE, early),
+        "search, common word": lambda: inbox.decided(PAGE_SIZE, search="ticket"),
+        SCAN: lambda: inbox.decided(PAGE_SIZE, search="nowhere"),
     }
 
 
@@ -116,7 +160,7 @@ def main() -> int:
             small, large = (pages(box, fill(box, size, case)) for size, box in inboxes.items())
             for page in small:
                 few, many = medians(small[page], large[page])
-                worst = max(worst, many / few)
+                worst = worst if page == SCAN else max(worst, many / few)
                 print(f"| {name} | {page} | {few:.1f} ms | {many:.1f} ms | {many / few:.2f} |")
     return int(worst > TARGET)
 

@@ -103,7 +103,7 @@ class Inbox:
             limit: The size of the page.
             after: The last review of the page before, or its id.
             search: Words that must all occur in the question, its context, the answer, the
-                decision, the reviewer's name, the metadata or the ids.
+                decision, the reviewer's name or the metadata, or be the review's or thread's id.
         """
         last = self.get(after) if isinstance(after, str) else after
         return decided_page(self._store, _checked(limit), last, search)

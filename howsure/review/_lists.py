@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import exists, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, func, literal, select, tuple_
 
 from howsure.review._review import Review
-from howsure.review._rows import COLUMNS, folded, tags_of
+from howsure.review._rows import COLUMNS, folded, storable, tags_of
 from howsure.review._store import Query, ReviewStore, decided_place, unexpired
 from howsure.review._tables import reviews, tags
 
 _c = reviews.c
 _FEW = 100
+_SHORT_ID = 8
 
 
 class Waiting:
@@ -35,8 +36,9 @@ class Waiting:
         if not self._tags:
             return query.where(_c.queue == self._store.queue, _c.status == "open")
         for tag in self._tags[1:]:
-            other = tags.alias()
-            query = query.where(exists().where(other.c.id == self.id, other.c.tag == tag))
+            other = tags.alias()  # not by EXISTS, with which PostgreSQL may lead with this one
+            found = select(other.c.id).where(other.c.id == self.id, other.c.tag == tag)
+            query = query.where(found.scalar_subquery().is_not(None))
         return query.where(tags.c.tag == self._tags[0])
 
     def page(self, limit: int, after: Review | None = None) -> list[Review]:
@@ -60,11 +62,16 @@ def decided_page(store: ReviewStore, limit: int, after: Review | None, search: s
     """Return the decided reviews that hold every word of a search, newest first."""
     if not isinstance(search, str):
         raise TypeError(f"search is text, not {type(search).__name__}")
-    words = dict.fromkeys(folded(search).split())
-    found = (_c.search_text.contains(word, autoescape=True) for word in words)
-    query = store.select(_c.decided_at.is_not(None), *found)
+    words = dict.fromkeys(storable(search).split())
+    query = store.select(_c.decided_at.is_not(None), *map(_found_by, words))
     if after is not None and after.decided_at is None:
         raise LookupError(f"review {after.id[:8]} is not decided, so no page follows it")
     if after is not None:
         query = query.where(tuple_(_c.decided_at, _c.id) < decided_place(after))
     return store.fetch(query.order_by(_c.decided_at.desc(), _c.id.desc()).limit(limit))
+
+
+def _found_by(word: str) -> ColumnElement[bool]:
+    """Ids are not searched as text, since any short number occurs in many of them."""
+    found = _c.search_text.contains(folded(word), autoescape=True) | (_c.thread_id == word)
+    return found | _c.id.startswith(word, autoescape=True) if len(word) >= _SHORT_ID else found

@@ -58,8 +58,8 @@ def derived(review: Review) -> dict[str, Any]:
 def _search_text(review: Review) -> str:
     asked = [review.question, review.case["question"].get("context"), review.answer]
     result = result_of(review.case, review.decision) if review.decision else None
-    names = [review.id, review.thread_id, review.decided_by, review.expired and "expired"]
-    values = _values([asked, result, [name for name in names if name], review.metadata])
+    who = "expired" if review.expired else review.decided_by
+    values = _values([asked, result, who, review.metadata])
     return folded("\n".join(dict.fromkeys(values)))
 
 

@@ -1,10 +1,26 @@
 import asyncio
+import re
+import shutil
+import subprocess
+import sys
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from howsure import Inbox
 from howsure.review import _store
+
+APP = """
+from contextlib import contextmanager
+from howsure import Inbox
+from tests.review.desk import agent_for, saver_for
+
+@contextmanager
+def agent():
+    with saver_for({url!r}) as saver:
+        yield agent_for(Inbox({url!r}), saver)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -41,3 +57,32 @@ def apply(request, inbox):
     if request.param == "apply":
         return inbox.apply
     return lambda *args, **kwargs: asyncio.run(inbox.aapply(*args, **kwargs))
+
+
+@pytest.fixture
+def page():
+    playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+        yield browser.new_page()
+        browser.close()
+
+
+@pytest.fixture
+def serve(tmp_path):
+    servers = []
+
+    def start(url):
+        (app := tmp_path / "served.py").write_text(APP.format(url=url))
+        options = ["--port", "0", "--inbox", url, "--app", f"{app}:agent"]
+        command = [sys.executable, "-m", "howsure", "review", "serve", *options]
+        root = Path(__file__).parents[2]
+        servers.append(subprocess.Popen(command, cwd=root, stderr=subprocess.PIPE, text=True))
+        return next(m[0] for line in servers[-1].stderr if (m := re.search(r"http://\S+", line)))
+
+    yield start
+    for server in servers:
+        server.terminate()
+        server.communicate(timeout=60)

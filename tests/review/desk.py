@@ -1,10 +1,12 @@
 """Graphs and cases that the inbox's tests share. Processes that they start import this too."""
 
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Barrier
 
+import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -111,3 +113,11 @@ def approve_all(inbox):
 
 def statuses(resumed):
     return [item.review.status for item in resumed]
+
+
+def wait_until_applied(inbox):
+    for _ in range(1200):
+        if {review.status for review in inbox.decided()} == {"applied"}:
+            return
+        time.sleep(0.05)
+    pytest.fail("the decisions were not applied")

@@ -1,65 +1,11 @@
-import re
-import shutil
-import subprocess
-import sys
-import time
-from pathlib import Path
-
 import pytest
 
 from howsure import Inbox
-from tests.review.desk import agent_for, ask, last_words, saver_for, thread
+from tests.review.desk import agent_for, ask, last_words, saver_for, thread, wait_until_applied
 
 pytestmark = pytest.mark.slow
 playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
 expect = playwright.expect
-
-APP = """
-from contextlib import contextmanager
-from howsure import Inbox
-from tests.review.desk import agent_for, saver_for
-
-@contextmanager
-def agent():
-    with saver_for({url!r}) as saver:
-        yield agent_for(Inbox({url!r}), saver)
-"""
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium)
-        yield browser.new_page()
-        browser.close()
-
-
-@pytest.fixture
-def serve(tmp_path):
-    servers = []
-
-    def start(url):
-        (app := tmp_path / "served.py").write_text(APP.format(url=url))
-        options = ["--port", "0", "--inbox", url, "--app", f"{app}:agent"]
-        command = [sys.executable, "-m", "howsure", "review", "serve", *options]
-        root = Path(__file__).parents[2]
-        servers.append(subprocess.Popen(command, cwd=root, stderr=subprocess.PIPE, text=True))
-        return next(m[0] for line in servers[-1].stderr if (m := re.search(r"http://\S+", line)))
-
-    yield start
-    for server in servers:
-        server.terminate()
-        server.communicate(timeout=60)
-
-
-def wait_until_applied(inbox):
-    for _ in range(1200):
-        if {review.status for review in inbox.decided()} == {"applied"}:
-            return
-        time.sleep(0.05)
-    pytest.fail("the decisions were not applied")
 
 
 def test_a_reviewer_approves_edits_and_rejects_and_the_agent_finishes(page, serve, tmp_path):

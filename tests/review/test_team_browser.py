@@ -5,14 +5,16 @@ from collections import Counter
 import pytest
 
 from howsure import Inbox
-from tests.review.desk import agent_for, ask, last_words, many, saver_for
-from tests.review.test_review_browser import expect, page, serve, wait_until_applied  # noqa: F401
+from tests.review.desk import agent_for, ask, last_words, many, saver_for, wait_until_applied
 
 pytestmark = pytest.mark.slow
+expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
 
 
 def question_on(page):
+    """Return the question, once the page would take a decision on it."""
     page.wait_for_load_state()
+    expect(page.locator("[aria-disabled=true]")).to_have_count(0, timeout=30_000)
     return page.get_by_role("heading", level=1).inner_text()
 
 
@@ -23,7 +25,7 @@ def press(page, key):
     return question_on(page)
 
 
-def test_two_reviewers_clear_forty_reviews_with_no_collision(page, serve, database):  # noqa: F811
+def test_two_reviewers_clear_forty_reviews_with_no_collision(page, serve, database):
     inbox = Inbox(database)
     many(inbox, [{"priority": n % 2} for n in range(40)])
     order, home = [review.question for review in inbox.pending()], serve(database)
@@ -47,7 +49,7 @@ def test_two_reviewers_clear_forty_reviews_with_no_collision(page, serve, databa
     assert Counter(seen.values()) == {"approve": 20, "reject": 20}
 
 
-def test_a_slip_is_undone_and_the_decision_is_found_later(page, serve, database):  # noqa: F811
+def test_a_slip_is_undone_and_the_decision_is_found_later(page, serve, database):
     inbox, problems = Inbox(database), []
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(error))

@@ -64,9 +64,8 @@ def list_reviews(
     elif page:
         _print_table(page)
     else:
-        print(
-            f"Nothing is waiting in {_line(repr(opened))}{' with that metadata' if where else ''}."
-        )
+        which = " with that metadata" if where else ""
+        print(f"Nothing{which} is waiting in {_line(repr(opened))}.")
     if len(found) > limit:
         print(f"There are more: add --after {page[-1].id}", file=sys.stderr)
     for troubled in [*(r for r in page if r.error), *store_of(opened).failures(5)]:
