@@ -4,14 +4,16 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from hashlib import sha256
 from typing import Any
 
 from sqlalchemy import Row
 
+from howsure.nodes.gate.call_decisions import separate
 from howsure.nodes.gate.cases import as_text
-from howsure.nodes.gate.decisions import result_of
+from howsure.nodes.gate.decisions import OUTCOMES
 from howsure.review._review import Review
 from howsure.review._tables import reviews
 from howsure.review._verdicts import is_correct
@@ -48,19 +50,23 @@ def folded(text: str) -> str:
 
 def derived(review: Review) -> dict[str, Any]:
     """Return the columns that repeat a review in a form that the database can query."""
+    correct = None
+    with suppress(Exception):  # a fault in a user's validator must not stop the queue
+        correct = is_correct(review)
     return {
         "policy_id": review.case["estimate"].get("policy_id"),
-        "correct": is_correct(review),
+        "correct": correct,
         "search_text": None if review.status == "open" else _search_text(review),
     }
 
 
 def _search_text(review: Review) -> str:
-    asked = [review.question, review.case["question"].get("context"), review.answer]
-    result = result_of(review.case, review.decision) if review.decision else None
-    who = "expired" if review.expired else review.decided_by
-    values = _values([asked, result, who, review.metadata])
-    return folded("\n".join(dict.fromkeys(values)))
+    found = [review.question, review.case["question"].get("context"), review.answer]
+    for decision in separate(review.decision) if review.decision else ():
+        edit = decision.get("edited_action", {}).get("args")
+        found += [OUTCOMES[decision["type"]], edit, decision.get("message")]
+    found += ["expired" if review.expired else review.decided_by, review.metadata]
+    return folded("\n".join(dict.fromkeys(_values(found))))
 
 
 def _values(data: Any) -> Iterator[str]:

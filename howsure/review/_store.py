@@ -230,7 +230,8 @@ class ReviewStore:
         """Keep the other tables in step with a new status. Returns what to tell the hook."""
         row = connection.execute(select(*COLUMNS, _c.is_watched).where(_c.id == id)).one()
         review = to_review(row)
-        connection.execute(reviews.update().where(_c.id == id).values(derived(review)))
+        if was != "decided" or review.status == "open":  # applying it changes no verdict
+            connection.execute(reviews.update().where(_c.id == id).values(derived(review)))
         if was == "open":
             connection.execute(tags.delete().where(tags.c.id == id))
             connection.execute(claims.delete().where(claims.c.id == id))

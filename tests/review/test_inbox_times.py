@@ -1,8 +1,10 @@
 """The time to undo, and expiry."""
 
 from contextlib import suppress
+from typing import ClassVar
 
 import pytest
+from pydantic import BaseModel, field_validator
 
 from howsure import Inbox
 from howsure.review import AlreadyDecidedError, _store
@@ -64,6 +66,29 @@ def test_a_decision_outlives_the_server_that_took_it(inbox, database, later):
     later(6)
     assert Inbox(database).get(first).status == "recorded"
     assert [row["id"] for row in Inbox(database).export()] == [first, second]
+
+
+class Order(BaseModel):
+    items: int
+    is_broken: ClassVar[bool] = False
+
+    @field_validator("items")
+    @classmethod
+    def look_up(cls, items):
+        if cls.is_broken:
+            raise ConnectionError("the stock list is down")
+        return items
+
+
+def test_a_broken_validator_does_not_stop_the_sweep(inbox, later, monkeypatch):
+    said = ('{"items": 1}', 50)
+    id = queue(inbox, {"question": "?", "answer_type": Order}, said, said, kind="queued")
+    edit = {"type": "edit", "answer": {"items": 2}}
+    decide(store_of(inbox), inbox.get(id), edit, None, undo_for=5)
+    monkeypatch.setattr(Order, "is_broken", True)
+    later(6)
+    assert inbox.apply(gate_for(inbox)) == []
+    assert inbox.get(id).status == "recorded"
 
 
 def test_an_expired_review_is_rejected_and_is_no_label(inbox, gate, heard, later):

@@ -1,9 +1,11 @@
 """The desk as a team uses it: whose review is whose, filters, undo, warnings and the record."""
 
 import html
+import json
 import re
 
 import pytest
+from pydantic import BaseModel
 
 from howsure import Inbox
 from howsure.review._inbox import store_of
@@ -160,3 +162,16 @@ def test_the_record_is_searched_paged_and_escaped(inbox):
     assert [id for p in pages for id in re.findall(r'/reviews/(\w+)"', p.text)] == ids[26::-1]
     assert not any("<script>" in page.text for page in pages)
     assert "No decided review holds" in one.get("/decided?search=nowhere&after=gone").text
+
+
+class Order(BaseModel):
+    note: str
+    lines: list[dict[str, int]]
+
+
+def test_the_record_shows_where_an_edit_differs(inbox):
+    order = {"note": "x" * 200, "lines": [{"items": 1}, {"items": 2}]}
+    said = (json.dumps(order), 50)
+    id = queue(inbox, {"question": "?", "answer_type": Order}, said, said)
+    inbox.decide(id, {"type": "edit", "answer": {**order, "lines": [{"items": 1}, {"items": 7}]}})
+    assert "lines 2 items: 2 → 7" in re.sub("<.*?>", "", browser(inbox).get("/decided").text)
