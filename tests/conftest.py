@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import socket
 from uuid import uuid4
 
@@ -64,6 +65,17 @@ def run(request):
     if request.param == "sync":
         return lambda runnable, *args, **kwargs: runnable.invoke(*args, **kwargs)
     return lambda runnable, *args, **kwargs: asyncio.run(runnable.ainvoke(*args, **kwargs))
+
+
+@pytest.fixture
+def page():
+    playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+        yield browser.new_page()
+        browser.close()
 
 
 @pytest.fixture
