@@ -26,7 +26,7 @@ def wire_gate(
 
         graph.add_conditional_edges(source, choose, ["accept", if_low])
 
-    graph.add_node("assess", assess(estimator, rules.policy))
+    graph.add_node("assess", assess(estimator, rules))
     graph.add_edge(START, "assess")
     if stronger is None:
         route("assess", rules.on_low)
@@ -35,6 +35,6 @@ def wire_gate(
         route("assess", "escalate")
         route("escalate", rules.on_low)
     for name in ("accept", rules.on_low):
-        graph.add_node(name, settle(getattr(rules, name)))
+        graph.add_node(name, settle(rules, name))
         graph.add_edge(name, END)
     return graph

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from howsure._core.moved import register_old_names
 
 if TYPE_CHECKING:
+    from howsure._agent.follow_ups import FollowUpMiddleware
     from howsure._agent.gate import create_gate
     from howsure._agent.middleware import ConfidenceMiddleware
     from howsure._agent.tool import create_confidence_tool
@@ -22,6 +23,7 @@ __all__ = [
     "ConfidenceMiddleware",
     "Estimate",
     "Estimator",
+    "FollowUpMiddleware",
     "Inbox",
     "Policy",
     "Question",
@@ -37,6 +39,7 @@ _HOMES = {
     "ConfidenceMiddleware": "_agent.middleware",
     "Estimate": "_core.estimate",
     "Estimator": "_estimator.estimator",
+    "FollowUpMiddleware": "_agent.follow_ups",
     "Inbox": "review",
     "Policy": "_core.policy",
     "Question": "_core.question",

@@ -93,7 +93,7 @@ def test_no_other_module_uses_them():
     folders = ("howsure", "graphs", "nodes", "parsers", "evals")
     sources = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
     users = {path.name for path in sources if private.search(path.read_text("utf-8"))}
-    assert users == {"internals.py"}
+    assert users == {"internals.py", "checkpoints.py"}
 
 
 def test_an_agents_tools_and_its_reviewers_edits_can_be_read(shop):

@@ -22,6 +22,7 @@ from howsure._agent.streaming import is_screened
 from howsure._agent.usage import billed
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.decisions import Ruling
+from howsure.nodes.gate.review import EXPIRED
 from howsure.nodes.gate.rules import Rules
 
 _behind: dict[str | None, Held] = {}
@@ -81,7 +82,8 @@ class Answers:
     def _carry_out(self, state: State, held: Held, result: Ruling) -> Update:
         notice = next((m for m in state["messages"] if m.id and m.id == held["notice"]), None)
         case, said, earlier = held["case"], result["message"], rejections(state)
-        if result["outcome"] == "rejected" and said and len(earlier) < self.retries:
+        may_retry = said != EXPIRED and len(earlier) < self.retries
+        if result["outcome"] == "rejected" and said and may_retry:
             return {
                 **CLEAR,
                 "messages": _in_place_of(notice, []),
@@ -112,7 +114,7 @@ class Answers:
             _behind[notice.id] = held
             weakref.finalize(notice, _behind.pop, notice.id)
             return noting(ModelResponse([notice]), howsure_held=held)
-        result = rules.flag(case) if rules.on_low == "flag" else rules.abstain(case)
+        result: Ruling = getattr(rules, rules.on_low)(case)
         is_wanted = request.response_format is not None or draft.structured_response is not None
         if self.stream and not is_wanted and (reply := last_reply(draft.result)):
             result["answer"] = reply.text.strip() or None  # a cut-off reply has been read too

@@ -27,6 +27,7 @@ from howsure.graphs.gate import wire_gate
 from howsure.graphs.parts import Method
 from howsure.nodes.gate.cases import question_data
 from howsure.nodes.gate.outputs import restore_output
+from howsure.nodes.gate.review import Queue
 from howsure.nodes.gate.rules import OnLow, Rules
 from howsure.nodes.gate.steps import GateInput
 from howsure.parsers.types import answer_type_of
@@ -48,6 +49,7 @@ def create_gate(
     checkpointer: Checkpointer = None,
     inbox: "Inbox | None" = None,
     audit_rate: float = 0.0,
+    expires_in: float | None = None,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Return a graph that lets confident answers through and holds back the rest.
 
@@ -59,14 +61,16 @@ def create_gate(
         threshold: The lowest confidence that passes; by default 0.8.
         policy: A certified threshold in its place, from `fit_policy`. It refuses an estimator
             other than its own, and fills in the result's `calibrated_confidence`.
-        on_low: `review` pauses for a person, `abstain` withholds the answer, and `flag` returns
+        on_low: `review` pauses for a person. `queue` withholds the answer and lists it in the
+            inbox, under the result's `review_id`. `abstain` only withholds it, and `flag` returns
             it marked as unsure.
         escalate: A stronger estimator, which is tried before `on_low` applies.
         checkpointer: Keeps paused threads. A gate inside another graph uses that graph's.
         inbox: Where reviews are listed for people to find.
         audit_rate: The share of accepted answers that also go to the inbox, without pausing.
+        expires_in: The seconds after which a review that nobody has decided counts as rejected.
     """
-    rules = gate_rules(threshold, policy, on_low, escalate, inbox, audit_rate)
+    rules = gate_rules(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
     return compile_gate(estimator, escalate, rules, checkpointer)
 
 
@@ -77,21 +81,40 @@ def gate_rules(
     escalate: object,
     inbox: "Inbox | None",
     audit_rate: float,
+    expires_in: float | None,
 ) -> Rules:
     """Check the options that the gate, the tool and the middleware share."""
     bar = share("threshold", DEFAULT_THRESHOLD if threshold is None else threshold)
     one_of("on_low", on_low, get_args(OnLow))
     if share("audit_rate", audit_rate) and inbox is None:
         raise ValueError("audit_rate needs an inbox to queue the audits in")
-    intake = None
-    if inbox is not None:
-        from howsure.review._intake import Intake  # which loads SQLAlchemy
-
-        intake = Intake(inbox)
+    if on_low == "queue" and inbox is None:
+        raise ValueError("on_low='queue' needs an inbox to queue the answers in")
+    if expires_in is not None:
+        _check_expiry(expires_in, on_low, inbox)
+    intake = intake_of(inbox, expires_in)
     if policy is None:
         return Rules(bar, on_low, intake, audit_rate)
     _check_policy(policy, threshold, escalate)
     return Rules(policy.threshold, on_low, intake, audit_rate, policy)
+
+
+def intake_of(inbox: "Inbox | None", expires_in: float | None = None) -> Queue | None:
+    """Return a gate's side of an inbox."""
+    if inbox is None:
+        return None
+    from howsure.review._intake import Intake  # which loads SQLAlchemy
+
+    return Intake(inbox, expires_in)
+
+
+def _check_expiry(seconds: object, on_low: OnLow, inbox: object) -> None:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= 1e9:
+        raise ValueError(f"expires_in must be a positive number of seconds, not {seconds!r}")
+    if inbox is None:
+        raise ValueError("expires_in needs an inbox, which keeps the time")
+    if on_low not in ("review", "queue"):
+        raise ValueError(f"with on_low={on_low!r} nothing waits, so expires_in has no effect")
 
 
 def _check_policy(policy: object, threshold: float | None, escalate: object) -> None:

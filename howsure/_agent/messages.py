@@ -18,6 +18,8 @@ def last_reply(messages: list[Any]) -> AIMessage | None:
 def stamp_of(case: Case, outcome: str | None) -> dict[str, Any]:
     """Return the metadata that says how a case went."""
     stamp = {"confidence": case["estimate"]["confidence"], "outcome": outcome}
+    if outcome == "queued":
+        stamp["review_id"] = case["id"]
     if (calibrated := case["estimate"]["calibrated_confidence"]) is not None:
         stamp["calibrated_confidence"] = calibrated
     return stamp
@@ -25,7 +27,7 @@ def stamp_of(case: Case, outcome: str | None) -> dict[str, Any]:
 
 def stamp_on(message: BaseMessage) -> dict[str, Any]:
     """Return what the gate has added to a message's metadata."""
-    names = ("confidence", "outcome", "calibrated_confidence", "claims")
+    names = ("confidence", "outcome", "calibrated_confidence", "review_id", "claims")
     metadata = message.response_metadata
     return {name: metadata[name] for name in names if name in metadata and "outcome" in metadata}
 

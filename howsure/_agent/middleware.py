@@ -17,6 +17,7 @@ from typing_extensions import override
 from howsure._agent.answers import Answers
 from howsure._agent.assessor import Assessor, Check
 from howsure._agent.drafts import is_final
+from howsure._agent.follow_ups import mend_history
 from howsure._agent.gate import gate_rules, warn_if_unlike
 from howsure._agent.gated_tools import GatedTools, ToolsOption
 from howsure._agent.guard import guarding
@@ -26,12 +27,13 @@ from howsure._agent.retries import rejections, with_feedback
 from howsure._agent.state import Response, State, Update, forget_run, noting
 from howsure._agent.streaming import follow_up, may_call, unheard
 from howsure._agent.traces import Stamp, atrace, trace
-from howsure._agent.turn_reviews import close_abandoned, settle_turn
+from howsure._agent.turn_reviews import settle_turn
 from howsure._agent.turns import check_turn
 from howsure._agent.usage import Meter
 from howsure._core.checks import whole_number
 from howsure._core.estimate import Estimate
 from howsure._core.policy import Policy, check_kind
+from howsure._core.threads import off_loop
 from howsure._estimator.estimator import check_estimator
 from howsure.nodes.gate.cases import Case, failed_case
 from howsure.nodes.gate.rules import OnLow
@@ -82,6 +84,7 @@ class ConfidenceMiddleware(AgentMiddleware[State, Any, Any]):
         escalate: Runnable[Any, Estimate] | None = None,
         inbox: "Inbox | None" = None,
         audit_rate: float = 0.0,
+        expires_in: float | None = None,
     ) -> None:
         super().__init__()
         if escalate is not None:
@@ -89,7 +92,12 @@ class ConfidenceMiddleware(AgentMiddleware[State, Any, Any]):
         if not (isinstance(answers, bool) or callable(answers)) or iscoroutinefunction(answers):
             raise TypeError(f"answers is True, False or a plain function, not {answers!r}")
         rules_for = partial(
-            gate_rules, on_low=on_low, escalate=escalate, inbox=inbox, audit_rate=audit_rate
+            gate_rules,
+            on_low=on_low,
+            escalate=escalate,
+            inbox=inbox,
+            audit_rate=audit_rate,
+            expires_in=expires_in,
         )
         rules = rules_for(threshold, policy)
         self._gated = GatedTools.of(tools, rules, rules_for)
@@ -113,12 +121,16 @@ class ConfidenceMiddleware(AgentMiddleware[State, Any, Any]):
 
     @override
     def before_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        """Forget a review that the user did not wait for."""
-        return forget_run(state) | close_abandoned(state) or None
+        """Close a review that the user did not wait for."""
+        if (inbox := self._answers.rules.inbox) is not None:
+            inbox.begin()
+        return forget_run(state) | mend_history(state) or None
 
     @override
     async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        return self.before_agent(state, runtime)
+        if self._answers.rules.inbox is None:
+            return self.before_agent(state, runtime)
+        return await off_loop(lambda: self.before_agent(state, runtime))
 
     @override
     def wrap_model_call(
@@ -178,7 +190,7 @@ class ConfidenceMiddleware(AgentMiddleware[State, Any, Any]):
     @hook_config(can_jump_to=["end", "model"])
     @override
     async def aafter_model(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        update = await asyncio.to_thread(self._settle, state)
+        update = await off_loop(lambda: self._settle(state))
         await atrace(_decided(state, update))
         return update
 

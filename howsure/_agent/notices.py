@@ -7,14 +7,16 @@ from howsure._core.checks import one_of
 Notices = Mapping[str | None, str]
 """The notice for each outcome. A reply that waits for review has no outcome yet."""
 
+_WAITING = "This answer is waiting for review."
 _DEFAULTS: Notices = {
-    None: "This answer is waiting for review.",
+    None: _WAITING,
+    "queued": _WAITING,
     "rejected": "A reviewer did not approve my answer, so I cannot give it.",
     "abstained": "I am not sure enough of the answer to give it.",
     "flagged": "I have no answer to give.",
 }
 _OUTCOMES: Mapping[str, tuple[str | None, ...]] = {
-    "waiting": (None,),
+    "waiting": (None, "queued"),
     "rejected": ("rejected",),
     "withheld": ("abstained", "flagged"),
 }

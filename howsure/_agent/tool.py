@@ -13,6 +13,8 @@ from howsure._core.percent import percent
 from howsure._core.policy import Policy
 from howsure._core.question import Question, TypeName, explain
 from howsure.nodes.gate.cases import as_text
+from howsure.nodes.gate.decisions import OUTCOMES
+from howsure.nodes.gate.review import EXPIRED
 from howsure.nodes.gate.rules import OnLow
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ _ADVICE = {
     "rejected": "There is no answer to rely on: a person rejected the model's. Do not guess.",
     "abstained": "There is no answer to rely on: the model was not sure enough. Do not guess.",
     "flagged": "Do not rely on this answer: it is unsure (confidence {confidence}).",
+    "queued": "There is no answer to rely on: a person will look at it later. Do not guess.",
 }
 
 
@@ -49,6 +52,7 @@ def create_confidence_tool(
     escalate: Runnable[Any, Estimate] | None = None,
     inbox: "Inbox | None" = None,
     audit_rate: float = 0.0,
+    expires_in: float | None = None,
     name: str = "answer_with_confidence",
     description: str = _DESCRIPTION,
 ) -> BaseTool:
@@ -58,7 +62,7 @@ def create_confidence_tool(
     JSON data, with the gate's `outcome`, `message` and `final_answer` added. A review pauses the
     agent, and so needs the agent to have a checkpointer.
     """
-    rules = gate_rules(threshold, policy, on_low, escalate, inbox, audit_rate)
+    rules = gate_rules(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
     gate = compile_gate(estimator, escalate, rules, checkpointer=None)
     warn_if_unlike(policy, existing_answers=False)
 
@@ -92,9 +96,13 @@ def _report(result: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     lines = [_ADVICE[outcome].format(confidence=percent(chance))]
     if outcome in ("abstained", "flagged") and result["estimate"]["status"] == "no_answer":
         lines = ["There is no answer to rely on: the model gave none. Do not guess."]
+    if is_expired := outcome == "rejected" and message == EXPIRED:
+        lines = ["There is no answer to rely on: nobody reviewed it in time. Do not guess."]
     if answer is not None and outcome != "responded":
         lines.append(f"Answer: {as_text(answer)}")
-    if message and outcome not in ("abstained", "flagged"):
+    if message and outcome in OUTCOMES.values() and not is_expired:
         lines.append(f"Their message: {message}")
     extras = {"outcome": outcome, "message": message, "final_answer": answer}
+    if "review_id" in result:
+        extras["review_id"] = result["review_id"]
     return "\n".join(lines), {**result["estimate"], **extras}

@@ -3,10 +3,9 @@
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
 from langgraph.config import get_config
 from langgraph.func import task
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import interrupt
 
 from howsure._agent.gated_tools import GatedTools, signature
@@ -18,12 +17,15 @@ from howsure.nodes.gate.call_decisions import remaining, separate
 from howsure.nodes.gate.call_reviews import doubts
 from howsure.nodes.gate.cases import Case, calls_in, failed_case
 from howsure.nodes.gate.decisions import OUTCOMES, Decision
-from howsure.nodes.gate.review import ask_reviewer
+from howsure.nodes.gate.review import EXPIRED, ask_reviewer
+from howsure.nodes.gate.rules import Rules
 
 _UNSCORED = "the call was supplied or changed outside the model, so it was not scored"
 _REJECTED = "This call was not run: a reviewer rejected it. Do not repeat it."
 _ABSTAINED = "This call was not run, because it was not certain enough. Ask the user; do not guess."
-_ABANDONED = "This call was not run: the conversation went on before it was reviewed."
+_EXPIRED = "This call was not run: nobody reviewed it in time. Do not repeat it."
+_QUEUED = "This call was not run: a person will look at it later. Do not repeat it."
+_QUEUED_BEFORE = "This call was not run: the turn repeats one that a person will look at later."
 
 
 def settle_turn(gated: GatedTools, state: State) -> Update | None:
@@ -41,6 +43,8 @@ def settle_turn(gated: GatedTools, state: State) -> Update | None:
         turn = None
     case = _narrowed(turn, calls) if turn else _unscored(state, message, calls)
     rules = gated.strictest(calls)
+    if rules.on_low == "queue":
+        return _queue(state, message, calls, case, rules)
     if rules.on_low != "review":
         text = " ".join([_ABSTAINED, *doubts(case)])
         refusals = [refusal(call, text) for call in calls]
@@ -65,15 +69,21 @@ def settle_turn(gated: GatedTools, state: State) -> Update | None:
     }
 
 
-def close_abandoned(state: State) -> Update:
-    """Answer the calls of a review that the user did not wait for, or no provider would go on."""
-    messages, message = state["messages"], last_reply(state["messages"])
-    if not (state.get("howsure_turn") and (calls := _unanswered(state, message))):
-        return {}
-    after = _position(state, message) + 1
-    refusals = [refusal(call, _ABANDONED) for call in calls]
-    rebuilt = [*messages[:after], *refusals, *messages[after:]]
-    return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *rebuilt]}
+def _queue(
+    state: State, message: AIMessage, calls: list[ToolCall], case: Case, rules: Rules
+) -> Update:
+    """A call that is made again is not queued again, or two people might each have it run."""
+    is_repeat = case.get("is_repeat")
+    shown = stamped(message, stamp_of(case, "abstained" if is_repeat else "queued"))
+    refusals = [refusal(call, _QUEUED_BEFORE if is_repeat else _QUEUED) for call in calls]
+    update: Update = {"howsure_turn": None, "messages": [shown, *refusals]}
+    if is_repeat:
+        return update
+    rules.queue(case)
+    return {
+        **update,
+        "howsure_overruled": [*(state.get("howsure_overruled") or ()), *calls_in(case)],
+    }
 
 
 def refusal(call: ToolCall, text: str) -> ToolMessage:
@@ -91,7 +101,9 @@ def _carry_out(
     results, runs = [], {}
     for call, decision in decided:
         said = decision.get("message")
-        if decision["type"] == "reject":
+        if decision["type"] == "reject" and said == EXPIRED:
+            results.append(refusal(call, _EXPIRED))
+        elif decision["type"] == "reject":
             results.append(
                 refusal(call, f"{_REJECTED} Their reason: {said}" if said else _REJECTED)
             )

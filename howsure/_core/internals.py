@@ -1,4 +1,4 @@
-"""Every use of a private name of LangChain or LangGraph.
+"""Every use of a private name of LangChain or LangGraph, but for those in `checkpoints`.
 
 Neither offers a public way to do these things. `tests/test_internals.py` fails when one changes.
 """

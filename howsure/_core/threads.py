@@ -44,6 +44,12 @@ def in_thread(call: Callable[[], T]) -> Future[T]:
     return outcome
 
 
+async def off_loop(call: Callable[[], T]) -> T:
+    """Await a call that blocks. It takes no thread of the loop's pool, which it may wait for."""
+    context = contextvars.copy_context()
+    return await asyncio.get_running_loop().run_in_executor(_spare_pool(), context.run, call)
+
+
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine from sync code, also under a running loop.
 
@@ -93,6 +99,11 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
 
 
 @cache
+def _spare_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_name_prefix="howsure")
+
+
+@cache
 def _shared_loop() -> asyncio.AbstractEventLoop:
     """One loop serves the whole process: async clients keep connections that are tied to it."""
     loop = asyncio.new_event_loop()
@@ -125,3 +136,4 @@ def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:
 if hasattr(os, "register_at_fork"):  # a child inherits these, but not their threads
     os.register_at_fork(after_in_child=_idle.clear)
     os.register_at_fork(after_in_child=_shared_loop.cache_clear)
+    os.register_at_fork(after_in_child=_spare_pool.cache_clear)

@@ -1,4 +1,4 @@
-"""The graph that `--app module:name` names."""
+"""The graph that `--app` names."""
 
 import asyncio
 import inspect
@@ -13,7 +13,16 @@ from contextlib import (
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
+from uuid import UUID
 
+import httpx
+from langgraph.pregel.remote import RemoteGraph
+from langgraph_sdk import get_client
+from langgraph_sdk.client import LangGraphClient
+from langgraph_sdk.errors import NotFoundError
+
+from howsure._model.replies import describe_error
 from howsure.review._apply import check_graph
 from howsure.review._driver import Graph, SyncCheckpointerError
 from howsure.review._inbox import Inbox
@@ -24,8 +33,13 @@ from howsure.review._review import Resumed
 async def open_graph(target: str) -> AsyncIterator[Graph]:
     """Yield a graph. The name may also be a function that returns one, or a context manager.
 
-    Either may be async, since an async checkpointer has to be made on the loop that uses it.
+    Either may be async, since an async checkpointer has to be made on the loop that uses it. A URL
+    names a graph on LangGraph's server.
     """
+    if target.startswith(("http://", "https://")):
+        async with _connect(target) as remote:
+            yield remote
+        return
     async with AsyncExitStack() as stack:
         found = _find(target)
         found = found() if callable(found) else found
@@ -47,10 +61,37 @@ async def apply_either(inbox: Inbox, graph: Graph) -> list[Resumed]:
         return await asyncio.to_thread(inbox.apply, graph)
 
 
+@asynccontextmanager
+async def _connect(target: str) -> AsyncIterator[RemoteGraph]:
+    parts = urlsplit(target)
+    path, _, name = parts.path.rstrip("/").rpartition("/")
+    if not (name and parts.hostname):
+        raise ValueError("the URL for --app ends in the graph's name, as in http://host:2024/agent")
+    async with get_client(url=f"{parts.scheme}://{parts.netloc}{path}") as client:
+        try:
+            await _look_up(client, name := unquote(name))
+        except NotFoundError:
+            raise LookupError(f"the server has no graph {name!r}") from None
+        except httpx.HTTPError as error:
+            reason = f"the server on {parts.hostname} is not available: {describe_error(error)}"
+            raise ConnectionError(reason) from None
+        yield RemoteGraph(name, client=client)
+
+
+async def _look_up(client: LangGraphClient, name: str) -> None:
+    """Raise unless the name is a graph's, or an assistant's id."""
+    try:
+        UUID(name)
+    except ValueError:
+        await client.assistants.search(graph_id=name, limit=1)
+    else:
+        await client.assistants.get(name)
+
+
 def _find(target: str) -> Any:
     module, _, name = target.rpartition(":")
     if not (module and name.isidentifier()):
-        raise ValueError(f"--app is module:name or file.py:name, not {target!r}")
+        raise ValueError(f"--app is module:name, file.py:name or a URL, not {target!r}")
     folder = Path.cwd()
     if module.endswith(".py"):
         if not Path(module).is_file():

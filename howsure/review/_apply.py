@@ -6,15 +6,13 @@ every step checkpointed. Whoever comes after a crash reads from there how far th
 """
 
 import logging
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import merge_configs
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.errors import is_invalid_resume
+from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, StateSnapshot
-from pydantic import ValidationError
 
 from howsure._core.question import explain
 from howsure._model.replies import describe_error
@@ -22,7 +20,17 @@ from howsure.nodes.gate.call_decisions import separate
 from howsure.nodes.gate.decisions import check_decision
 from howsure.review import _threads as threads
 from howsure.review._database import InboxUnavailableError
-from howsure.review._driver import Graph, GraphCall, Steps
+from howsure.review._driver import Graph, Steps
+from howsure.review._host import (
+    BusyError,
+    Host,
+    NotYetError,
+    RefusedError,
+    UnreachableError,
+    check_compiled,
+)
+from howsure.review._pauses import Pauses, drop, next_in_line, pauses_on
+from howsure.review._remote import Server
 from howsure.review._review import Resumed, Review, describe_decision
 from howsure.review._store import ReviewStore, now, reopened, storable
 
@@ -31,59 +39,56 @@ _logger = logging.getLogger("howsure")
 _PROMPT_ATTEMPTS = 3
 _MAX_ATTEMPTS = 20
 _LONGEST_WAIT = 3600
-_HISTORY = 200  # checkpoints searched for an interrupt that the thread has left behind
-
-
-class _NotYetError(Exception):
-    """The thread cannot take the decision now, and may later."""
+_LOOK_AHEAD = 20  # open reviews whose threads are looked at in each pass
 
 
 class _MovedOnError(Exception):
     """The thread went on without the decision."""
 
 
-class _RefusedError(Exception):
-    """The graph finds the decision invalid."""
-
-
 def check_graph(graph: Any) -> None:
-    """Raise unless this is a compiled graph that keeps its threads."""
-    if not hasattr(graph, "get_state_history"):
-        raise TypeError(f"expected a compiled graph or an agent, not {type(graph).__name__}")
-    if not isinstance(graph.checkpointer, BaseCheckpointSaver):
-        raise ValueError("the graph has no checkpointer: give the one that holds the threads")
+    """Raise unless this is a graph that keeps its threads, here or on a server."""
+    if not isinstance(graph, RemoteGraph):
+        check_compiled(graph)
 
 
 class Worker:
-    """One pass over the decisions that are due."""
+    """One pass over the decisions that are due, and the reviews that are next in line."""
 
     def __init__(
         self, store: ReviewStore, graph: Graph, config: RunnableConfig | None, context: Any
     ) -> None:
         check_graph(graph)
-        if {"thread_id", "checkpoint_id"} & set((config or {}).get("configurable", ())):
-            raise ValueError("apply resumes every decided thread: its config cannot name one")
-        self._store, self._graph, self._config, self._context = store, graph, config, context
+        kind = Server if isinstance(graph, RemoteGraph) else Host
+        self._store, self._host = store, kind(graph, config, context)
         self.done: list[Resumed] = []
 
     def steps(self, retry_now: bool) -> Steps[None]:
         """Deal with each decision whose thread no other worker holds."""
-        for id, thread_id in self._store.due(retry_now):
-            with self._store.lock_thread(thread_id) as held:
-                review = self._store.find(id) if held else None
-                if review and review.status == "decided":
-                    yield from self._settle(review)
+        with suppress(UnreachableError):
+            for id, thread_id in self._store.due(retry_now):
+                with self._store.lock_thread(thread_id) as held:
+                    review = self._store.find(id) if held else None
+                    if review and review.status == "decided":
+                        yield from self._settle(review, thread_id)
+            for thread_id, pauses in next_in_line(self._store, _LOOK_AHEAD).items():
+                yield from self._drop_left_behind(thread_id, pauses)
 
-    def _settle(self, review: Review) -> Steps[None]:
+    def _settle(self, review: Review, thread_id: str) -> Steps[None]:
         paused, attempts = self._store.progress(review.id)
         result = None
         changes: dict[str, Any]
         try:
-            result = yield from self._deliver(review, paused)
+            result = yield from self._deliver(review, thread_id, paused)
             changes = {"status": "applied", "applied_at": now(), "error": None, "failed_at": None}
         except InboxUnavailableError:
             raise
-        except _NotYetError as reason:
+        except BusyError:
+            return
+        except UnreachableError as reason:  # however long it lasts, it uses up no attempts
+            self._report(review, None, error=str(reason), failed_at=now())
+            raise
+        except NotYetError as reason:
             # A reviewer who is quicker than the checkpoint is no cause for alarm.
             failed_at = now() if attempts >= _PROMPT_ATTEMPTS else None
             later = _later(attempts, str(reason))
@@ -92,92 +97,99 @@ class Worker:
         except _MovedOnError:
             error = "the thread moved on before this decision reached it"
             changes = {"status": "dropped", "error": error, "failed_at": now()}
-        except _RefusedError as reason:
+        except RefusedError as reason:
             refusal = f"{describe_decision(review)}, but the graph refused: {reason}"
             changes = reopened(review, refusal)
         except Exception as error:
             _logger.warning("review %s: the run failed: %s", review.id, describe_error(error))
             changes = _later(attempts, f"the run failed: {describe_error(error)}")
             changes["failed_at"] = now()
+        self._report(review, result, **changes)
+
+    def _report(self, review: Review, result: Any, **changes: Any) -> None:
         if self._store.change(review.id, "decided", **changes):
             self.done.append(Resumed(self._store.find(review.id) or review, result))
 
-    def _deliver(self, review: Review, paused: str | None) -> Steps[Any]:
+    def _deliver(self, review: Review, thread_id: str, paused: str | None) -> Steps[Any]:
         """Bring the thread to rest beyond the review, and return what the graph returned."""
-        state = yield from self._state(review)
+        host, pauses = self._host, pauses_on(self._store, thread_id)
+        yield from host.check_free(thread_id)
+        state = yield from host.state(thread_id)
+        if paused is None and threads.is_pausing(state, review.id, pauses.get(review.id)):
+            # The run died as it paused. Its case is saved, so to pause again costs no call.
+            self._check_at_rest(state, pauses)
+            yield from host.run(review, None)
+            state = yield from host.state(thread_id)
         if review.id in threads.waiting(state):
-            return (yield from self._resume(review, state))
+            self._check_at_rest(state, pauses)
+            return (yield from self._resume(review, thread_id, state))
         if paused is None:
-            past = yield GraphCall(
-                "get_state_history", {"config": self._at(review), "limit": _HISTORY}
-            )
-            # The pause may have been saved since the first look.
-            just_paused = past and review.id in threads.waiting(past[0])
-            if not just_paused and any(review.id in threads.review_ids(s.interrupts) for s in past):
+            past = yield from host.history(thread_id)
+            if threads.has_left(past, review.id, pauses.get(review.id)):
                 raise _MovedOnError
-            raise _NotYetError("this graph has no thread that is paused on this review")
-        yield from self._confirm(review, state, paused)
-        is_ours = threads.checkpoint_id(state) == paused or threads.is_marked(state, review.id)
+            raise NotYetError("this graph has no thread that is paused on this review")
+        yield from self._confirm(review, thread_id, state, paused)
+        is_marked = threads.is_marked(state, review.id)
+        is_ours = is_marked or threads.checkpoint_id(state) == paused
         if not (is_ours and threads.is_half_way(state)):
             return None
-        if threads.is_marked(state, review.id) and state.parent_config:
-            before = yield GraphCall("get_state", {"config": state.parent_config})
-            if threads.is_at_breakpoint(self._graph, state, before):
-                return None
-        return (yield from self._invoke(review, None))
+        if is_marked and (yield from host.is_at_breakpoint(thread_id, state)):
+            return None
+        return (yield from host.run(review, None))
 
-    def _resume(self, review: Review, state: StateSnapshot) -> Steps[Any]:
-        here, waiting = threads.checkpoint_id(state), threads.waiting(state)
-        if not threads.is_at_rest(state):
-            raise _NotYetError("the thread has other tasks that have not finished")
-        if self._store.any_direct(list(waiting)):
-            raise _NotYetError("the thread is being resumed by a Command")
+    def _check_at_rest(self, state: StateSnapshot, pauses: Pauses) -> None:
+        if not threads.is_at_rest(state, pauses.values()):
+            raise NotYetError("the thread has other tasks that have not finished")
+        if self._store.any_direct(list(threads.waiting(state))):
+            raise NotYetError("the thread is being resumed by a Command")
+
+    def _resume(self, review: Review, thread_id: str, state: StateSnapshot) -> Steps[Any]:
+        here = threads.checkpoint_id(state)
         try:
             # Middleware may turn a refusal inside the graph into a tool's error message.
             check_decision(review.case, decision := review.decision or {})
         except ValueError as error:
-            raise _RefusedError(explain(error)) from error
+            raise RefusedError(explain(error)) from error
         if not self._store.change(review.id, "decided", paused_checkpoint=here):
-            raise _NotYetError("the thread is being resumed by a Command")
-        resume = {waiting[review.id]: {"decisions": separate(decision)}}
-        try:
-            result = yield from self._invoke(review, Command(resume=resume))
-        except ValidationError as error:
-            if is_invalid_resume(error):
-                raise _RefusedError(explain(error)) from error
-            raise
-        state = yield from self._state(review)
+            raise NotYetError("the thread is being resumed by a Command")
+        resume = {threads.waiting(state)[review.id]: {"decisions": separate(decision)}}
+        result = yield from self._host.run(review, Command(resume=resume))
+        state = yield from self._host.state(thread_id)
         if review.id in threads.waiting(state):
             raise RuntimeError("the thread is still paused on this review")
-        yield from self._confirm(review, state, here)
+        yield from self._confirm(review, thread_id, state, here)
         return result
 
-    def _confirm(self, review: Review, state: StateSnapshot, paused: str | None) -> Steps[None]:
+    def _confirm(
+        self, review: Review, thread_id: str, state: StateSnapshot, paused: str | None
+    ) -> Steps[None]:
         """Raise unless the task that was paused took the decision."""
-        then = yield from self._state(review, checkpoint_id=paused)
+        then = yield from self._host.state(thread_id, paused)
         if then.created_at is None and threads.is_marked(state, review.id):
             return  # the checkpointer keeps no history
         if not then.tasks:
-            raise _NotYetError("this graph does not have the checkpoint that was resumed")
+            raise NotYetError("this graph does not have the checkpoint that was resumed")
         # A task that returns None looks unfinished, but only a finished step leads to the next.
         parent = (state.parent_config or {}).get("configurable", {}).get("checkpoint_id")
         stepped = parent == paused and (state.metadata or {}).get("source") == "loop"
         if review.id in threads.waiting(then) and not stepped:
             raise _MovedOnError
 
-    def _state(self, review: Review, **where: Any) -> Steps[StateSnapshot]:
-        state: StateSnapshot = yield GraphCall("get_state", {"config": self._at(review, **where)})
-        return state
-
-    def _invoke(self, review: Review, input: Command[Any] | None) -> Steps[Any]:
-        config = merge_configs(self._at(review), {"metadata": {threads.MARK: review.id}})
-        arguments = {"input": input, "config": config, "context": self._context}
-        return (yield GraphCall("invoke", {**arguments, "durability": "sync"}))
-
-    def _at(self, review: Review, **where: Any) -> RunnableConfig:
-        config = self._config or {}
-        own = {"thread_id": review.thread_id, **where}
-        return {**config, "configurable": {**config.get("configurable", {}), **own}}
+    def _drop_left_behind(self, thread_id: str, pauses: Pauses) -> Steps[None]:
+        """Close a thread's open reviews if it has gone on by a way that passed no gate."""
+        try:
+            state = yield from self._host.state(thread_id)
+            if state.created_at is None or pauses.keys() <= threads.waiting(state).keys():
+                return
+            past = yield from self._host.history(thread_id)
+        except UnreachableError:
+            raise
+        except Exception as error:  # a decision on it will bring the same error, and record it
+            _logger.debug("thread %s cannot be read: %s", thread_id, describe_error(error))
+            return
+        for id, pause in pauses.items():
+            if threads.has_left(past, id, pause):
+                drop(self._store, id, pause)
 
 
 def _later(attempts: int, error: str) -> dict[str, Any]:

@@ -155,7 +155,8 @@ class Inbox:
         review that has expired resumes its thread as rejected.
 
         Args:
-            graph: The root graph or agent, with the checkpointer that holds its threads.
+            graph: The root graph or agent, with the checkpointer that holds its threads, or a
+                `RemoteGraph` for one on LangGraph's server.
             config: For each resumed run. The thread's id is filled in.
             context: The runtime context of each resumed run.
             retry_now: Also try the decisions that are waiting out an interval or were given up.

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from howsure.nodes.gate.cases import Case, question_text
 from howsure.nodes.gate.decisions import Decision, result_of
+from howsure.nodes.gate.review import Kind as Kind
 
-Kind = Literal["review", "audit", "queued"]
 Status = Literal["open", "undoable", "decided", "applied", "direct", "dropped", "recorded"]
 
 

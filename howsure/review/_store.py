@@ -11,6 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.decisions import check_decision
+from howsure.nodes.gate.review import EXPIRED
 from howsure.review._database import Database
 from howsure.review._events import Event, Notifier, event_of
 from howsure.review._review import Kind, Review, Status
@@ -21,7 +22,7 @@ from howsure.review._tables import claims, events, reviews, tags
 Query = Select[*tuple[Any, ...]]
 _c = reviews.c
 _BATCH = 500
-_EXPIRY = {"type": "reject", "message": "Nobody reviewed this in time."}
+_EXPIRY = {"type": "reject", "message": EXPIRED}
 
 
 def now() -> datetime:

@@ -1,10 +1,13 @@
 """Read from a thread's snapshots how it stands."""
 
 from collections.abc import Iterable
+from typing import Any
 
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.pregel import Pregel
 from langgraph.types import Interrupt, StateSnapshot
 
-from howsure.review._driver import Graph
+from howsure._core.checkpoints import Place
 
 MARK = "howsure_review_id"
 """The metadata key by which a resumed run's checkpoints name the review that started it."""
@@ -17,6 +20,14 @@ def review_ids(interrupts: Iterable[Interrupt]) -> dict[str, str]:
         for item in interrupts
         if isinstance(item.value, dict) and isinstance(item.value.get("review_id"), str)
     }
+
+
+def asked_in(saved: CheckpointTuple) -> dict[str, str]:
+    """Return the reviews that a checkpoint's tasks paused on."""
+    writes = saved.pending_writes or ()
+    return review_ids(
+        i for _, channel, value in writes if channel == "__interrupt__" for i in value
+    )
 
 
 def waiting(state: StateSnapshot) -> dict[str, str]:
@@ -35,9 +46,30 @@ def is_marked(state: StateSnapshot, review_id: str) -> bool:
     return dict(state.metadata or {}).get(MARK) == review_id
 
 
-def is_at_rest(state: StateSnapshot) -> bool:
+def is_pausing(state: StateSnapshot, review_id: str, pause: Place | None) -> bool:
+    """Say whether a thread stands where a review was queued, and its interrupt is not saved."""
+    if pause is None or review_id in review_ids(state.interrupts):
+        return False
+    return any(task.id == pause["task"] and task.result is None for task in state.tasks)
+
+
+def has_left(past: list[StateSnapshot], review_id: str, pause: Place | None) -> bool:
+    """Say whether a thread's history, newest first, shows that it is done with a review."""
+    if not past or review_id in waiting(past[0]):
+        return False
+    if pause and pause["checkpoint"] in map(checkpoint_id, past[1:]):
+        return True
+    return any(review_id in review_ids(state.interrupts) for state in past)
+
+
+def is_at_rest(state: StateSnapshot, pauses: Iterable[Place | None]) -> bool:
     """Say whether every task of the latest step has finished, paused or failed."""
-    stopped = [t for t in state.tasks if t.result is None and (t.interrupts or t.error)]
+    queued = {pause["task"] for pause in pauses if pause}
+    stopped = [
+        task
+        for task in state.tasks
+        if task.result is None and (task.interrupts or task.error or task.id in queued)
+    ]
     return len(state.next) <= len(stopped)
 
 
@@ -47,7 +79,9 @@ def is_half_way(state: StateSnapshot) -> bool:
     return len(state.next) > len(paused) if paused else bool(state.tasks)
 
 
-def is_at_breakpoint(graph: Graph, state: StateSnapshot, before: StateSnapshot) -> bool:
+def is_at_breakpoint(
+    graph: Pregel[Any, Any, Any, Any], state: StateSnapshot, before: StateSnapshot
+) -> bool:
     """Say whether `interrupt_before` or `interrupt_after` holds the thread where it is."""
     if any(task.error or task.result is not None for task in state.tasks):
         return False

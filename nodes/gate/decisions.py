@@ -15,7 +15,9 @@ from howsure.nodes.gate.cases import ACTION, Case, allowed_decisions, calls_in, 
 from howsure.nodes.gate.schemas import fitting_schema
 from howsure.parsers.types import answer_type_of
 
-Outcome = Literal["accepted", "approved", "edited", "rejected", "responded", "abstained", "flagged"]
+Outcome = Literal[
+    "accepted", "approved", "edited", "rejected", "responded", "abstained", "flagged", "queued"
+]
 Decision = dict[str, Any]
 """One of LangChain's review decisions, with a `type` of approve, edit, reject or respond."""
 

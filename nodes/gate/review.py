@@ -13,15 +13,28 @@ from howsure.nodes.gate.call_reviews import calls_request
 from howsure.nodes.gate.cases import Case, calls_in, review_request
 from howsure.nodes.gate.decisions import Decision, check_decision
 
+Kind = Literal["review", "audit", "queued"]
+
+RESUME_TITLE = "Review"
+EXPIRED = "Nobody reviewed this in time."
+"""The message of the rejection that ends a wait."""
+
 
 class Queue(Protocol):
-    """What a gate needs of an inbox. Both methods may be called again for the same case."""
+    """What a gate needs of an inbox, within a run. Any call may be repeated."""
 
-    def add(self, case: Case, kind: Literal["review", "audit"], thread_id: str | None) -> None:
+    def begin(self) -> None:
+        """Check the run's config, and close the reviews that its thread has left behind."""
+
+    def add(self, case: Case, kind: Kind, thread_id: str | None) -> None:
         """Queue a case, unless it is there already."""
 
-    def record(self, case_id: str, decision: Decision) -> None:
-        """Store the decision that a thread is resumed with; `ValueError` if another one won."""
+    def record(self, case_id: str, decision: Decision) -> Decision:
+        """Store the decision that a thread is resumed with, and return the one that counts.
+
+        Raises:
+            ValueError: If a person has decided otherwise.
+        """
 
 
 def ask_reviewer(case: Case, inbox: Queue | None) -> Decision:
@@ -32,32 +45,29 @@ def ask_reviewer(case: Case, inbox: Queue | None) -> Decision:
     if not has_checkpointer(get_config()):
         raise ValueError(
             "this answer needs review, and a graph can only pause with a checkpointer: give "
-            "checkpointer= to create_gate or create_agent, or use on_low='abstain' or 'flag'"
+            "checkpointer= to create_gate or create_agent, or use on_low='queue', 'abstain' "
+            "or 'flag'"
         )
     request = calls_request(case) if calls_in(case) else review_request(case)
     try:
         resume = interrupt(request, response_schema=_resume_schema(case, inbox))
     except GraphInterrupt:
         if inbox is not None:
-            inbox.add(case, "review", _thread_id())
+            inbox.add(case, "review", thread_id())
         raise
     return joined(resume.decisions)
 
 
-def queue_audit(case: Case, inbox: Queue) -> None:
-    """Queue an accepted answer for a later look."""
-    inbox.add(case, "audit", _thread_id())
-
-
-def _thread_id() -> str | None:
-    thread_id = get_config().get("configurable", {}).get("thread_id")
-    return None if thread_id is None else str(thread_id)
+def thread_id() -> str | None:
+    """Return the id of this run's thread, if it has one."""
+    given = get_config().get("configurable", {}).get("thread_id")
+    return None if given is None else str(given)
 
 
 class _Resume(BaseModel):
     """The decision on one review."""
 
-    model_config = ConfigDict(title="Review", hide_input_in_errors=True)
+    model_config = ConfigDict(title=RESUME_TITLE, hide_input_in_errors=True)
 
     decisions: list[dict[str, Any]]
 
@@ -73,8 +83,6 @@ def _resume_schema(case: Case, inbox: Queue | None) -> type[_Resume]:
         @classmethod
         def _check(cls, decisions: list[Decision]) -> list[Decision]:
             decision = check_decision(case, {"decisions": decisions} if count > 1 else decisions[0])
-            if inbox is not None:
-                inbox.record(case["id"], decision)
-            return separate(decision)
+            return separate(inbox.record(case["id"], decision) if inbox else decision)
 
     return Resume

@@ -8,9 +8,9 @@ from typing import Literal
 from howsure._core.policy import Policy
 from howsure.nodes.gate.cases import Case, is_calls
 from howsure.nodes.gate.decisions import Ruling, result_of
-from howsure.nodes.gate.review import Queue, ask_reviewer, queue_audit
+from howsure.nodes.gate.review import Queue, ask_reviewer, thread_id
 
-OnLow = Literal["review", "abstain", "flag"]
+OnLow = Literal["review", "abstain", "flag", "queue"]
 
 _logger = logging.getLogger("howsure")
 
@@ -39,7 +39,7 @@ class Rules:
         """Let an answer through, and queue a random share for audit."""
         if self.inbox is not None and Random(case["id"]).random() < self.audit_rate:
             try:
-                queue_audit(case, self.inbox)
+                self.inbox.add(case, "audit", thread_id())
             except Exception:
                 _logger.warning("an audit could not be queued", exc_info=True)
         return Ruling(outcome="accepted", answer=case["estimate"]["answer"], message=None)
@@ -47,6 +47,12 @@ class Rules:
     def review(self, case: Case) -> Ruling:
         """Pause until a person decides."""
         return result_of(case, ask_reviewer(case, self.inbox))
+
+    def queue(self, case: Case) -> Ruling:
+        """Withhold the answer, and list it for a person without waiting."""
+        assert self.inbox is not None
+        self.inbox.add(case, "queued", thread_id())
+        return Ruling(outcome="queued", answer=None, message=case["error"])
 
     def abstain(self, case: Case) -> Ruling:
         """Withhold the answer."""

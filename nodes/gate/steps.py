@@ -13,11 +13,13 @@ from howsure._core.estimate import Estimate
 from howsure._core.policy import Policy
 from howsure._core.question import Question
 from howsure._core.stored import load_question
+from howsure._core.threads import off_loop
 from howsure._model.probabilities import NoProbabilitiesError
 from howsure._model.replies import describe_error, is_bad_key
 from howsure.nodes.gate.cases import Case, failed_case, new_case
 from howsure.nodes.gate.decisions import Outcome, Ruling
 from howsure.nodes.gate.outputs import answer_class
+from howsure.nodes.gate.rules import Rules
 
 _logger = logging.getLogger("howsure")
 
@@ -44,6 +46,7 @@ class GateOutput(TypedDict, total=False):
     # It lasts one step, or on a reused thread it would vouch for the next input's `answer`.
     outcome: Annotated[Outcome | None, EphemeralValue]
     message: str | None
+    review_id: str | None
     estimate: dict[str, Any]
     answer_class: dict[str, Any] | str
 
@@ -54,15 +57,14 @@ class GateState(GateInput, GateOutput, total=False):
     case: Case
 
 
-def assess(
-    estimator: Runnable[Any, Estimate], policy: Policy | None
-) -> Runnable[GateState, GateState]:
+def assess(estimator: Runnable[Any, Estimate], rules: Rules) -> Runnable[GateState, GateState]:
     """Return the node that opens a case. No answer shows in the state until it is settled."""
 
     def question(state: GateState) -> Question:
         return load_question({name: state.get(name) for name in GateInput.__annotations__})
 
-    return _estimating(estimator, policy, question, lambda _, case: _showing(case))
+    begin = rules.inbox.begin if rules.inbox else None
+    return _estimating(estimator, rules.policy, question, lambda _, case: _showing(case), begin)
 
 
 def escalate(stronger: Runnable[Any, Estimate]) -> Runnable[GateState, GateState]:
@@ -78,19 +80,25 @@ def escalate(stronger: Runnable[Any, Estimate]) -> Runnable[GateState, GateState
     return _estimating(stronger, None, question, update)
 
 
-def settle(decide: Callable[[Case], Ruling]) -> Callable[..., GateState]:
-    """Return a node that ends the case."""
+def settle(rules: Rules, how: str) -> Runnable[GateState, GateState] | Callable[..., GateState]:
+    """Return a node that ends the case with one of the rules' methods."""
 
     def node(state: GateState) -> GateState:
-        result = decide(state["case"])
-        return GateState(
+        result: Ruling = getattr(rules, how)(case := state["case"])
+        update = GateState(
             outcome=result["outcome"],
             answer=result["answer"],
             message=result["message"],
-            answer_class=answer_class(state["case"]["question"]),
+            answer_class=answer_class(case["question"]),
         )
+        if rules.on_low == "queue":
+            update["review_id"] = case["id"] if how == "queue" else None
+        return update
 
-    return node
+    async def anode(state: GateState) -> GateState:
+        return await off_loop(lambda: node(state))
+
+    return RunnableLambda(node, anode, how) if how == "review" else node
 
 
 def _showing(case: Case) -> GateState:
@@ -106,10 +114,13 @@ def _estimating(
     policy: Policy | None,
     question: Callable[[GateState], Question],
     update: Callable[[GateState, Case], GateState],
+    begin: Callable[[], None] | None = None,
 ) -> Runnable[GateState, GateState]:
     """Return a node that runs an estimator. An outage makes a case with no answer."""
 
     def estimate(state: GateState) -> GateState:
+        if begin:
+            begin()
         asked = question(state)
         try:
             found = estimator.invoke(asked)
@@ -118,6 +129,8 @@ def _estimating(
         return update(state, new_case(asked, found, policy))
 
     async def aestimate(state: GateState) -> GateState:
+        if begin:
+            await off_loop(begin)
         asked = question(state)
         try:
             found = await estimator.ainvoke(asked)

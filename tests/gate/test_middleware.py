@@ -145,11 +145,7 @@ def test_the_user_moves_on_without_waiting(build):
     agent.invoke(ASK, THREAD)
     result = agent.invoke({"messages": "Thanks, and now?"}, THREAD)
     assert "__interrupt__" not in result
-    assert [m.text for m in result["messages"][3:]] == [
-        "This answer is waiting for review.",
-        "Thanks, and now?",
-        "Snow",
-    ]
+    assert [m.text for m in result["messages"][3:]] == ["Thanks, and now?", "Snow"]
     assert list(result) == ["messages"]
 
 

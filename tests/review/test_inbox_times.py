@@ -111,10 +111,10 @@ def test_nobody_can_approve_once_the_time_is_up(inbox, later):
     for late in (
         lambda: decide(store_of(inbox), seen_in_time, "approve", None),
         lambda: inbox.decide(ids[1], "approve"),
-        lambda: Intake(inbox).record(ids[2], {"type": "approve"}),
     ):
         with pytest.raises(AlreadyDecidedError, match="already rejected because it expired"):
             late()
+    assert Intake(inbox).record(ids[2], {"type": "approve"})["type"] == "reject"
     assert {(r.status, r.decision["type"]) for r in inbox.decided()} == {("recorded", "reject")}
 
 

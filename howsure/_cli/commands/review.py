@@ -20,7 +20,8 @@ Location = Annotated[
 ]
 Queue = Annotated[str | None, typer.Option(help="The queue within the inbox; by default, default.")]
 App = Annotated[
-    str | None, typer.Option(help="module:name or file.py:name of the graph to resume.")
+    str | None,
+    typer.Option(help="The graph to resume: module:name, file.py:name, or a server's URL/name."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print a line of JSON for each review.")]
 

@@ -1,0 +1,71 @@
+"""What an agent does when the user writes again, and has not waited for a review."""
+
+from typing import TYPE_CHECKING, Any
+
+from langchain.agents.middleware import AgentMiddleware, AgentState
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.runtime import Runtime
+from typing_extensions import override
+
+from howsure._agent.drafts import is_notice
+from howsure._agent.gate import intake_of
+from howsure._agent.messages import stamp_on, stamped
+from howsure._agent.state import Update
+from howsure._agent.turn_reviews import refusal
+from howsure._core.threads import off_loop
+
+if TYPE_CHECKING:
+    from howsure.review import Inbox
+
+_NOT_RUN = "This call was not run: the conversation went on before it was reviewed."
+_NO_RESULT = "This call has no result: the conversation went on before it returned."
+
+
+class FollowUpMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
+    """Let the user write again while the confidence tool waits for a review.
+
+    A tool cannot see new input, so the call would stay unanswered, which providers refuse. This
+    answers it, and closes its review. `ConfidenceMiddleware` does the same by itself.
+
+    Args:
+        inbox: The tool's inbox, if it has one.
+    """
+
+    def __init__(self, inbox: "Inbox | None" = None) -> None:
+        super().__init__()
+        self._inbox = intake_of(inbox)
+
+    @override
+    def before_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update | None:
+        if self._inbox is not None:
+            self._inbox.begin()
+        return mend_history(state) or None
+
+    @override
+    async def abefore_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update | None:
+        return await off_loop(lambda: self.before_agent(state, runtime))
+
+
+def mend_history(state: Any) -> Update:
+    """Remove the waiting notices, and answer the calls that the conversation has gone past."""
+    messages: list[BaseMessage] = state["messages"]
+    waiting = (state.get("howsure_held") or {}).get("notice")
+    notices = {m.id for m in messages if m.id and (m.id == waiting or is_notice(m))}
+    mended: list[BaseMessage] = []
+    answered, is_past = set(), False
+    for message in reversed([m for m in messages if m.id not in notices]):
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+        elif isinstance(message, AIMessage):
+            left = [call for call in reversed(message.tool_calls) if call["id"] not in answered]
+            if left and stamp_on(message).get("outcome", "") is None:  # the gate was holding them
+                mended += [refusal(call, _NOT_RUN) for call in left]
+                message = stamped(message, {"outcome": "abstained"})
+            elif is_past:
+                mended += [refusal(call, _NO_RESULT) for call in left]
+        is_past |= message.type == "human"
+        mended.append(message)
+    if len(mended) + len(notices) > len(messages):
+        return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *reversed(mended)]}
+    return {"messages": [RemoveMessage(id) for id in notices]} if notices else {}
