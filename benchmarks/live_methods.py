@@ -56,9 +56,10 @@ async def report(model: str, method: str, kind: str, *, replies: bool) -> None:
 
 async def main() -> None:
     """Run each method on each kind of question."""
+    methods = [method for method in METHODS if method != "claims"]  # it takes no typed question
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="local")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
     parser.add_argument("--kinds", nargs="+", choices=QUESTIONS, default=["choice", "number"])
     parser.add_argument("--replies", action="store_true", help="also print the raw replies")
     options = parser.parse_args()

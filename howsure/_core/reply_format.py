@@ -28,12 +28,14 @@ class Line:
         schema: The JSON schema of a value. Arrays and objects are written as JSON on one line;
             strings, numbers and members of an `enum` are written bare, and a string of
             the format `code` in a fenced block.
+        cue: What the embedded model reads in place of the label. It is no part of the reply.
     """
 
     label: str
     kind: Literal["prose", "percent", "value", "steps"]
     placeholder: str
     schema: Mapping[str, Any] = field(default_factory=dict)
+    cue: str = ""
 
 
 ReplyFormat = tuple[Line, ...]

@@ -56,13 +56,13 @@ class Reply:
         """Whether the limit or a stop string has ended the reply."""
         return self.cut_off or self._stopped()
 
-    def write(self, text: str) -> None:
-        """Add given text."""
-        tokens = self._vocabulary.continuation(text)
+    def write(self, text: str, cue: str = "") -> None:
+        """Add given text. The model reads any `cue` in its place."""
+        tokens = self._vocabulary.continuation(cue or text)
         if self._takes(len(tokens)):
             self.tokens += tokens
             self._written += text
-            given = map(self._vocabulary.piece, tokens)
+            given = [text.encode()] if cue else map(self._vocabulary.piece, tokens)
             self.pieces += [Piece(data, 0.0, [(data, 0.0)]) for data in given]
 
     def fill(

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from howsure.local._context import Context
 
 _ASK_FOR_OUTCOME = "\n\nTell me the outcome in plain words."
+_AFTER_A_CUE = 8  # tokens, for a short value and the end of its line
 
 
 class Settings(BaseModel):
@@ -88,13 +89,15 @@ class Request:
 
         settings, vocabulary = self._settings, context.vocabulary
         prompt = vocabulary.prompt(turns)
-        if len(prompt) >= context.size:
+        cues = sum(len(vocabulary.continuation(line.cue)) for line in self._lines if line.cue)
+        needed = len(prompt) + cues + _AFTER_A_CUE * sum(bool(line.cue) for line in self._lines)
+        if needed >= context.size:
             raise ContextOverflowError(
-                f"The prompt has {len(prompt)} tokens, and the context of {model_name} "
+                f"The prompt has {needed} tokens, and the context of {model_name} "
                 f"holds {context.size}. Shorten the prompt or raise context_size."
             )
         sampler = Sampler(vocabulary, settings.temperature, settings.seed, self._top)
-        room = min(settings.max_tokens, context.size - len(prompt))
+        room = min(settings.max_tokens + cues, context.size - len(prompt))
         return Reply(prompt, predict, vocabulary, sampler, room, self._stop)
 
     def _write_text(self, reply: Reply) -> AIMessage:

@@ -1,6 +1,7 @@
 """What `claims` says to a model. What calls share comes first, so that prefix caches hit."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
@@ -59,7 +60,7 @@ def request_for(
     evidence = [text for passage in check.passages for text in (passage.origin, passage.shown)]
     numbers = dict(zip(check.places, free_numbers([*evidence, asked, *shown.values()])))  # noqa: B905
     verdicts = {"enum": _verdicts(len(check.passages), may_be_filler=bool(state["evidence"]))}
-    form = tuple(Line(f"Sentence {n}", "value", "verdict", verdicts) for n in numbers.values())
+    form = tuple(_line(number, shown[place], verdicts) for place, number in numbers.items())
     purpose = "check" if check.passages else "screen"
     material = join(
         _passages(check.passages),
@@ -73,6 +74,13 @@ def request_for(
     return Request(
         purpose, messages, form, temperature, check.voter, top=top, divisible=True
     ), numbers
+
+
+def _line(number: int, sentence: str, schema: Mapping[str, Any]) -> Line:
+    """A small model loses track of which sentence has which number, so it is shown each again."""
+    label = f"Sentence {number}"
+    cue = f"{label}: {quoted(_aside(sentence))}\nVerdict:"
+    return Line(label, "value", "verdict", schema, cue)
 
 
 def _verdicts(passages: int, *, may_be_filler: bool) -> list[str]:

@@ -15,7 +15,7 @@ _LISTS = ("bullet_list_open", "ordered_list_open")
 _LINE_END = regex.compile(r"\r\n?|\n")
 # A line that goes on in lower case has only been wrapped.
 _NEW_LINE = regex.compile(r"(?>\r\n?|\n)(?![ \t>]*+\p{Ll})")
-_BLOCK_MARKS = regex.compile(r"(?:[\s>]|(?:[-+*•]|#{1,6})(?=\s))*+")
+_BLOCK_MARKS = regex.compile(r"(?:[\s\x1c-\x1f>]|(?:[-+*•]|#{1,6})(?=\s))*+")
 _CLOSING_MARKS = regex.compile(r"(?<=\S)[*_~`]++(?!\w)")
 _LETTER = regex.compile(r"\p{L}")
 _LEGIBLE = regex.compile(r"[\p{L}\p{N}]")

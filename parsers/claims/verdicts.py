@@ -11,7 +11,7 @@ from howsure.parsers.text.markers import marked
 WORDS = ("supported", "unsupported", "contradicted", "filler", "claim")
 
 _WORD = "|".join(WORDS)
-_PLANTED = re.compile(rf"(?<!\d)(\d++)[\W_]*+(?:{_WORD})", re.IGNORECASE)
+_PLANTED = re.compile(rf"(?<!\d)(\d++)(?:\\[nrt]|[\W_])*+(?:{_WORD})", re.IGNORECASE)
 # A label opens a line, or is a key of a reply in JSON.
 _ENTRY = re.compile(
     r'(?:^[^\w\n]*+(?:sentence[ _#]*+)?|(?<=[{,]) ?"sentence[ _])(?P<number>\d{1,9})\b'
@@ -19,7 +19,7 @@ _ENTRY = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _VERDICT = re.compile(
-    rf"[^\w~]*+(?P<word>{_WORD})[*_`]*+"
+    rf"[^\w~]*+(?P<word>{_WORD})(?!\.\.|…)[*_`]*+"
     r"(?: by (?:passages? )?\[?(?P<passage>\d{1,9})(?:(?:,| and|, and) ?(?:passage )?\d+)*+)?"
     r"(?:[^\w?]*+|[*_`\]]* ?[(:.–—-](?P<remark>.*))",
     re.IGNORECASE,
@@ -62,7 +62,7 @@ def _verdict(entry: re.Match[str], sentence: str) -> Verdict | None:
     found = _VERDICT.fullmatch(entry.string, *entry.span("rest"))
     if not found or _DOUBTS.search(found["remark"] or ""):
         return None
-    if _letters(sentence).startswith(_letters(entry["rest"])):
+    if _letters(sentence) == _letters(entry["rest"]):
         return None  # it may be the sentence itself, said again
     passage = int(found["passage"]) if found["passage"] else None
     return Verdict(found["word"].lower(), found.start("word"), passage)

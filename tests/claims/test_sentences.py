@@ -1,0 +1,89 @@
+"""Splitting an answer."""
+
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from howsure.parsers.claims.sentences import split_sentences
+
+
+@pytest.mark.parametrize(
+    ("joint", "sentences"),
+    [
+        (" ", ["Dr. Lee paid $3.50 at 5 p.m. on Jan. 3.", "It ships in the U.S.", "It is fine!"]),
+        (" ", ["See https://a.example/x?y=1.2&z.", "Or [read this. Now](http://b.example)."]),
+        (" ", ["**Yes.**", "It is *covered.*", "Call `a.b()`."]),
+        (" ", ["Thanks! 😀"]),
+        ("", ["保修期为两年。", "可以退货吗？", "他说：“好。”"]),
+        ("", ["保証は2年です。", "返品は30日以内です。"]),
+        (" ", ["यह ठीक है।", "هل هذا صحيح؟", "Да."]),
+        ("\r\n", ["Price: $5", "Warranty: two\r\nyears.", "-5 is the lowest."]),
+        ("\r", ["One", "Two"]),
+        ("\n", ["1. **Open** it.", "2. Close it.", "1984. That was the year."]),
+        ("\n\n", ["Run this:", "```sh\nrm a. Then B\n\nls\n```", "[a]: http://c.example"]),
+        ("\n\n", ["<b>Free</b> for all.", "<!-- Hidden -->", "42"]),
+        (" ", ["Half a pair \ud800 is here.", "So is this."]),
+    ],
+)
+def test_sentences(joint, sentences):
+    assert [sentence.text for sentence in split_sentences(joint.join(sentences))] == sentences
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_block_keeps_its_leads_and_loses_its_marks(line_end):
+    lines = ["## Plans", "", "We have:", "- Basic. It has:", "  * mail", "- Pro", "", "> Prices:"]
+    lines += ["", "| Plan | Cost |", "|---|---|", "| Pro | 9. Or less |", "", "---", "Bye."]
+    found = split_sentences(line_end.join(lines))
+    assert [(each.text, [found[lead].text for lead in each.leads]) for each in found] == [
+        ("Plans", []),
+        ("We have:", ["Plans"]),
+        ("Basic.", ["Plans", "We have:"]),
+        ("It has:", ["Plans", "We have:"]),
+        ("mail", ["Plans", "We have:", "It has:"]),
+        ("Pro", ["Plans", "We have:"]),
+        ("Prices:", ["Plans"]),
+        ("| Plan | Cost |", ["Plans", "Prices:"]),
+        ("| Pro | 9. Or less |", ["Plans", "Prices:", "| Plan | Cost |"]),
+        ("Bye.", ["Plans"]),
+    ]
+
+
+@pytest.mark.parametrize("answer", ["", " \n", "---", "...", "👍", "- \n> "])
+def test_marks_alone_are_no_sentence(answer):
+    assert split_sentences(answer) == []
+
+
+PIECES = [
+    *"\n\n\r \t#>-*_`|[]()<.!。？\"'\0\u2028\x0c",
+    "\r\n",
+    "```",
+    "    ",
+    "|-|-|",
+    "===",
+    "1. ",
+]
+PIECES += [
+    "It is. ",
+    "e.g. ",
+    "é",
+    "保",
+    "7",
+    "²",
+    "✅",
+    "[a]: http://b.example",
+    "<div>",
+    "- " * 30,
+]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.text())
+def test_every_letter_and_digit_is_in_one_sentence(answer):
+    found = split_sentences(answer)
+    assert all(each.text == answer[each.start : each.end] == each.text.strip() for each in found)
+    assert all(one.end <= other.start for one, other in pairwise(found))
+    assert all(lead < place for place, each in enumerate(found) for lead in each.leads)
+    covered = {at for each in found for at in range(each.start, each.end)}
+    assert {at for at, character in enumerate(answer) if character.isalnum()} <= covered
