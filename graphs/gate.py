@@ -31,7 +31,7 @@ def wire_gate(
     if stronger is None:
         route("assess", rules.on_low)
     else:
-        graph.add_node("escalate", escalate(stronger))
+        graph.add_node("escalate", escalate(stronger, rules))
         route("assess", "escalate")
         route("escalate", rules.on_low)
     for name in ("accept", rules.on_low):

@@ -1,5 +1,6 @@
 """Print a score."""
 
+from decimal import Decimal
 from math import floor, log10
 
 
@@ -14,3 +15,19 @@ def percent(score: float) -> str:
     if 0 < score <= 0.005:
         return "<0.01%" if score < 0.0001 else f"{100 * score:.1g}%"
     return f"{score:.0%}"
+
+
+def percents_apart(score: float, threshold: float) -> tuple[str, str]:
+    """Return a score and a threshold, with as many digits as it takes to show which is higher."""
+    pairs = [(percent(score), _to(threshold, 1))]
+    pairs += [(_to(score, digits), _to(threshold, digits)) for digits in range(1, 17)]
+    for pair in pairs:
+        low, high = (Decimal(text.strip("<%")) for text in pair)
+        is_extreme = (low in (0, 100) and 0 < score < 1) or (high in (0, 100) and 0 < threshold < 1)
+        if (low < high, low > high) == (score < threshold, score > threshold) and not is_extreme:
+            break
+    return pair
+
+
+def _to(score: float, digits: int) -> str:
+    return f"{Decimal(str(score)) * 100:.{digits}f}".rstrip("0").rstrip(".") + "%"

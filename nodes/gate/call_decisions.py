@@ -1,7 +1,7 @@
 """Decisions on tool calls. A thread takes one for each call, and the inbox one for them all."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,8 +9,9 @@ from pydantic_core import to_jsonable_python
 
 from howsure._core.tools import CallData, schemas_of
 from howsure.nodes.gate.cases import Case
+from howsure.nodes.gate.misfits import Fit, MisfitError
 from howsure.nodes.gate.schemas import fitting_schema
-from howsure.parsers.types.calls import same_value, shape_of
+from howsure.parsers.types.calls import same_value
 
 Decision = dict[str, Any]
 
@@ -75,13 +76,11 @@ def edited_call(case: Case, call: CallData, decision: Decision) -> CallData:
     schema = schemas_of(case["question"]["tools"]).get(name, {})
     args = to_jsonable_python(dict(action["args"]))
     args = {key: _unquoted(schema, key, value) for key, value in args.items()}
-    if unknown := next(_unknown(args, schema, ""), None):
-        raise ValueError(f"{name} has no argument {unknown!r}")
-    try:
-        json.dumps(args, allow_nan=False)
-    except ValueError:  # NaN would pass any limit that the tool checks with < or >
-        raise ValueError("an edit's numbers have to be finite") from None
-    return {"name": name, "args": fitting_schema(schema, args)}
+    fit = Fit(schema, call["args"], is_call=True)
+    args = fit.read(args)
+    if fit.reasons:
+        raise MisfitError(fit.reasons, f"call to {name}")
+    return {"name": name, "args": args}
 
 
 def _check_unambiguous(summary: Any, each: list[Mapping[str, Any]]) -> None:
@@ -114,16 +113,3 @@ def _unquoted(schema: Mapping[str, Any], key: str, value: Any) -> Any:
             with suppress(ValueError):
                 return json.loads(value)
     return value
-
-
-def _unknown(value: Any, schema: Any, path: str) -> Iterator[str]:
-    """Yield the misspelt keys, which a tool would drop without a word."""
-    shape = shape_of(value, schema)
-    if isinstance(value, list):
-        for at, item in enumerate(value):
-            yield from _unknown(item, shape.get("items"), f"{path}{at}.")
-    elif isinstance(value, dict) and "properties" in shape:
-        for key, item in value.items():
-            if key not in shape["properties"] and not shape.get("additionalProperties"):
-                yield f"{path}{key}"
-            yield from _unknown(item, shape["properties"].get(key), f"{path}{key}.")

@@ -4,12 +4,17 @@ import json
 from collections import Counter
 from typing import Any
 
-from howsure._core.percent import percent
 from howsure._core.question import Question
-from howsure.nodes.gate.cases import Case, allowed_decisions, calls_in, question_text
+from howsure.nodes.gate.cases import (
+    Case,
+    allowed_decisions,
+    calls_in,
+    question_text,
+    shown_confidence,
+)
 from howsure.parsers.types.calls import Calls, same_value, write_calls
 
-_REPEAT = "The agent is repeating a call that a reviewer has stopped or changed."
+REPEAT = "The agent is repeating a call that a reviewer has stopped or changed."
 
 
 def calls_request(case: Case) -> dict[str, Any]:
@@ -17,7 +22,7 @@ def calls_request(case: Case) -> dict[str, Any]:
     calls, estimate = calls_in(case), case["estimate"]
     lines = [f"Question: {question_text(case)}"]
     lines += [f"Said with it: {text}"] if (text := case.get("text")) else []
-    lines += [f"Confidence: {percent(estimate['confidence'])}", *doubts(case)]
+    lines += [f"Confidence: {shown_confidence(case)}", *doubts(case)]
     if others := _others(case):
         lines.append(f"Other samples: {'; '.join(others)}")
     actions = [
@@ -35,7 +40,7 @@ def calls_request(case: Case) -> dict[str, Any]:
 
 def doubts(case: Case) -> list[str]:
     """Return a sentence for each reason that a turn is held."""
-    return ([_REPEAT] if case.get("is_repeat") else []) + _dissent(case)
+    return ([REPEAT] if case.get("is_repeat") else []) + _dissent(case)
 
 
 def _dissent(case: Case) -> list[str]:

@@ -11,11 +11,12 @@ from typing_extensions import TypedDict
 from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Estimate
 from howsure._core.packing import without_numpy
-from howsure._core.percent import percent
+from howsure._core.percent import percent, percents_apart
 from howsure._core.policy import Policy
 from howsure._core.question import Question
 from howsure._core.stored import dump_question, load_question
 from howsure._core.tools import CallData
+from howsure.nodes.gate.edit_schemas import class_schema
 from howsure.nodes.gate.outputs import as_shown
 from howsure.nodes.prompts.messages import last_request
 from howsure.parsers.types import answer_type_of
@@ -33,6 +34,9 @@ class Case(TypedDict):
         error: Why there is no estimate: the provider's error, or a fault in the agent's reply.
         text: What an agent said together with its tool calls.
         is_repeat: Whether a reviewer has already stopped or changed one of those calls.
+        schema: What an edit of a pydantic answer has to fit, where its class is not at hand.
+        threshold: What the confidence had to reach. With `None`, nothing could pass.
+        field: The field whose confidence counted, in place of the whole answer's.
     """
 
     id: str
@@ -41,6 +45,9 @@ class Case(TypedDict):
     error: str | None
     text: NotRequired[str]
     is_repeat: NotRequired[bool]
+    schema: NotRequired[dict[str, Any]]
+    threshold: NotRequired[float | None]
+    field: NotRequired[str]
 
 
 def new_case(question: Question, estimate: Estimate, policy: Policy | None = None) -> Case:
@@ -59,7 +66,10 @@ def new_case(question: Question, estimate: Estimate, policy: Policy | None = Non
         question, estimate = question.answered(estimate.answer), as_shown(estimate)
     estimate = policy.apply(estimate) if policy else estimate
     data = portable(estimate.model_dump(mode="json", fallback=without_numpy))
-    return Case(id=uuid4().hex, question=question_data(question), estimate=data, error=None)
+    case = Case(id=uuid4().hex, question=question_data(question), estimate=data, error=None)
+    if not isinstance(question.answer_type, str):
+        case["schema"] = portable(dict(class_schema(question.answer_type)))
+    return case
 
 
 def failed_case(question: Question, error: str, policy: Policy | None) -> Case:
@@ -101,6 +111,18 @@ def is_calls(case: Case) -> bool:
 def calls_in(case: Case) -> list[CallData]:
     """Return the tool calls that a case holds, each of which takes a decision."""
     return case["estimate"]["answer"] or [] if is_calls(case) else []
+
+
+def score_in(case: Case) -> float:
+    """Return the confidence that was held against the threshold."""
+    estimate, field = case["estimate"], case.get("field")
+    return float(estimate["field_confidence"].get(field, 0) if field else estimate["confidence"])
+
+
+def shown_confidence(case: Case) -> str:
+    """Return the confidence as a percentage that stays on its side of the threshold."""
+    confidence, threshold = case["estimate"]["confidence"], case.get("threshold")
+    return percent(confidence) if threshold is None else percents_apart(confidence, threshold)[0]
 
 
 def allowed_decisions(case: Case) -> list[str]:
@@ -149,7 +171,7 @@ def _describe(case: Case, args: dict[str, Any]) -> str:
     else:
         lines += [
             f"Answer: {as_text(args['answer'])}",
-            f"Confidence: {percent(args['confidence'])}",
+            f"Confidence: {shown_confidence(case)}",
         ]
         lines += [f"It could not be checked: {case['error']}"] if case["error"] else []
     others = [f"{as_text(o['answer'])} ({percent(o['support'])})" for o in args["alternatives"]]

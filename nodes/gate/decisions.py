@@ -1,6 +1,5 @@
 """A reviewer's decision: check it, and work out the result."""
 
-import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,7 +11,7 @@ from typing_extensions import TypedDict
 from howsure._core.stored import load_question
 from howsure.nodes.gate.call_decisions import edited_call, for_each_call, joined, remaining
 from howsure.nodes.gate.cases import ACTION, Case, allowed_decisions, calls_in, portable
-from howsure.nodes.gate.schemas import fitting_schema
+from howsure.nodes.gate.records import checked_record
 from howsure.parsers.types import answer_type_of
 
 Outcome = Literal[
@@ -86,10 +85,9 @@ def _edited_answer(case: Case, decision: Decision) -> dict[str, Any]:
     args = action.get("args") if isinstance(action, Mapping) else decision
     if not isinstance(args, Mapping) or args.get("answer") is None:
         raise ValueError("an edit needs the new answer, in edited_action['args']['answer']")
-    given, answer = args["answer"], _typed(case, args["answer"])
-    if isinstance(case["question"]["answer_type"], Mapping):
-        # A record is kept as it was given, so that its validators change it only once.
-        answer = json.loads(given) if isinstance(given, str) else to_jsonable_python(given)
+    data = checked_record(case, args["answer"])
+    # An instance's data is kept as it was given, so that its validators change it only once.
+    answer = data if isinstance(case["question"]["answer_type"], Mapping) else _typed(case, data)
     return {"name": ACTION, "args": {"answer": portable(answer)}}
 
 
@@ -110,7 +108,8 @@ def result_of(case: Case, decision: Decision) -> Ruling:
             return Ruling(outcome="edited", answer=answer, message=message)
         case "respond":
             with suppress(ValueError):  # a response need not be an answer of the question's type
-                return Ruling(outcome="responded", answer=_typed(case, message), message=message)
+                answer = _typed(case, checked_record(case, message))
+                return Ruling(outcome="responded", answer=answer, message=message)
             return Ruling(outcome="responded", answer=None, message=message)
         case _:
             return Ruling(outcome="rejected", answer=None, message=message)
@@ -121,7 +120,7 @@ def _typed(case: Case, value: Any) -> Any:
     try:
         answer_type = answer_type_of(load_question(case["question"]))
     except LookupError:  # this process lacks the class, which checks it again on resume
-        return fitting_schema(case["question"]["answer_type"]["schema"], value)
+        return value
     # A reply is searched for its answer, but a person's words must be the answer and no more.
     if isinstance(value, str) and not (
         answer_type.open_ended or answer_type.structured or answer_type.is_exactly(value)

@@ -25,6 +25,13 @@ class Rules:
     audit_rate: float
     policy: Policy | None = None
 
+    def noted(self, case: Case) -> Case:
+        """Return a case that says what it is held against."""
+        noted: Case = {**case, "threshold": self.threshold}
+        if self.policy is not None and self.policy.field is not None:
+            noted["field"] = self.policy.field
+        return noted
+
     def passes(self, case: Case) -> bool:
         """Say whether an answer may go through. One that has no support never does."""
         confidence: float = case["estimate"]["confidence"]

@@ -63,16 +63,19 @@ def assess(estimator: Runnable[Any, Estimate], rules: Rules) -> Runnable[GateSta
     def question(state: GateState) -> Question:
         return load_question({name: state.get(name) for name in GateInput.__annotations__})
 
+    def update(_: GateState, case: Case) -> GateState:
+        return _showing(rules.noted(case))
+
     begin = rules.inbox.begin if rules.inbox else None
-    return _estimating(estimator, rules.policy, question, lambda _, case: _showing(case), begin)
+    return _estimating(estimator, rules.policy, question, update, begin)
 
 
-def escalate(stronger: Runnable[Any, Estimate]) -> Runnable[GateState, GateState]:
+def escalate(stronger: Runnable[Any, Estimate], rules: Rules) -> Runnable[GateState, GateState]:
     """Return the node that asks again. The new case stands, unless it has no answer to show."""
 
     def update(state: GateState, case: Case) -> GateState:
         is_empty = case["error"] or case["estimate"]["answer"] is None
-        return _showing(state["case"] if is_empty else case)
+        return _showing(state["case"] if is_empty else rules.noted(case))
 
     def question(state: GateState) -> Question:
         return load_question(state["case"]["question"])

@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Hashable, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from functools import reduce
 from operator import or_
 from random import Random
 from typing import Any
+from uuid import UUID
 
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, TypeAdapter
@@ -23,6 +26,7 @@ from howsure.parsers.types.record import Record
 from howsure.parsers.types.values import calls_in, is_record, key_of, parts_of
 
 _WITH_RAW = {"raw", "parsed", "parsing_error"}
+_WRITTEN_AS_TEXT = (date, time, timedelta, Decimal, UUID, Enum, int)
 
 
 class Output(AnswerType):
@@ -124,9 +128,19 @@ def _with_records(patterns: list[Any], value: Any) -> Any:
         items = [item for each in patterns if isinstance(each, list | tuple) for item in each]
         own = (_with_records([*items[at : at + 1], *items], v) for at, v in enumerate(value))
         return type(value)(own)
+    if isinstance(value, str):
+        return _like_scalar(patterns, value)
     if not isinstance(value, dict):
         return value
     if kinds := [type(each) for each in patterns if is_record(each)]:
         return TypeAdapter(reduce(or_, kinds)).validate_json(to_json(value), by_name=True)
     dicts = [each for each in patterns if isinstance(each, dict)]
     return {n: _with_records([d[n] for d in dicts if n in d], v) for n, v in value.items()}
+
+
+def _like_scalar(patterns: list[Any], text: str) -> Any:
+    """Rebuild what JSON can only write as text, such as a date, a decimal or a long integer."""
+    kinds = {type(each) for each in patterns if each is not None}
+    if len(kinds) == 1 and issubclass(kind := kinds.pop(), _WRITTEN_AS_TEXT):
+        return TypeAdapter(kind).validate_python(text)
+    return text

@@ -68,9 +68,9 @@ def test_nothing_runs_before_the_decision(shop, run, decision, refunds, words, o
 @pytest.mark.parametrize(
     ("decisions", "cause"),
     [
-        ([change(refund("lots"))], "not of type 'number'"),
+        ([change(refund("lots"))], "'lots' is not a number"),
         ([change(refund(40, reson="late"))], "no argument 'reson'"),
-        ([change({"name": "issue_refund", "args": {"order": 7}})], "'amount' is a required"),
+        ([change({"name": "issue_refund", "args": {"order": 7}})], "amount: it is required"),
         ([change(LOOK)], "cannot call another tool"),
         (["approve", "approve"], "at most 1 item"),
         ([change(refund("NaN"))], "have to be finite"),
@@ -338,7 +338,7 @@ def test_a_rule_that_cannot_be_applied_is_left_to_the_tool(shop, reason):
     assert told(shop.agent(turn(call), turn(call)).invoke(ASK, THREAD)) == ["paid"]
     agent = shop.unsure()
     agent.invoke(ASK, THREAD)
-    with pytest.raises(ValueError, match="not of type 'number'"):
+    with pytest.raises(ValueError, match="'x' is not a number"):
         agent.invoke(resume(change(call | {"args": call["args"] | {"amount": "x"}})), THREAD)
     assert told(agent.invoke(resume(change(call)), THREAD))[0].endswith("paid")
 

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from howsure._core.percent import percent
-
 if TYPE_CHECKING:
     from howsure.review import Inbox, Review
 
@@ -174,7 +172,7 @@ def _print_table(reviews: "list[Review]") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from howsure.nodes.gate.cases import is_calls
+    from howsure.nodes.gate.cases import is_calls, shown_confidence
     from howsure.parsers.types.calls import write_calls
 
     table = Table(box=None, pad_edge=False)
@@ -187,7 +185,7 @@ def _print_table(reviews: "list[Review]") -> None:
         texts = [Text(_line(value, 160)) for value in (answer, item.question)]
         if is_calls(item.case) and item.answer is not None:  # whose end must not go unseen
             texts[0] = Text(_line(write_calls(item.answer), sys.maxsize))
-        table.add_row(item.id[:8], item.kind, percent(item.confidence), *texts)
+        table.add_row(item.id[:8], item.kind, shown_confidence(item.case), *texts)
     Console(highlight=False).print(table)
 
 
