@@ -67,15 +67,28 @@ def run(request):
     return lambda runnable, *args, **kwargs: asyncio.run(runnable.ainvoke(*args, **kwargs))
 
 
-@pytest.fixture
-def page():
+# While Playwright runs, no other event loop can in this thread, so it ends with each module.
+@pytest.fixture(scope="module")
+def browser():
     playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on PATH")
+    playwright.expect.set_options(timeout=30_000)
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium)
-        yield browser.new_page()
-        browser.close()
+        launched = driver.chromium.launch(executable_path=chromium)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A page with cookies and storage of its own, on which no script may fail."""
+    opened, errors = browser.new_page(), []
+    opened.on("pageerror", lambda error: errors.append(error))
+    yield opened
+    for context in browser.contexts:
+        context.close()
+    assert errors == []
 
 
 @pytest.fixture

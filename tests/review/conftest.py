@@ -1,6 +1,5 @@
 import asyncio
 import re
-import shutil
 import subprocess
 import sys
 from datetime import datetime, timedelta
@@ -60,17 +59,6 @@ def apply(request, inbox):
 
 
 @pytest.fixture
-def page():
-    playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium)
-        yield browser.new_page()
-        browser.close()
-
-
-@pytest.fixture
 def serve(tmp_path):
     servers = []
 
@@ -86,3 +74,13 @@ def serve(tmp_path):
     for server in servers:
         server.terminate()
         server.communicate(timeout=60)
+
+
+@pytest.fixture
+def home(inbox):
+    """The address of the inbox's desk, which this process serves."""
+    from howsure.review.web._app import create_app
+    from tests.review.browsing import serving
+
+    with serving(create_app(inbox)) as address:
+        yield address

@@ -1,4 +1,3 @@
-import html
 import json
 
 import pytest
@@ -66,17 +65,14 @@ def test_the_command_line(shop, inbox, tmp_path, capsys):
     assert shop.refunds == [40]
 
 
-def test_the_page(shop, inbox, agent):
+def test_the_page_takes_calls_as_json(shop, inbox, agent):
     pytest.importorskip("howsure.review.web", exc_type=ImportError)
     from tests.review.test_review_page import client_for
 
     client, path = client_for(inbox), f"/reviews/{inbox.pending()[0].id}"
-    page = html.unescape(client.get("/").text)
-    assert "issue_refund.0.amount is 4000, and elsewhere 40" in page
-    assert json.dumps(BOTH, indent=2) in page
     short = client.post(path, data={"type": "edit", "answer": json.dumps([refund(40)])})
     assert (short.status_code, "each of the 2" in short.text) == (422, True)
     client.post(path, data={"type": "edit", "answer": json.dumps([refund(40), None])})
-    assert "issue_refund(order=7, amount=40)" in client.get(path).text
+    assert 'class="number" value="40"' in client.get(path).text
     inbox.apply(agent)
     assert shop.refunds == [40]

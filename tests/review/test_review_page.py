@@ -1,4 +1,5 @@
 import html
+import re
 
 import pytest
 from pydantic import BaseModel
@@ -55,7 +56,7 @@ def client(inbox):
 )
 def test_each_answer_type_has_an_editor(inbox, client, question, said, typed, stored):
     id = queue(inbox, question, (said, 50), (said, 50))
-    assert 'name="answer"' in client.get("/").text
+    assert re.search('name="(answer|f/items)"', client.get("/").text)
     page = client.post(f"/reviews/{id}", data={"type": "edit", "answer": typed, "by": "día"})
     assert "Nothing is waiting" in page.text
     assert 'value="día"' in page.text
@@ -162,3 +163,24 @@ def test_a_token_guards_reading_and_deciding(inbox):
     assert "Which city?" not in client.get("/").text
     assert "Which city?" in client.post("/sign-in", data={"token": TOKEN}).text
     assert TOKEN not in str(dict(client.cookies))
+
+
+@pytest.mark.parametrize(
+    "elsewhere",
+    ["//other.example", "/\\other.example", "/\t/other.example", "http://other.example"],
+)
+def test_signing_in_returns_to_the_page_that_was_asked_for_and_to_no_other_site(inbox, elsewhere):
+    client, path = client_for(inbox, token=TOKEN), "/reviews/3f2a?where=team%3Db%C3%A4"
+    assert f'name="next" value="{path}"' in client.get(path).text
+    assert f'value="{path}"' in client.post("/sign-in", data={"token": "", "next": path}).text
+    for given, found in [(path, path), (elsewhere, "/")]:
+        form = {"token": TOKEN, "next": given}
+        assert (
+            client.post("/sign-in", data=form, follow_redirects=False).headers["location"] == found
+        )
+
+
+def test_a_decimal_comma_is_refused_beside_its_field(inbox, client):
+    id = queue(inbox, SUM, (41, 50), (41, 50))
+    page = client.post(f"/reviews/{id}", data={"type": "edit", "answer": "7,25"})
+    assert (page.status_code, 'value="7,25" aria-invalid="true"' in page.text) == (422, True)

@@ -20,6 +20,7 @@ def question_on(page):
 
 def press(page, key):
     """Press a key that leads to another page, and return the question there."""
+    expect(page.locator("[aria-disabled=true]")).to_have_count(0)
     with page.expect_navigation():
         page.keyboard.press(key)
     return question_on(page)
@@ -38,6 +39,8 @@ def test_two_reviewers_clear_forty_reviews_with_no_collision(page, serve, databa
         for key, question in busy.items():
             assert question not in seen
             seen[question] = {"a": "approve", "r": "reject"}[key]
+            if key == "a":
+                expect(desks[key].get_by_role("button", name="Approve")).to_be_enabled()
             desks[key].keyboard.press(key)
             if key == "r":
                 desks[key].keyboard.press("Control+Enter")

@@ -1,6 +1,7 @@
 """Who may use the page, and from where."""
 
 import hmac
+import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -13,6 +14,7 @@ HEADERS = {
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; connect-src 'self'"
     ),
     "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",  # or showing a link would look its host up
     "Referrer-Policy": "same-origin",  # no-referrer would blank the Origin of our own posts
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
@@ -66,6 +68,11 @@ def is_signed_in(request: Request, token: str | None) -> bool:
 def matches(given: str, secret: str) -> bool:
     """Compare in constant time."""
     return hmac.compare_digest(given.encode(), secret.encode())
+
+
+def own_path(path: str) -> str:
+    """Return where to go after signing in: the path that was asked for, if it is on this site."""
+    return path if re.fullmatch(r"/(?!/)[\w/%?&=.~+-]*", path, re.ASCII) else "/"
 
 
 def _hostname(host: str) -> str | None:

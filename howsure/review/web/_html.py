@@ -13,6 +13,7 @@ from howsure.nodes.gate.cases import as_text
 from howsure.review._review import describe_decision
 from howsure.review._store import now
 from howsure.review.web import _view as view
+from howsure.review.web._markdown import has_unseen, visible
 
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -29,6 +30,11 @@ _templates.filters.update(
     text=as_text,
     seconds_left=lambda time: (time - now()).total_seconds(),
     span=view.span,
+    score=lambda review: view.scores(review.case)[0],
+    difference=view.difference,
+    layout=view.layout,
+    visible=visible,
+    has_unseen=has_unseen,
 )
 
 
@@ -41,3 +47,6 @@ def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
 def sentence(text: str) -> str:
     """Return an error's message as a sentence."""
     return text[:1].upper() + text[1:].rstrip(".") + "."
+
+
+_templates.filters["sentence"] = sentence

@@ -26,7 +26,11 @@ _MOST_COUNTED_IN_A_FILTER = 100
 
 
 def show(
-    request: Request, status: int = 200, typed: Form | None = None, **notes: object
+    request: Request,
+    status: int = 200,
+    typed: Form | None = None,
+    mistake: ValueError | None = None,
+    **notes: object,
 ) -> Response:
     """Return the page, with what was typed into it and any notes for its templates."""
     desk, visit = desk_of(request), Visit.of(request)
@@ -36,7 +40,7 @@ def show(
     except LookupError as error:
         raise HTTPException(404, sentence(str(error))) from None
     name = first(typed, "by") if typed else unquote(request.cookies.get(NAME_COOKIE, ""))
-    shown = {**page, **details(page["review"], typed), **notes}
+    shown = {**page, **details(page["review"], typed, mistake), **notes}
     response = render("inbox.html", status, **shown, reviewer=name, resumer=desk.resumer)
     return visit.remember(response)
 

@@ -1,21 +1,38 @@
-"""A case in the terms that the page shows, and a form's fields as a decision."""
+"""A case in the terms that the page shows."""
 
-import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
+from howsure._core.percent import percent, percents_apart
 from howsure._core.stored import load_question
-from howsure._core.tools import are_calls, schemas_of
-from howsure.nodes.gate.cases import as_text, calls_in, is_calls
-from howsure.parsers.types.calls import write_calls
+from howsure._core.tools import are_calls
+from howsure.nodes.gate.cases import Case, as_text, is_calls, score_in
+from howsure.parsers.types.calls import same_value, write_calls
+from howsure.parsers.types.values import children, path_name, walk
 from howsure.review._review import Review
 from howsure.review._store import now
+from howsure.review.web._attachments import EMBEDDED, Attachment, attachments_in
+from howsure.review.web.form.texts import words
 
 Form = Mapping[str, list[str]]
 
 _ROLES = {"human": "User", "ai": "Assistant", "system": "System", "tool": "Tool"}
+
+
+class Turn(NamedTuple):
+    """One message of a question."""
+
+    who: str
+    text: str
+    files: list[Attachment]
+
+
+def first(form: Form, name: str) -> str:
+    """Return a field's text. Browsers send each line break as CR LF."""
+    return form.get(name, [""])[0].replace("\r\n", "\n")
 
 
 def shown(answer: Any) -> str:
@@ -26,6 +43,8 @@ def shown(answer: Any) -> str:
         return write_calls(answer)
     if isinstance(answer, list) and not any(isinstance(item, dict | list) for item in answer):
         return ", ".join(map(as_text, answer)) or "(none apply)"
+    if isinstance(answer, dict | list):
+        return words(answer)
     return "No answer" if answer is None else as_text(answer)
 
 
@@ -43,16 +62,41 @@ def span(seconds: float) -> str:
     return "under a minute"
 
 
-def conversation(review: Review) -> list[tuple[str, str]]:
-    """Return who said what, where the question is a conversation."""
+def scores(case: Case) -> tuple[str, str | None]:
+    """Return the score that counted, and the threshold if the case has one."""
+    score, threshold = score_in(case), case.get("threshold")
+    return (percent(score), None) if threshold is None else percents_apart(score, threshold)
+
+
+def conversation(review: Review) -> list[Turn]:
+    """Return who said what. A question that is plain text is one turn."""
     asked = load_question({"question": review.case["question"]["question"]}).question
-    turns = []
+    said = [("User", asked)] if isinstance(asked, str) else []
     for message in [] if isinstance(asked, str) else asked:
-        calls = [f"{c['name']}({as_text(c['args'])})" for c in getattr(message, "tool_calls", ())]
-        blocks = [f"[{b['type']}]" for b in message.content_blocks if _is_attachment(b["type"])]
+        calls = [write_calls([call]) for call in getattr(message, "tool_calls", ())]
         who = " ".join(filter(None, [_ROLES.get(message.type, message.type), message.name]))
-        turns.append((who, "\n".join(filter(None, [message.text, *blocks, *calls]))))
-    return turns
+        said.append((who, "\n".join(filter(None, [message.text, *calls]))))
+    files = attachments_in(review.case)
+    return [
+        Turn(who, without_files(text), [file for file in files if file.turn == at])
+        for at, (who, text) in enumerate(said)
+    ]
+
+
+def passages(review: Review, turns: list[Turn]) -> list[str]:
+    """Return what an answer may rest on: the context, and what tools and the system have said."""
+    given = [turn.text for turn in turns if turn.who.startswith(("Tool", "System"))]
+    return [*review.case["question"].get("context", ()), *given]
+
+
+def layout(text: str) -> str:
+    """Return the style of a text. One with columns, such as a scanned invoice, has to line up."""
+    return "aligned" if len(re.findall(r"\S(?: {3,}|\t)\S", text[:5000])) > 1 else ""
+
+
+def without_files(text: str) -> str:
+    """Return a text with a word in place of each file that is embedded in it."""
+    return EMBEDDED.sub(r"[\1]", text)
 
 
 def votes(review: Review) -> list[dict[str, Any]]:
@@ -60,7 +104,7 @@ def votes(review: Review) -> list[dict[str, Any]]:
     estimate = review.case["estimate"]
     label = write_calls if is_calls(review.case) else shown
     rows = [
-        {"label": label(other["answer"]), "count": len(other["samples"])}
+        {"label": label(other["answer"]), "count": len(other["samples"]), "answer": other["answer"]}
         | ({} if other["samples"] else {"probability": other["support"]})
         for other in review.alternatives
     ]
@@ -73,64 +117,12 @@ def votes(review: Review) -> list[dict[str, Any]]:
     return rows
 
 
-def editor(review: Review, typed: Form | None) -> dict[str, Any]:
-    """Return the editor for an answer type, holding the model's answer or what was typed."""
-    kind, answer = _kind(review), review.answer
-    if (options := _options(review)) is not None:
-        held = answer if isinstance(answer, list) else [answer]
-        own = [str(i) for i, option in enumerate(options) if option in held]
-        chosen = own if typed is None else typed.get("answer", [])
-        items = [(str(i), shown(option), str(i) in chosen) for i, option in enumerate(options)]
-        return {"kind": kind, "options": items}
-    if typed is not None:
-        text = first(typed, "answer")
-    elif answer is None:
-        text = ""
-    elif kind in ("json", "calls"):
-        text = json.dumps(answer, indent=2, ensure_ascii=False)
-    else:
-        text = "\n".join(answer) if kind == "entities" else as_text(answer)
-    schema = review.case["question"]["answer_type"]["schema"] if kind == "json" else None
-    if calls := calls_in(review.case):
-        schemas = schemas_of(review.case["question"]["tools"])
-        schema = {call["name"]: schemas.get(call["name"]) for call in calls}
-    return {"kind": kind, "text": text, "schema": schema and json.dumps(schema, indent=2)}
-
-
-def decision_from(review: Review, form: Form) -> dict[str, Any]:
-    """Return the decision that a form holds, unchecked."""
-    kind = first(form, "type")
-    if kind != "edit":
-        return {"type": kind, "message": first(form, "message")}
-    if (options := _options(review)) is not None:
-        chosen = [option for i, option in enumerate(options) if str(i) in form.get("answer", [])]
-        if _kind(review) == "labels":
-            return {"type": kind, "answer": chosen}
-        if len(chosen) != 1:
-            raise ValueError("choose one of the options")
-        return {"type": kind, "answer": chosen[0]}
-    text = first(form, "answer")
-    if _kind(review) == "entities":
-        return {"type": kind, "answer": [line.strip() for line in text.split("\n") if line.strip()]}
-    if not text.strip():
-        raise ValueError("the answer is empty")
-    return {"type": kind, "answer": text}
-
-
-def first(form: Form, name: str) -> str:
-    """Return a field's text. Browsers send each line break as CR LF."""
-    return form.get(name, [""])[0].replace("\r\n", "\n")
-
-
-def _kind(review: Review) -> str:
-    kind = review.case["question"]["answer_type"]
-    return kind if isinstance(kind, str) else "json"
-
-
-def _options(review: Review) -> list[Any] | None:
-    choices: list[Any] | None = review.case["question"].get("choices")
-    return [True, False] if _kind(review) == "boolean" else choices
-
-
-def _is_attachment(block_type: str) -> bool:
-    return block_type in ("image", "audio", "video", "file")
+def difference(answer: Any, own: Any) -> str:
+    """Return a sample's answer; of a record, only where it is not the model's."""
+    if not isinstance(answer, dict) or not isinstance(own, dict):
+        return shown(answer)
+    mine, theirs = ({p: v for p, v in walk(each) if not children(v)} for each in (own, answer))
+    paths = [p for p in theirs if p not in mine or not same_value(mine[p], theirs[p])]
+    changes = [f"{path_name(path)}: {words(theirs[path])}" for path in paths]
+    changes += [f"no {path_name(path)}" for path in mine if path not in theirs]
+    return ", ".join(changes) or "The same answer"
