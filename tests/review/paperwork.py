@@ -9,7 +9,7 @@ from typing import Literal
 from unittest.mock import patch
 
 from langgraph.checkpoint.memory import InMemorySaver
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, computed_field, field_validator
 
 from howsure import Estimate, Question, create_estimator, create_gate
 from howsure._core.estimate import Claim
@@ -40,6 +40,48 @@ class Invoice(BaseModel):
     lines: list[Line]
     discount: float = 0.0
     note: str | None = None
+
+
+class Card(BaseModel):
+    kind: Literal["card"]
+    last_four: str | None = None
+
+
+class Bank(BaseModel):
+    kind: Literal["bank"]
+    iban: str | None = None
+
+
+class Loose(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    colour: str = "red"
+
+
+class Payment(BaseModel):
+    means: Card | Bank = Field(discriminator="kind")
+    by_year: dict[str, Card] = {}
+    amount: float | str = Field(0.0, validation_alias=AliasChoices("sum", "total"))
+    serial: int = 0
+    loose: Loose = Loose()
+
+    @computed_field
+    def is_card(self) -> bool:
+        return self.means.kind == "card"
+
+
+PAYMENT = {"means": {"kind": "card"}, "serial": 10**30}
+
+
+class Even(BaseModel):
+    note: str
+    counts: list[int]
+
+    @field_validator("counts")
+    @classmethod
+    def _even(cls, counts):
+        if sum(counts) % 2:
+            raise ValueError("the sum is odd")
+        return counts
 
 
 SCAN = """Brandt & Söhne Bürobedarf

@@ -5,7 +5,7 @@ import pytest
 from howsure.review.web._app import create_app
 from tests.review.browsing import serving
 from tests.review.desk import queue
-from tests.review.paperwork import hold, queue_reply
+from tests.review.paperwork import PAYMENT, Even, Payment, hold, queue_reply, without_classes
 from tests.review.test_form_browser import button, finished
 from tests.review.test_review_browser import expect
 from tests.review.test_review_page import TOKEN
@@ -79,6 +79,36 @@ def test_a_discarded_draft_leaves_the_models_answer_to_approve(page, inbox, home
     button(page, "Approve").click()
     finished(page)
     assert inbox.get(review.id).decision == {"type": "approve"}
+
+
+def test_an_edit_that_the_graph_refuses_is_back_in_the_form(page, inbox, home, later):
+    graph, review = hold(inbox, *[{"note": "a", "counts": [2]}] * 2, kind=Even)
+    with without_classes():
+        page.goto(home)
+        page.get_by_role("textbox", name="Note").fill("checked")
+        page.get_by_role("textbox", name="Counts 1").fill("3")
+        page.keyboard.press("Enter")
+        finished(page)
+    later(60)
+    inbox.apply(graph)
+    page.goto(f"{home}/reviews/{review.id}")
+    expect(page.get_by_role("group", name="Counts", exact=True)).to_contain_text("The sum is odd.")
+    expect(button(page, "Approve")).to_be_hidden()
+    page.get_by_role("textbox", name="Counts 1").fill("4")
+    button(page, "Save answer").click()
+    finished(page)
+    assert stored(inbox, review) == {"note": "checked", "counts": [4]}
+
+
+def test_a_union_takes_another_member_and_null_becomes_empty_text(page, inbox, home):
+    _, review = hold(inbox, PAYMENT, PAYMENT, kind=Payment)
+    page.goto(home)
+    page.get_by_label("Kind of Means", exact=True).select_option("Bank")
+    page.get_by_role("textbox", name="Means Iban").click()
+    page.get_by_role("checkbox", name="Empty text").check()
+    button(page, "Save answer").click()
+    finished(page)
+    assert stored(inbox, review) == {**review.answer, "means": {"kind": "bank", "iban": ""}}
 
 
 def test_another_vote_is_one_click_away(page, inbox, home):

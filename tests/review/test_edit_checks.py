@@ -4,18 +4,25 @@ import json
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Literal
 
 import pytest
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, computed_field
+from pydantic import BaseModel
 
 from howsure import create_gate, with_confidence
 from howsure.nodes.gate.decisions import check_decision
 from howsure.nodes.gate.misfits import Fit
 from tests.review.desk import thread
-from tests.review.paperwork import INVOICE, Invoice, changed, hold, without_classes
+from tests.review.paperwork import (
+    INVOICE,
+    PAYMENT,
+    Invoice,
+    Payment,
+    changed,
+    hold,
+    without_classes,
+)
 from tests.scripts import THREAD
 from tests.shop import ASK, Shop, gate, turn
 
@@ -71,36 +78,6 @@ def test_a_released_case_has_no_schema_of_its_own_and_is_checked_too(inbox):
         assert check_decision(case, edit)["edited_action"]["args"]["answer"] == edit["answer"]
         with pytest.raises(ValueError, match="'7,25' is not a number"):
             check_decision(case, changed(edit, "answer.lines.0.unit_price", "7,25"))
-
-
-class Card(BaseModel):
-    kind: Literal["card"]
-    last_four: str | None = None
-
-
-class Bank(BaseModel):
-    kind: Literal["bank"]
-    iban: str | None = None
-
-
-class Loose(BaseModel):
-    model_config = ConfigDict(extra="allow")
-    colour: str = "red"
-
-
-class Payment(BaseModel):
-    means: Card | Bank = Field(discriminator="kind")
-    by_year: dict[str, Card] = {}
-    amount: float | str = Field(0.0, validation_alias=AliasChoices("sum", "total"))
-    serial: int = 0
-    loose: Loose = Loose()
-
-    @computed_field
-    def is_card(self) -> bool:
-        return self.means.kind == "card"
-
-
-PAYMENT = {"means": {"kind": "card"}, "serial": 10**30}
 
 
 @pytest.mark.parametrize(

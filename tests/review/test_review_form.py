@@ -12,14 +12,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
-from pydantic import BaseModel, ConfigDict, RootModel, computed_field, field_validator
+from pydantic import BaseModel, ConfigDict, RootModel, computed_field
 
 from howsure import Estimate, Question, create_gate, with_confidence
 from howsure.nodes.gate.cases import new_case
 from howsure.review._intake import Intake
 from tests.review.desk import queue, thread
-from tests.review.paperwork import INVOICE, Line, changed, hold, without_classes
-from tests.review.test_edit_checks import PAYMENT, Bank, Payment
+from tests.review.paperwork import (
+    INVOICE,
+    PAYMENT,
+    Bank,
+    Even,
+    Line,
+    Payment,
+    changed,
+    hold,
+    without_classes,
+)
 from tests.scripts import THREAD
 from tests.shop import ASK, gate, refund, turn
 
@@ -185,18 +194,6 @@ def test_with_no_answer_the_form_starts_blank(inbox):
     desk = Desk(inbox, inbox.get(queue(inbox, {"question": "?", "answer_type": Line}, "", "")))
     stored = desk.save({"f/item": "Ink", "f/quantity": "2", "f/unit_price": "1.50"})
     assert stored == {"item": "Ink", "quantity": 2, "unit_price": "1.50"}
-
-
-class Even(BaseModel):
-    note: str
-    counts: list[int]
-
-    @field_validator("counts")
-    @classmethod
-    def _even(cls, counts):
-        if sum(counts) % 2:
-            raise ValueError("the sum is odd")
-        return counts
 
 
 @pytest.mark.parametrize("lacks_class", [False, True])

@@ -52,9 +52,10 @@ class Builder:
             raise TooLargeError
         options = self._options(place)
         own = self._shape_of(options, place.own)
-        rivals = place.differing(own or options[0], exactly=self.is_call)
+        rivals = place.rivals
         if own and own["type"] in ("object", "array"):  # whose parts show the differences
             rivals = [rival for rival in rivals if self._shape_of(options, rival.value) is not own]
+        rivals = place.differing(rivals, own or options[0], exactly=self.is_call)
         values = [place.own, *(rival.value for rival in rivals)]
         for at, value in enumerate(values):
             if self.asked("take", place) == str(at):

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from howsure.nodes.gate.shapes import NUMBER, Shape, is_decimal
+from howsure.parsers.types.calls import same_value
 from howsure.parsers.types.values import key_of
 from howsure.review.web.form.fields import ABSENT, Rival
 
@@ -59,8 +60,10 @@ class Place:
         """Return what the schema says of this very place, such as its default."""
         return self.schema.get(name, otherwise) if isinstance(self.schema, Mapping) else otherwise
 
-    def differing(self, shape: Shape, *, exactly: bool) -> list[Rival]:
-        """Return each other value once, the commonest first."""
+    def differing(self, rivals: list[Rival], shape: Shape, *, exactly: bool) -> list[Rival]:
+        """Return each value that is not the model's once, the commonest first."""
+        if not (rivals := [rival for rival in rivals if not same_value(rival.value, self.own)]):
+            return []
 
         def key(value: Any) -> Hashable:
             value = self.rule("default") if value is ABSENT and not self.is_required else value
@@ -69,7 +72,7 @@ class Place:
             return ("text", value) if exactly and isinstance(value, str) else key_of(value)
 
         found: dict[Hashable, Rival] = {}
-        for value, samples in self.rivals:
+        for value, samples in rivals:
             first = found.get(key(value), Rival(value, 0))
             found[key(value)] = Rival(first.value, first.samples + samples)
         found.pop(key(self.own), None)

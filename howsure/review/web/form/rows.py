@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from howsure.parsers.types.calls import same_value
 from howsure.parsers.types.values import key_of, walk
 
 _MOST_COMPARED = 40_000
@@ -11,14 +12,15 @@ _MOST_COMPARED = 40_000
 
 def pair_rows(own: Sequence[Any], other: Sequence[Any]) -> dict[int, int]:
     """Return the position in `other` of each row of `own` that it has, perhaps changed."""
+    both = enumerate(zip(own, other, strict=False))
+    pairs = {at: at for at, (one, two) in both if same_value(one, two)}
     places: dict[Hashable, list[int]] = defaultdict(list)
-    keys, theirs = list(map(key_of, own)), list(map(key_of, other))
-    pairs = {at: at for at, (one, two) in enumerate(zip(keys, theirs, strict=False)) if one == two}
-    for at, key in enumerate(theirs):
-        places[key] += [] if at in pairs else [at]
-    for at, key in enumerate(keys):
-        if at not in pairs and places[key]:
-            pairs[at] = places[key].pop(0)
+    for at, row in enumerate(other):
+        if at not in pairs:
+            places[key_of(row)].append(at)
+    for at, row in enumerate(own):
+        if at not in pairs and (equal := places[key_of(row)]):
+            pairs[at] = equal.pop(0)
     taken = set(pairs.values())
     left = {at: _values(row) for at, row in enumerate(own) if at not in pairs}
     right = {at: _values(row) for at, row in enumerate(other) if at not in taken}

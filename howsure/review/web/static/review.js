@@ -87,6 +87,8 @@ function toNextDoubt() {
 function discard() {
   if (one("#edit")) useAnswer(JSON.parse(one("#edit").dataset.own));
   for (const message of all("[name=message]")) message.value = "";
+  for (const refusal of all("#refusal")) refusal.remove();
+  one("#answer")?.removeAttribute("aria-invalid");
   if (one("#sheet")) redraw("", "sheet=");
   showPanel(null);
   keepDraft();
