@@ -11,15 +11,19 @@ from sentencex import get_sentence_boundaries
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 _WHOLE = ("fence", "code_block", "tr_open")
 _LISTS = ("bullet_list_open", "ordered_list_open")
+_OTHER_LANGUAGES = ("de", "fr", "es", "pt", "ru")  # whose abbreviations are seldom English words
 
 _LINE_END = regex.compile(r"\r\n?|\n")
 # A line that goes on in lower case has only been wrapped.
 _NEW_LINE = regex.compile(r"(?>\r\n?|\n)(?![ \t>]*+\p{Ll})")
-_BLOCK_MARKS = regex.compile(r"(?:[\s\x1c-\x1f>]|(?:[-+*•]|#{1,6})(?=\s))*+")
-_CLOSING_MARKS = regex.compile(r"(?<=\S)[*_~`]++(?!\w)")
+# Before an amount, ">" may be a sign and not the mark of a quote.
+_BLOCK_MARKS = regex.compile(r"(?:[\s\x1c-\x1f]|>(?!=| ?[\p{N}\p{Sc}])|(?:[-+*•]|#{1,6})(?=\s))*+")
+_CLOSING_MARKS = regex.compile(r"(?<=\S)(?:[*_~`]|\[\^\w+\])++(?!\w)")
+_AROUND_STOP = regex.compile(r"(?<=\b(?P<last>\p{L}{2,12}|\d\d?)\. )(?P<next>\p{Lu}\p{Ll}+)?")
+_BEFORE_AMOUNT = regex.compile(r"(?<=\b\p{L}{1,6}\. )\d")
 _LETTER = regex.compile(r"\p{L}")
 _LEGIBLE = regex.compile(r"[\p{L}\p{N}]")
-_SYMBOL = regex.compile(r"\p{So}")
+_SYMBOL = regex.compile(r"[\p{So}\p{Sc}`]")  # a tick, a price band or code needs no letter
 
 
 class Sentence(NamedTuple):
@@ -58,9 +62,10 @@ def split_sentences(answer: str) -> list[Sentence]:
         span = offsets[block.first], offsets[block.end]
         for start, end in [span] if block.is_whole else _prose(answer, *span):
             start, end = _trimmed(answer, start, end)
-            if _LEGIBLE.search(answer, start, end):
+            has_symbol = _SYMBOL.search(answer, start, end)
+            if _LEGIBLE.search(answer, start, end) or (has_symbol and not sentences):
                 sentences.append(Sentence(answer[start:end], start, end, leads))
-            elif sentences and _SYMBOL.search(answer, start, end):  # a tick or a cross says much
+            elif has_symbol:
                 last = sentences.pop()
                 sentences.append(last._replace(text=answer[last.start : end], end=end))
         counts[block.end] = len(sentences)
@@ -94,7 +99,7 @@ def _prose(answer: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     for opening, closing in pairwise(breaks):
         # Half of a surrogate pair cannot be handed over. Its replacement has the same length.
         line = answer[opening:closing].encode(errors="replace").decode()
-        cuts = [opening + found["start_index"] for found in get_sentence_boundaries("en", line)]
+        cuts = [opening + cut for cut in _starts(line)]
         for previous, cut in pairwise(cuts):
             if _LETTER.search(answer, previous, cut) and cut > opening:
                 marks = _CLOSING_MARKS.match(answer, cut)
@@ -102,6 +107,28 @@ def _prose(answer: str, start: int, end: int) -> Iterator[tuple[int, int]]:
                 yield opening, cut
                 opening = cut
         yield opening, closing
+
+
+def _starts(line: str) -> list[int]:
+    """Return where sentences start. A fragment loses its meaning, so in doubt two stay as one."""
+    first = _LETTER.search(line)
+    has_capitals = not (first and first[0].islower())
+    starts = (found["start_index"] for found in get_sentence_boundaries("en", line))
+    return [
+        at
+        for at in starts
+        if not (at and ((has_capitals and line[at : at + 1].islower()) or _is_cut_short(line, at)))
+    ]
+
+
+def _is_cut_short(line: str, at: int) -> bool:
+    """Say whether the word before a place may be an abbreviation that English does not know."""
+    if _BEFORE_AMOUNT.match(line, at):
+        return True
+    if not (found := _AROUND_STOP.match(line, at)):
+        return False
+    probe = f"Aa {found['last']}. {found['next'] or 'Bb'} cc"
+    return any(len(get_sentence_boundaries(language, probe)) < 2 for language in _OTHER_LANGUAGES)
 
 
 def _trimmed(answer: str, start: int, end: int) -> tuple[int, int]:

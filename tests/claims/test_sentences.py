@@ -16,6 +16,15 @@ from howsure.parsers.claims.sentences import split_sentences
         (" ", ["See https://a.example/x?y=1.2&z.", "Or [read this. Now](http://b.example)."]),
         (" ", ["**Yes.**", "It is *covered.*", "Call `a.b()`."]),
         (" ", ["Thanks! 😀"]),
+        (" ", ["Es kostet ab 3. März 5 Euro bzw. Franken.", "Das gilt ggf. auch für Sie."]),
+        (" ", ["M. Roux paie env. 5 €, p. ex. le lundi.", "Gracias, Sra. Ruiz.", "См. выше."]),
+        (" ", ["Add 2 tsp. of oil.", "It is free.[^2]", "Bye."]),
+        (" ", ["Siehe Abs. 3.", "Son aprox. 5 euros.", "Le 3 janv. 2024."]),
+        (" ", ["It is returnable.", "30 days are left.", "`x` is set.", "<br>So it is."]),
+        (" ", ["hi!", "it lasts two years.", "repairs are free."]),
+        ("\n\n", ["👍"]),
+        ("\n\n", ["❌", "Run:\n```\n:(){ :|:& };:\n```", "The price:\n\n$$$"]),
+        ("\n- ", ["Postage:", "> 5 kg is free", ">=2 kg is half", ">$9 is full"]),
         ("", ["保修期为两年。", "可以退货吗？", "他说：“好。”"]),
         ("", ["保証は2年です。", "返品は30日以内です。"]),
         (" ", ["यह ठीक है।", "هل هذا صحيح؟", "Да."]),
@@ -50,7 +59,7 @@ def test_a_block_keeps_its_leads_and_loses_its_marks(line_end):
     ]
 
 
-@pytest.mark.parametrize("answer", ["", " \n", "---", "...", "👍", "- \n> "])
+@pytest.mark.parametrize("answer", ["", " \n", "---", "...", "- \n> "])
 def test_marks_alone_are_no_sentence(answer):
     assert split_sentences(answer) == []
 
