@@ -12,7 +12,7 @@ from howsure.nodes.claims.dividing import smaller
 from howsure.nodes.claims.prompts import request_for
 from howsure.nodes.claims.state import Check, ClaimState, Finding
 from howsure.nodes.settings import Settings
-from howsure.parsers.claims.verdicts import Verdict, read_verdicts
+from howsure.parsers.claims.verdicts import PASSING, Verdict, read_verdicts
 
 _Meanings = Mapping[str, ClaimVerdict | None]
 """The words that a call may be answered with, and the verdict that each stands for."""
@@ -25,7 +25,7 @@ _OF_EVIDENCE: _Meanings = {
     "filler": "filler",
 }
 _OF_A_SAMPLE: _Meanings = {**_OF_EVIDENCE, "filler": "unsupported"}  # screening has found a claim
-_PASSING = ("supported", "filler")
+_FAULTING = ("unsupported", "contradicted", None)  # screening's "claim" is None
 _EVEN = 0.5
 
 
@@ -52,20 +52,28 @@ def _judge(
     if calls[0].fault == "too_long" and calls[0].error:
         further, findings = yield from _in_parts(settings, state, check, meanings)
         return calls + further, findings
-    if settings.repair and not calls[0].fault and not read_verdicts(calls[0].text, texts):
+
+    def read(reply: Call) -> tuple[list[Finding], bool]:
+        """Return what a reply finds, and whether it is worth asking for again."""
+        verdicts = {} if reply.fault else read_verdicts(reply.text, texts)
+        tokens = None if request.top is None else reply.tokens
+        findings = [
+            _finding(check, place, verdicts.get(number), meanings, tokens)
+            for place, number in numbers.items()
+        ]
+        return findings, not reply.fault and (not verdicts or None in verdicts.values())
+
+    findings, is_unclear = read(calls[0])
+    if settings.repair and is_unclear:
         again = [AIMessage(calls[0].text), HumanMessage(settings.prompts["repair"])]
         calls[0] = calls[0].model_copy(update={"fault": "unreadable"})
         repair = replace(request, purpose="repair", messages=[*request.messages, *again])
         calls.append((yield repair))
-    reply = calls[-1]
-    verdicts = {} if reply.fault else read_verdicts(reply.text, texts)
-    tokens = None if request.top is None else reply.tokens
-    findings = [
-        _finding(check, place, verdicts.get(number), meanings, tokens)
-        for place, number in numbers.items()
-    ]
-    if not reply.fault and any(found.verdict == "lost" for found in findings):
-        calls[-1] = reply.model_copy(update={"fault": "unreadable"})
+        # A second reply cannot excuse a sentence that the first has faulted.
+        pairs = zip(findings, read(calls[1])[0], strict=True)
+        findings = [old if old.verdict in _FAULTING else new for old, new in pairs]
+    if not calls[-1].fault and any(found.verdict == "lost" for found in findings):
+        calls[-1] = calls[-1].model_copy(update={"fault": "unreadable"})
     return calls, findings
 
 
@@ -98,7 +106,7 @@ def _finding(
         if not 1 <= number <= len(check.passages):
             return lost
         source = check.passages[number - 1].text or None
-    score = float(meaning in _PASSING)
+    score = float(meaning in PASSING)
     if tokens is not None:
         if (chance := _chance_of_passing(tokens, verdict.start, meanings)) is None:
             return lost
@@ -112,7 +120,7 @@ def _chance_of_passing(tokens: Sequence[Token], start: int, meanings: _Meanings)
     def passes(text: str) -> bool:
         letters = "".join(filter(str.isalpha, text.lower()))
         begun = [meanings[word] for word in meanings if word.startswith(letters)]
-        return bool(begun) and all(meaning in _PASSING for meaning in begun)
+        return bool(begun) and all(meaning in PASSING for meaning in begun)
 
     for token in tokens:
         if (start := start - len(token.text)) < 0:

@@ -1,7 +1,6 @@
 """Read a judge's verdict on each numbered sentence, and never one that the judged text holds."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import NamedTuple
@@ -9,23 +8,24 @@ from typing import NamedTuple
 from howsure.parsers.text.markers import marked
 
 WORDS = ("supported", "unsupported", "contradicted", "filler", "claim")
+PASSING = ("supported", "filler")
 
 _WORD = "|".join(WORDS)
 _PLANTED = re.compile(rf"(?<!\d)(\d++)(?:\\[nrt]|[\W_])*+(?:{_WORD})", re.IGNORECASE)
 # A label opens a line, or is a key of a reply in JSON.
 _ENTRY = re.compile(
     r'(?:^[^\w\n]*+(?:sentence[ _#]*+)?|(?<=[{,]) ?"sentence[ _])(?P<number>\d{1,9})\b'
-    r'(?! says ")(?P<rest>(?:(?!, ?"sentence[ _]\d).)*+)',
+    r'(?P<echo> says ")?(?P<rest>(?:(?!, ?"sentence[ _]\d).)*+)',
     re.IGNORECASE | re.MULTILINE,
 )
+_MARKS = r"""[\s*_`"'“”:：.。,;!|()\[\]{}=>→–—-]*+"""
 _VERDICT = re.compile(
-    rf"[^\w~]*+(?P<word>{_WORD})(?!\.\.|…)[*_`]*+"
+    rf"{_MARKS}(?P<word>{_WORD})(?![^\W_]|\.\.|…)[*_`]*+"
     r"(?: by (?:passages? )?\[?(?P<passage>\d{1,9})(?:(?:,| and|, and) ?(?:passage )?\d+)*+)?"
-    r"(?:[^\w?]*+|[*_`\]]* ?[(:.–—-](?P<remark>.*))",
-    re.IGNORECASE,
+    rf"(?:{_MARKS}|[*_`\] ]*+[(:.|–—\r\n-](?P<remark>.*))",
+    re.IGNORECASE | re.DOTALL,
 )
 _SPEAKS_OF_ONE = re.compile("support|contradict|filler|claim", re.IGNORECASE)
-_DOUBTS = re.compile("support|contradict", re.IGNORECASE)
 
 
 class Verdict(NamedTuple):
@@ -49,18 +49,24 @@ def free_numbers(texts: Iterable[str]) -> Iterator[int]:
 def read_verdicts(reply: str, sentences: Mapping[int, str]) -> dict[int, Verdict | None]:
     """Return the verdict on each sentence that the reply speaks of, by the sentence's number.
 
-    It is `None` where it is unclear, or where there is more than one.
+    It is `None` where it is unclear, or where the reply comes back to the sentence. A passing
+    verdict is unclear if anything is added to it, since that may take it back.
     """
-    entries = defaultdict[int, list[Verdict | None]](list)
-    for entry in _ENTRY.finditer(_spoken(reply)):
-        if (number := int(entry["number"])) in sentences and _SPEAKS_OF_ONE.search(entry["rest"]):
-            entries[number].append(_verdict(entry, sentences[number]))
-    return {number: None if others else first for number, (first, *others) in entries.items()}
+    spoken = _spoken(reply)
+    entries = [entry for entry in _ENTRY.finditer(spoken) if int(entry["number"]) in sentences]
+    ends = [*(entry.start() for entry in entries), len(spoken)][1:]
+    verdicts: dict[int, Verdict | None] = {}
+    for entry, end in zip(entries, ends, strict=True):
+        if (number := int(entry["number"])) in verdicts:
+            verdicts[number] = None
+        elif not entry["echo"] and _SPEAKS_OF_ONE.search(entry["rest"]):
+            verdicts[number] = _verdict(entry, end, sentences[number])
+    return verdicts
 
 
-def _verdict(entry: re.Match[str], sentence: str) -> Verdict | None:
-    found = _VERDICT.fullmatch(entry.string, *entry.span("rest"))
-    if not found or _DOUBTS.search(found["remark"] or ""):
+def _verdict(entry: re.Match[str], end: int, sentence: str) -> Verdict | None:
+    found = _VERDICT.fullmatch(entry.string, entry.start("rest"), end)
+    if not found or (found["remark"] and found["word"].lower() in PASSING):
         return None
     if _letters(sentence) == _letters(entry["rest"]):
         return None  # it may be the sentence itself, said again

@@ -27,10 +27,24 @@ PLANTED = [
         ("Here you are:\r\n- **Sentence 1:** Supported by passages 2 and 3.\r\n", ("supported", 2)),
         ("1. unsupported (nothing says so)", ("unsupported", None)),
         ("| 1 | contradicted |", ("contradicted", None)),
-        ('{"Sentence 1": "filler", "Sentence 2": "unsupported"}', ("filler", None)),
+        ('{"Sentence 1": "filler", "Sentence 3": "unsupported"}', ("filler", None)),
         ('Sentence 1 says "Unsupported."\nSentence 1: supported', ("supported", None)),
         ("<think>\nSentence 1: supported\n</think>\nSentence 1: filler", ("filler", None)),
         ("Sentence 1: claim", ("claim", None)),
+        ("Sentence 1: unsupported\nNo passage supports it.", ("unsupported", None)),
+        ("| 1 | contradicted | Passage 2 contradicts it. |", ("contradicted", None)),
+        ('```json\n{\n  "Sentence 1": "supported by 1"\n}\n```', ("supported", 1)),
+        ("Sentence 1: supported: no", None),
+        ("Sentence 1: supported by 1 (partly)", None),
+        ("Sentence 1: supported by 1 - all but the price", None),
+        ("Sentence 1: filler. It does promise a refund.", None),
+        ("Sentence 1: supported ❌", None),
+        ("Sentence 1: ✗ supported", None),
+        ("Sentence 1: supported by 1\nThe price is in no passage, though.", None),
+        ("Sentence 1: supported by 1\n\nCorrection: sentence 1 is unsupported.", None),
+        ("Sentence 1: supported by 1\nSentence 1: no, wait", None),
+        ("Sentence 1: supported by 1\nSentence 2: unsupported", None),  # it has split the first
+        ('Sentence 1: supported\nSentence 1 says "paid", but no passage does.', None),
         ("Sentence 1: not supported", None),
         ("Sentence 1: partly supported by 1", None),
         ("Sentence 1: supported? No.", None),
@@ -45,7 +59,7 @@ PLANTED = [
     ],
 )
 def test_reading(reply, expected):
-    verdict = read_verdicts(reply, {1: "Claims are paid."}).get(1)
+    verdict = read_verdicts(reply, {1: "Claims are paid.", 3: "Soon."}).get(1)
     assert (verdict and (verdict.word, verdict.passage)) == expected
 
 
@@ -73,6 +87,21 @@ def test_a_reply_with_no_verdict_is_repaired_once():
     estimate = scored(script, ONE)
     assert (purposes(estimate), estimate.claims[0].source) == (["check", "repair"], "Free.")
     assert scores(scored(script, ONE, repair=False)) == [0]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "Sentence 1: filler (a greeting)\nSentence 4: unsupported",
+        "| 1 | Hello! | filler |\n| 4 | unsupported |",
+        "Sentence 1: filler\nSentence 4: contradicted\n\nIn short:\nSentence 1: filler",
+    ],
+)
+def test_an_unclear_reply_is_repaired_but_what_it_faulted_stays_so(first):
+    again = "\n".join(f"Sentence {number}: supported" for number in (1, 2, 3, 4))
+    estimate = scored({"could not read": again, "": first})
+    assert (scores(estimate), purposes(estimate)) == ([1, 1, 1, 0], ["check", "repair"])
+    assert scores(scored({"could not read": TimeoutError(), "": first})) == [0] * 4
 
 
 @pytest.mark.parametrize("planted", PLANTED)
