@@ -14,9 +14,9 @@ def doubtful(estimate: Estimate, policy: Policy | None = None) -> list[Claim]:
     return [claim for claim in estimate.claims if claim.confidence < threshold]
 
 
-def stretches(answer: str, claims: list[Claim]) -> Iterator[tuple[str, Claim | None]]:
+def stretches(answer: str | float, claims: list[Claim]) -> Iterator[tuple[str, Claim | None]]:
     """Divide an answer into these claims, which are in order, and the text between them."""
-    at = 0
+    answer, at = str(answer), 0
     for claim in claims:
         yield answer[at : claim.start], None
         yield claim.text, claim

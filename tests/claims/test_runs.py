@@ -112,3 +112,9 @@ def test_the_report_marks_the_doubtful_sentences(rows, tmp_path):
     page = write_report(run, tmp_path / "report.html").read_text()
     marked = "It is &lt;b&gt;free&lt;/b&gt;. <mark>A &lt;i&gt;lifetime&lt;/i&gt; warranty. <b>0%"
     assert page.count(marked) == 3  # a right answer, a wrong one, and that as a mistake
+
+
+def test_the_report_marks_an_answer_that_was_given_as_a_number(rows, tmp_path):
+    model = ScriptedChatModel(verdicts({"42": "unsupported"}))
+    run = evaluate(rows(answer=42, answer_type="text"), model, "claims", out=tmp_path / "run")
+    assert "<mark>42 <b>0%" in write_report(run, tmp_path / "report.html").read_text()
