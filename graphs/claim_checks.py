@@ -53,11 +53,13 @@ class ByVerdicts(ClaimChecks):
         graph.add_conditional_edges("split", _divide_or_screen, ["divide", "screen", "aggregate"])
         graph.add_edge("screen", "select")
         graph.add_edge("sample", "gather")
-        for before, name, node in (
-            ("divide", "check", checking),
-            ("gather", "check_sample", self.node(assembly)),
+        graph.add_node("divide", dividing).add_node("check", checking).add_edge("check", "widen")
+        graph.add_conditional_edges("divide", _check_first_part, ["check", "aggregate"])
+        for before, laying_out, name, node in (
+            ("widen", assembly.pure(steps.widen), "check_rest", checking),
+            ("gather", dividing, "check_sample", self.node(assembly)),
         ):
-            graph.add_node(before, dividing).add_node(name, node).add_edge(name, "aggregate")
+            graph.add_node(before, laying_out).add_node(name, node).add_edge(name, "aggregate")
             graph.add_conditional_edges(before, partial(_fan_out, name), [name, "aggregate"])
 
     @override
@@ -104,6 +106,10 @@ def _divide_or_screen(state: ClaimState) -> list[Send] | str:
         return "divide"
     checks = divided(Check(0, tuple(to_check(state))), state["sentences"])
     return _fan_out("screen", {**state, "checks": checks})
+
+
+def _check_first_part(state: ClaimState) -> list[Send] | str:
+    return _fan_out("check", {**state, "checks": steps.first_part(state)})
 
 
 def _verify_or_select(state: ClaimState) -> str:

@@ -1,11 +1,12 @@
 """A long answer, scored claim by claim.
 
-    prepare -> write -> split -+-> divide -> check (x parts x members) ----------+-> aggregate
+    prepare -> write -> split -+-> divide -> check -> widen -> check_rest -------+-> aggregate
                                +-> screen -> select -> sample (x K) -> gather    |
                                                     -> check_sample (x K) -------+
 
-The upper path is for a question with evidence. `write` runs only where there is no answer, and
-small talk ends at `select`. The user's `verify` takes the place of `screen` and of every check.
+The upper path is for a question with evidence, and `check_rest` for what did not fit one call.
+`write` runs only where there is no answer, and small talk ends at `widen` or `select`. The user's
+`verify` takes the place of `screen` and of every check.
 """
 
 from collections.abc import Hashable, Mapping, Sequence

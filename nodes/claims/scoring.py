@@ -84,7 +84,7 @@ def _votes(findings: Sequence[Finding]) -> dict[int, list[Finding]]:
 def _over_parts(parts: Sequence[Finding]) -> Finding:
     """Take the best part of the evidence, unless one contradicts the claim, or is lost and might.
 
-    A sentence is filler only if it was found so beside every part.
+    A sentence is filler only if it was found so beside every part that was read.
     """
     if against := [part for part in parts if part.verdict in ("lost", "contradicted")]:
         return min(against, key=_SCORE)

@@ -55,3 +55,16 @@ def divide(voters: int, settings: Settings, state: ClaimState) -> ClaimState:
     """Lay out the judge's calls."""
     checks = whole_checks(state, voters)
     return {"checks": [part for check in checks for part in divided(check, state["sentences"])]}
+
+
+def first_part(state: ClaimState) -> list[Check]:
+    """Return the checks of the evidence's first part, which is usually all of it."""
+    return [check for check in state["checks"] if check.passages == state["checks"][0].passages]
+
+
+def widen(settings: Settings, state: ClaimState) -> ClaimState:
+    """Lay out the checks of the other parts. Small talk needs none, however long the evidence."""
+    if all(found.verdict == "filler" for found in state["findings"]):
+        return {"checks": []}
+    done = first_part(state)
+    return {"checks": [check for check in state["checks"] if check not in done]}

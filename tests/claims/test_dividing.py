@@ -44,10 +44,16 @@ def test_a_fact_is_found_anywhere_in_a_long_passage(before):
     ],
 )
 def test_the_best_part_counts_unless_another_may_contradict_it(first, second, expected):
-    script = {"aaa": verdicts({"": first}), "bbb": verdicts({"": second})}
+    script = {"aaa": verdicts({FACT: first}), "bbb": verdicts({FACT: second})}
     for passages in ("ab", "ba"):
-        question = asking(*(letter * 20_000 for letter in passages))
-        assert scores(scored(script, question, repair=False)) == [expected]
+        question = asking(*(letter * 20_000 for letter in passages), answer=f"Yes! {FACT}")
+        assert scores(scored(script, question, repair=False)) == [1, expected]
+
+
+def test_small_talk_costs_one_call_however_long_the_evidence(run):
+    estimator = create_estimator(ScriptedChatModel(verdicts({"": "filler"})), "claims")
+    estimate = run(estimator, asking(PADDING * 4000, answer="You are welcome! Goodbye."))
+    assert (scores(estimate), estimate.usage.calls) == ([1, 1], 1)
 
 
 def test_late_rows_are_judged_with_their_header():

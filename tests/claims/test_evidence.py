@@ -40,7 +40,8 @@ def test_one_call_scores_every_claim_and_names_its_source(run):
     ]
     assert all(INVENTED[c.start : c.end] == c.text for c in estimate.claims)
     assert Estimate.from_json(estimate.to_json()) == estimate
-    assert nodes_run(estimator, GROUNDED) == ["prepare", "split", "divide", "check", "aggregate"]
+    steps = ["prepare", "split", "divide", "check", "widen", "aggregate"]
+    assert nodes_run(estimator, GROUNDED) == steps
 
 
 @pytest.mark.parametrize(("answer", "outcome"), [(ANSWER, "accepted"), (INVENTED, "abstained")])
