@@ -1,0 +1,8 @@
+"""A loopback server that speaks the providers' chat protocols, and their real clients."""
+
+from tests.provider_server.clients import CLIENTS
+from tests.provider_server.formats import Reply
+from tests.provider_server.requests import offered, prompt, sent
+from tests.provider_server.server import ProviderServer
+
+__all__ = ["CLIENTS", "ProviderServer", "Reply", "offered", "prompt", "sent"]

@@ -1,0 +1,59 @@
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.provider_server.clients import build
+from tests.provider_server.formats import Reply, write
+
+
+class ProviderServer(ThreadingHTTPServer):
+    """Keeps each request's body in `requests`, and answers it with `respond(body)`."""
+
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.reset()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+    def reset(self):
+        self.requests = []
+        self.respond = lambda body: Reply()
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), ConnectionError):  # a client that gave up is no error
+            super().handle_error(request, address)
+
+    def client(self, provider, **options):
+        """Return the provider's real LangChain client, pointed at this server, with no retries."""
+        return build(provider, self.url, **options)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(body)
+        reply = self.server.respond(body)
+        if reply.drop:
+            return
+        payload, own = write(reply, body, self.path)
+        data = json.dumps(payload).encode() + b"\n" if reply.raw is None else reply.raw
+        self.send_response(reply.status)
+        headers = {"Content-Type": "application/json", "Content-Length": len(data)}
+        for name, value in (headers | own | reply.headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *args):
+        pass
