@@ -7,6 +7,7 @@ from typing import NoReturn
 import typer
 
 from howsure._cli.display import shown
+from howsure._core.estimate import every_call
 from howsure.evals.runs import Forecast, Run, RunStoppedError
 from howsure.evals.runs.run import UNFINISHED, last_labels
 
@@ -32,15 +33,21 @@ def attempt(start: Callable[[], Run]) -> Run:
 
 
 def exit_if_failed(run: Run) -> None:
-    """Mention the rows that lost calls, and exit with an error if any has no result."""
+    """Exit with an error if any row has no result, or a confidence that failed calls lowered."""
     counts = {label: run.counts(label) for label in last_labels(run)}
-    if lost := max(count["lost"] for count in counts.values()):
-        message = f"calls failed in {lost} of {run.size} rows; the same command retries them"
-        print(f"howsure: {message}", file=sys.stderr)
-    worst = max(counts, key=lambda label: counts[label]["failed"])
+    worst = max(counts, key=lambda label: (counts[label]["failed"], counts[label]["lost"]))
+    lost = max(count["lost"] for count in counts.values())
+    troubles = [f"calls failed in {lost} of {run.size} rows"] if lost else []
     if failed := counts[worst]["failed"]:
-        error = next(r.error for r in run.results(worst) if r.error not in (None, UNFINISHED))
-        _fail(f"{failed} of {run.size} rows failed ({error}); the same command retries them")
+        troubles.append(f"{failed} of {run.size} rows failed")
+        errors = (r.error for r in run.results(worst) if r.error != UNFINISHED)
+    else:
+        estimates = filter(None, (result.estimate for result in run.results(worst)))
+        calls = (call for each in estimates for call in every_call(each.samples, each.calls))
+        errors = (call.error for call in calls if call.fault == "failed")
+    if troubles:
+        cause = next((f" ({error})" for error in errors if error), "")
+        _fail(f"{', and '.join(troubles)}{cause}; the same command retries them")
 
 
 def note_missing_calls(run: Run) -> None:
