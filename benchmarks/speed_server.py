@@ -43,8 +43,10 @@ class Server:
                     status, payload = await self.complete(
                         json.loads(await reader.readexactly(length))
                     )
+                wait = payload.pop("retry-after", None)
                 body = json.dumps(payload).encode()
-                headers = f"content-type: application/json\r\ncontent-length: {len(body)}"
+                headers = "" if wait is None else f"retry-after: {wait}\r\n"
+                headers += f"content-type: application/json\r\ncontent-length: {len(body)}"
                 writer.write(f"HTTP/1.1 {status} -\r\n{headers}\r\n\r\n".encode() + body)
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()

@@ -1,5 +1,6 @@
 """A compiled graph that can run without checkpoints inside one that has them."""
 
+import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from typing_extensions import override
 
 from howsure._core.internals import attributes_of, without_durability
 from howsure._core.threads import running_loop
-from howsure._model.limiter import BLOCKING_KEY, LIMIT_KEY
+from howsure._model.limiter import BEGAN_KEY, BLOCKING_KEY, LIMIT_KEY
 
 Builder = StateGraph[Any, Any, Any, Any]
 
@@ -51,9 +52,10 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
         if self.checkpointer is False:
             config = without_durability(config)
         if self.width is not None:
+            limit = ensure_config(config).get("max_concurrency")
             config = patch_config(
                 config,
-                configurable={LIMIT_KEY: ensure_config(config).get("max_concurrency")},
+                configurable={LIMIT_KEY: limit, BEGAN_KEY: time.monotonic()},
                 max_concurrency=self.width,
                 recursion_limit=3 * self.width + 10,  # at worst, a round for each sample
             )

@@ -8,8 +8,7 @@ from typing_extensions import override
 
 from howsure._core.estimate import Call, Sample
 from howsure._model.caller import Attempt, Caller, Calling
-from howsure._model.probabilities import NoProbabilitiesError
-from howsure._model.replies import is_bad_key
+from howsure._model.mistakes import mistake_in
 from howsure.nodes.settings import Settings
 from howsure.nodes.state import State
 from howsure.parsers.types import AnswerType
@@ -88,10 +87,7 @@ def _noting(errors: list[Exception], attempt: Attempt) -> Call:
     """Keep a call's error in case all calls fail. One that no call can escape is raised."""
     call, error = attempt
     if error is not None:
-        if is_bad_key(error):
-            error.add_note("The provider did not accept the API key.")
-            raise error
-        if isinstance(error, NoProbabilitiesError):
+        if mistake_in(error):
             raise error
         errors.append(error)
     return call

@@ -90,7 +90,12 @@ def test_a_wrong_address_is_named(ask, server):
     server.respond = lambda body: Reply("no such page", status=404)
     _, _, err = ask("Who?")
     assert f"({server.url}/chat/completions" in err.splitlines()[-1]
-    assert "sample failed" in err
+    assert "does not know the model, or the address is wrong" in err.splitlines()[-1]
+
+
+def test_progress_shows_a_failed_sample(ask, server):
+    server.respond = lambda body: Reply("not now", status=400)
+    assert "sample failed" in ask("Who?")[2]
 
 
 @pytest.mark.parametrize("method", METHODS)

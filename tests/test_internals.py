@@ -89,7 +89,9 @@ def test_callbacks_are_shown_a_copy_s_own_temperature(server):
 
 
 def test_no_other_module_uses_them():
-    private = re.compile(r"__pregel|_ConfigurableModel|_serialized|\._llm_type|from lang\S*\._")
+    private = re.compile(
+        r"__pregel|_ConfigurableModel|_serialized|\._llm_type|_should_retry|from lang\S*\._"
+    )
     folders = ("howsure", "graphs", "nodes", "parsers", "evals")
     sources = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
     users = {path.name for path in sources if private.search(path.read_text("utf-8"))}

@@ -98,4 +98,4 @@ def test_a_call_that_is_always_refused_gives_up_while_others_pass():
         else:
             pace.leave(small)
     assert 30 < now < 90
-    assert passed > 100
+    assert passed > 30

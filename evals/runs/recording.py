@@ -9,7 +9,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.exceptions import ModelNotFoundError
 from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
 
@@ -17,8 +16,9 @@ from howsure._core.estimate import Call, Estimate, Usage
 from howsure._core.question import Question
 from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Attempt, Caller, Layer, Offline, Request
+from howsure._model.mistakes import mistake_in
 from howsure._model.probabilities import NoProbabilitiesError
-from howsure._model.replies import describe_error, is_bad_key
+from howsure._model.replies import describe_error
 from howsure.evals.runs.store import RunStore
 
 NOT_STORED = "the run has no reply to this call"
@@ -161,12 +161,10 @@ class Meter:
                 self._stop(f"{self._failed_rows} consecutive rows failed ({ledger.failures[-1]})")
 
     def _diagnose(self, ledger: Ledger, call: Call, error: Exception) -> None:
-        if is_bad_key(error):
-            self._stop(f"the provider did not accept the API key ({call.error})")
-        elif isinstance(error, NoProbabilitiesError):
+        if isinstance(error, NoProbabilitiesError):
             self._stop(str(error))
-        elif isinstance(error, ModelNotFoundError):
-            self._stop(f"the provider does not know the model ({call.error})")
+        elif mistake := mistake_in(error):
+            self._stop(f"{mistake} ({call.error})")
         elif call.fault == "too_long":
             ledger.answered = True  # the fault is this row's, not the provider's
 

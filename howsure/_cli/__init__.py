@@ -52,7 +52,10 @@ def _describe(error: Exception) -> str:
     elif isinstance(error, LookupError | TypeError | ImportError | OSError):
         message = str(error)
     else:
-        message = f"{type(error).__name__}: {error}{_circumstances(error)}"
+        from howsure._model.mistakes import mistake_in
+
+        said = f"{type(error).__name__}: {error}{_circumstances(error)}"
+        message = ": ".join(filter(None, [mistake_in(error), said]))
     return "howsure: " + " ".join(message.split())
 
 

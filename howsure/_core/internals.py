@@ -1,9 +1,11 @@
-"""Every use of a private name of LangChain or LangGraph, but for those in `checkpoints`.
+"""Every use of a private name of LangChain, LangGraph or an SDK, but for those in `checkpoints`.
 
-Neither offers a public way to do these things. `tests/test_internals.py` fails when one changes.
+None offers a public way to do these things. A test fails when one changes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from inspect import isfunction
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -66,6 +68,46 @@ def was_streamed(config: RunnableConfig, id: str | None) -> bool:
     """Say whether a message has gone out on a `messages` stream, in whole or in part."""
     handlers = getattr(config.get("callbacks"), "handlers", ())
     return any(isinstance(each, StreamMessagesHandler) and id in each.seen for each in handlers)
+
+
+def without_rate_retries(client: Any) -> Any:
+    """Return a copy of an SDK's client, or of one of its resources, that retries no 429.
+
+    That is for the SDKs of OpenAI, Anthropic and Groq. Any other object comes back as it is.
+    """
+    if retries := getattr(type(client), "_should_retry", None):
+        copy = client.copy()
+        copy._should_retry = lambda reply: reply.status_code != 429 and retries(client, reply)
+        return copy
+    owner = getattr(client, "_client", None)
+    is_resource = hasattr(type(owner), "_should_retry") and hasattr(client, "_get_api_list")
+    return type(client)(without_rate_retries(owner)) if is_resource else client
+
+
+def is_patched(client: Any) -> bool:
+    """Say whether a method has been replaced on an SDK's client, or on a resource in it."""
+    return any(
+        isfunction(getattr(type(client), name, None))
+        or (hasattr(type(value), "with_raw_response") and name != "_client" and is_patched(value))
+        for name, value in list(vars(client).items())
+    )
+
+
+def has_async_client(model: BaseChatModel) -> bool:
+    """Say whether a chat model makes async calls itself, and not on asyncio's default pool."""
+    return type(model)._agenerate is not BaseChatModel._agenerate
+
+
+def generating_on(
+    model: BaseChatModel, run: Callable[[Callable[[], Any]], Awaitable[Any]]
+) -> BaseChatModel:
+    """Return a copy whose async calls hand the model's sync ones to `run`."""
+
+    async def generate(messages: Any, stop: Any = None, run_manager: Any = None, **own: Any) -> Any:
+        manager = run_manager and run_manager.get_sync()
+        return await run(partial(model._generate, messages, stop, manager, **own))
+
+    return model.model_copy(update={"_agenerate": generate})
 
 
 def agent_tools(config: RunnableConfig) -> dict[str, Any]:

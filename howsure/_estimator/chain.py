@@ -15,6 +15,7 @@ from howsure._model.connect import limited
 from howsure._model.description import describe_model
 from howsure._model.limiter import Slots
 from howsure._model.panel import Named
+from howsure._model.patience import MAX_WAIT
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.chain import CHAIN, OwnChain, Rerun
 from howsure.graphs.parts import Method
@@ -35,6 +36,7 @@ def with_confidence(
     version: str | None = None,
     concurrency: int = 64,
     timeout: float | Literal["auto"] | None = "auto",
+    max_wait: float = MAX_WAIT,
 ) -> Estimator:
     """Wrap your own chain so that it returns its output and a confidence.
 
@@ -54,6 +56,7 @@ def with_confidence(
         version: Your name for what a policy cannot see, such as the documents of a retriever.
         concurrency: The most runs in flight.
         timeout: The seconds after which a run is a lost sample, as for `create_estimator`.
+        max_wait: The seconds for which a provider may refuse calls with 429, likewise.
 
     Raises:
         ValueError: If an option is not valid, or a sample would run a tool or write to a history.
@@ -61,7 +64,7 @@ def with_confidence(
     options = {name: value for name, value in locals().items() if name not in ("chain", "timeout")}
     check_chain(chain, temperature)
     method = chain_method(Signature.of(chain), **options)
-    runner = ChainCaller(chain, seed)
+    runner = ChainCaller(chain, seed, max_wait)
     names = dict.fromkeys(describe_model(model)["name"] for model in runner.models)
     caller = limited(runner, runner.models, timeout, Slots(concurrency))
     caller = Named(caller, "+".join(names) or chain.get_name())

@@ -17,6 +17,7 @@ from howsure._core.internals import is_configurable
 from howsure._core.question import has_tools
 from howsure._core.threads import iterate, run_to_end, running_loop
 from howsure._model.limiter import BLOCKING_KEY
+from howsure._model.mistakes import add_note
 from howsure._model.sync_client import SYNC_CLIENT_KEY
 from howsure._model.wrappers import chat_models
 from howsure.graphs.assembly import Assembly
@@ -81,6 +82,8 @@ class Estimator(Runnable[Any, Estimate]):
     ) -> list[Estimate]:
         """Answer many questions under one limit on calls. An error, or Ctrl-C, stops the rest.
 
+        The error's `estimates` then has those that were finished, with `None` for the others.
+
         The graphs share one event loop, and only the calls get threads. A thread for every
         question and every branch would spend much of its time waiting for the interpreter.
         """
@@ -98,8 +101,16 @@ class Estimator(Runnable[Any, Estimate]):
     ) -> list[Estimate]:
         """The async twin of `batch`. An error also cancels the calls in flight."""
         results = self.abatch_as_completed(inputs, config, return_exceptions=return_exceptions)
-        by_position = {position: result async for position, result in results}
-        return [by_position[position] for position in range(len(inputs))]
+        estimates: list[Any] = [None] * len(inputs)
+        try:
+            async for position, result in results:
+                estimates[position] = result
+        except Exception as error:
+            vars(error)["estimates"] = estimates
+            if any(each is not None for each in estimates):
+                add_note(error, "The batch's finished estimates are in this error's `estimates`.")
+            raise
+        return estimates
 
     @override
     def batch_as_completed(

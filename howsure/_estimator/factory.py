@@ -13,6 +13,7 @@ from howsure._model.caller import Caller
 from howsure._model.connect import Models, connect, listed, resolve_model, warn_if_greedy
 from howsure._model.limiter import Slots
 from howsure._model.panel import panel_of
+from howsure._model.patience import MAX_WAIT
 from howsure._model.wrappers import Model
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.parts import Method
@@ -48,6 +49,7 @@ def create_estimator(
     one_request: bool = False,
     concurrency: int = 64,
     timeout: float | Literal["auto"] | None = "auto",
+    max_wait: float = MAX_WAIT,
     version: str | None = None,
 ) -> Estimator:
     """Wrap a chat model so that it returns an answer and a confidence.
@@ -92,6 +94,8 @@ def create_estimator(
             member of a panel. A config's `max_concurrency` takes its place.
         timeout: The seconds after which a call is a lost sample. `auto` is 120, and no limit for
             the embedded model.
+        max_wait: The seconds for which a provider may refuse calls with 429 before they are lost
+            samples. Until then calls slow down and wait. With 0, only the client retries.
         version: Your own name for whatever else shapes the answers, such as a retriever's index.
             A policy records it, and refuses an estimator with another.
 
@@ -102,7 +106,7 @@ def create_estimator(
     models = list(map(resolve_model, listed(model)))
     composed = compose(method, options, panel_of(models))
     judging = resolve_model(judge) if judge else None
-    return Estimator(assemble(composed, models, judging, timeout))
+    return Estimator(assemble(composed, models, judging, timeout, max_wait))
 
 
 DEFAULTS: Mapping[str, Any] = create_estimator.__kwdefaults__ or {}
@@ -115,14 +119,22 @@ def create_method(method: str, panel: Panel = ALONE, **options: Any) -> Method:
 
 
 def assemble(
-    method: Method, models: Sequence[Model], judge: Model | None, timeout: float | str | None
+    method: Method,
+    models: Sequence[Model],
+    judge: Model | None,
+    timeout: float | str | None,
+    max_wait: float = MAX_WAIT,
 ) -> Assembly:
     """Connect a method to its models."""
-    return Assembly.of(method, *connect_all(method, models, judge, timeout))
+    return Assembly.of(method, *connect_all(method, models, judge, timeout, max_wait))
 
 
 def connect_all(
-    method: Method, models: Sequence[Model], judge: Model | None, timeout: float | str | None
+    method: Method,
+    models: Sequence[Model],
+    judge: Model | None,
+    timeout: float | str | None,
+    max_wait: float = MAX_WAIT,
 ) -> tuple[list[Caller], Caller | None]:
     """Return the callers of the members and the judge, who shares the first member's limit."""
     settings = method.settings
@@ -132,7 +144,7 @@ def connect_all(
             warn_if_greedy(models[member], settings.temperature)
     slots = [Slots(settings.concurrency) for _ in models]
     members = [
-        connect(model, settings.seed, timeout, own)
+        connect(model, settings.seed, timeout, max_wait, own)
         for model, own in zip(models, slots, strict=True)
     ]
-    return members, connect(judge, settings.seed, timeout, slots[0]) if judge else None
+    return members, connect(judge, settings.seed, timeout, max_wait, slots[0]) if judge else None

@@ -1,6 +1,7 @@
 """What a step asks of a caller, and what it gets back."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -14,6 +15,28 @@ from howsure._core.reply_format import ReplyFormat
 from howsure._core.tools import ToolData
 
 T = TypeVar("T")
+
+
+class Clock:
+    """The time that a call has taken. This one, for a call with no deadline, counts none."""
+
+    def used(self) -> float:
+        """Return the seconds that count so far."""
+        return 0
+
+    def rewind(self, used: float) -> None:
+        """Go back to an earlier reading."""
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Stand still."""
+        return nullcontext()
+
+    def excusing(self, limiter: BaseRateLimiter) -> BaseRateLimiter:
+        """Return a rate limiter whose waits do not count."""
+        return limiter
+
+
+_NO_CLOCK = Clock()
 
 
 @dataclass(frozen=True)
@@ -32,7 +55,7 @@ class Request:
         verbatim: Whether this is the user's own request, whose tools, stops and format stay.
         asked: For a run of the user's chain, the answer type that holds its input.
         tools: The tools to bind. The record of the reply is then JSON, with its `calls`.
-        pace: Wraps the model's own rate limiter. The deadline sets it, to stop its clock there.
+        clock: That of the call's deadline, which is stopped while a rate limit holds it back.
         divisible: Whether the step can ask in parts. A context overflow is then no failure, but a
             reply with the fault `too_long` and the provider's error, which a run stores.
     """
@@ -47,7 +70,7 @@ class Request:
     verbatim: bool = False
     asked: Any = None
     tools: Sequence[ToolData] = ()
-    pace: Callable[[BaseRateLimiter], BaseRateLimiter] = lambda limiter: limiter
+    clock: Clock = _NO_CLOCK
     top: int | None = None
     divisible: bool = False
 

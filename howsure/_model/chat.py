@@ -18,13 +18,14 @@ from howsure._core.reply_format import DRAW_KEY, FORMAT_KEY, json_schema
 from howsure._model.binding import binder
 from howsure._model.caller import Attempt, Caller, Request, SharedCall
 from howsure._model.description import describe_model
+from howsure._model.patience import Patience
 from howsure._model.probabilities import NoProbabilitiesError
 from howsure._model.rejections import Rejections, Yielding
 from howsure._model.replies import (
     describe_error,
+    failed_attempt,
     is_overflow,
     record_calls,
-    record_error,
     record_replies,
     record_reply,
 )
@@ -37,11 +38,12 @@ from howsure._model.wrappers import Model, chat_models, rewrap
 class ChatCaller(Caller):
     """Sends requests to one model.
 
-    It never retries a failure. The provider's client does, and a second layer would multiply that.
+    It retries nothing but a 429. The client does the rest, and a second layer would multiply that.
     """
 
-    def __init__(self, model: Model, seed: int | None) -> None:
+    def __init__(self, model: Model, seed: int | None, max_wait: float) -> None:
         self._model = model
+        self._patience = Patience(model, max_wait)
         self._seed = seed
         self._copies: dict[object, Any] = {}
         self._rejections: Rejections = {}
@@ -87,14 +89,15 @@ class ChatCaller(Caller):
             copies=self._copies,
             verbatim=request.verbatim,
             bind=binder(request.tools, exchange.config) if request.tools else None,
-            pace=request.pace,
+            pace=request.clock.excusing,
         )
 
         def stand_in(model: BaseChatModel) -> Model:
             exchange.stand_ins.append(Yielding(model, tuning, self._rejections))
             return exchange.stand_ins[-1]
 
-        return rewrap(self._model, stand_in, exchange.config)
+        patient = self._patience.applied(stand_in, request.clock)
+        return rewrap(self._model, patient, exchange.config)
 
     def _record(self, exchange: "_Exchange", reply: Any) -> Call:
         request = exchange.request
@@ -172,10 +175,10 @@ class _Exchange:
             raise error
         scrub(error, self.reached)
         error = self._refusal() or error
-        call = self.named(record_error(self.request.purpose, error))
+        call, failure = failed_attempt(self.request.purpose, error)
         if self.request.divisible and is_overflow(error):
-            return call.model_copy(update={"fault": "too_long"}), None
-        return call, error
+            call, failure = call.model_copy(update={"fault": "too_long"}), None
+        return self.named(call), failure
 
     def named(self, call: Call) -> Call:
         """Name the model that a wrapper, such as a fallback, has chosen."""

@@ -21,9 +21,11 @@ Models = Model | str | Sequence[Model | str]
 """One model, or the members of a panel."""
 
 
-def connect(model: Model, seed: int | None, timeout: float | str | None, slots: Slots) -> Caller:
+def connect(
+    model: Model, seed: int | None, timeout: float | str | None, max_wait: float, slots: Slots
+) -> Caller:
     """Return a model's caller."""
-    return limited(ChatCaller(model, seed), chat_models(model), timeout, slots)
+    return limited(ChatCaller(model, seed, max_wait), chat_models(model), timeout, slots)
 
 
 def limited(

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import wait
@@ -14,7 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
 
 from howsure._core.threads import in_thread
-from howsure._model.caller import Attempt, Caller, Layer, Request
+from howsure._model.caller import Attempt, Caller, Clock, Layer, Request
 from howsure._model.replies import record_error
 
 
@@ -32,29 +33,31 @@ class Timed(Layer):
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
         deadline = _Deadline(self._seconds)
-        paced = replace(request, pace=deadline.excusing)
+        timed = replace(request, clock=deadline)
         try:
-            return deadline.run(lambda: self.inner.call(paced, config))
+            return deadline.run(lambda: self.inner.call(timed, config))
         except DeadlineError as error:
             return record_error(request.purpose, error), error
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
         deadline = _Deadline(self._seconds)
-        paced = replace(request, pace=deadline.excusing)
+        timed = replace(request, clock=deadline)
         try:
-            return await deadline.arun(lambda: self.inner.acall(paced, config))
+            return await deadline.arun(lambda: self.inner.acall(timed, config))
         except DeadlineError as error:
             return record_error(request.purpose, error), error
 
 
-class _Deadline:
-    """Runs one call. The clock stands still while the model's own rate limiter holds it back."""
+class _Deadline(Clock):
+    """Runs one call. Its clock stands still while a rate limit holds it, or any part, back."""
 
     def __init__(self, seconds: float | None) -> None:
         self._seconds = seconds
         self._started = 0.0
-        self._paused: float | None = None
+        self._paused = 0.0
+        self._pauses = 0
+        self._lock = threading.Lock()
         self._is_abandoned = False
 
     def run(self, call: Callable[[], Attempt]) -> Attempt:
@@ -86,19 +89,33 @@ class _Deadline:
         except TimeoutError:
             raise self._error() from None
 
+    @override
+    def used(self) -> float:
+        with self._lock:
+            return self._now() - self._started
+
+    @override
+    def rewind(self, used: float) -> None:
+        with self._lock:
+            self._started = max(self._started, self._now() - used)
+
+    @override
     def excusing(self, limiter: BaseRateLimiter) -> BaseRateLimiter:
-        """Return a rate limiter whose waits do not count against this deadline."""
         return _Excused(limiter, self)
 
+    @override
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Stop the clock. A thread that was left behind ends here, and sends nothing more."""
-        self._paused = paused = time.monotonic()
+        with self._lock:
+            self._paused = self._now()
+            self._pauses += 1
         try:
             yield
         finally:
-            self._started += time.monotonic() - paused
-            self._paused = None
+            with self._lock:
+                self._pauses -= 1
+                self._started += self._now() - self._paused
         if self._is_abandoned:
             raise asyncio.CancelledError  # which no retry or fallback catches
 
@@ -112,8 +129,11 @@ class _Deadline:
         else:
             timeout.reschedule(0)
 
+    def _now(self) -> float:
+        return self._paused if self._pauses else time.monotonic()
+
     def _left(self) -> float:
-        return (self._seconds or math.inf) - ((self._paused or time.monotonic()) - self._started)
+        return (self._seconds or math.inf) - self.used()
 
     def _error(self) -> DeadlineError:
         return DeadlineError(f"the model did not reply within {self._seconds:g} s, the timeout")

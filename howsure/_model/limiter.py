@@ -1,6 +1,14 @@
 """A limit on calls in flight that threads and event loops share."""
 
-from aiologic import Semaphore
+import asyncio
+import heapq
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from itertools import count
+
 from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
 
@@ -11,6 +19,49 @@ LIMIT_KEY = "howsure_limit"
 
 BLOCKING_KEY = "howsure_blocks_loop"
 """Set for a sync run that holds up an event loop."""
+
+BEGAN_KEY = "__howsure_began"
+"""When a question began, by `time.monotonic`. The underscores keep it out of traces."""
+
+
+def began(config: RunnableConfig) -> float:
+    """Return when the question of a call began. The calls of the oldest go first."""
+    return config.get("configurable", {}).get(BEGAN_KEY) or time.monotonic()
+
+
+class _Queue:
+    """A semaphore that serves the oldest question first, so that it ends before others begin."""
+
+    def __init__(self, size: int) -> None:
+        self._free = size
+        self._waiting: list[tuple[float, int, Future[None]]] = []
+        self._arrivals = count()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def slot(self, began: float) -> Iterator[Future[None] | None]:
+        """Hold a slot, once the future is done if there is one."""
+        turn: Future[None] | None = None
+        with self._lock:
+            if self._free:
+                self._free -= 1
+            else:
+                heapq.heappush(self._waiting, (began, next(self._arrivals), turn := Future()))
+        try:
+            yield turn
+        finally:
+            if turn is None or not turn.cancel():
+                self._pass_on()
+
+    def _pass_on(self) -> None:
+        with self._lock:
+            while self._waiting:
+                if (turn := heapq.heappop(self._waiting)[2]).set_running_or_notify_cancel():
+                    break
+            else:
+                self._free += 1
+                return
+        turn.set_result(None)
 
 
 class Slots:
@@ -25,13 +76,13 @@ class Slots:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._made: dict[tuple[int, bool], Semaphore] = {}
+        self._made: dict[tuple[int, bool], _Queue] = {}
 
-    def of(self, config: RunnableConfig) -> Semaphore:
-        """Return the semaphore that a call with this config waits for."""
+    def of(self, config: RunnableConfig) -> _Queue:
+        """Return the queue that a call with this config waits in."""
         given = config.get("configurable", {})
         key = given.get(LIMIT_KEY) or self._size, given.get(BLOCKING_KEY, False)
-        return self._made.get(key) or self._made.setdefault(key, Semaphore(key[0]))
+        return self._made.get(key) or self._made.setdefault(key, _Queue(key[0]))
 
 
 class Limited(Layer):
@@ -43,10 +94,14 @@ class Limited(Layer):
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._slots.of(config):
+        with self._slots.of(config).slot(began(config)) as turn:
+            if turn:
+                turn.result()
             return self.inner.call(request, config)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        async with self._slots.of(config):
+        with self._slots.of(config).slot(began(config)) as turn:
+            if turn:
+                await asyncio.wrap_future(turn)
             return await self.inner.acall(request, config)

@@ -34,7 +34,7 @@ class Ticket:
         patience: The seconds for which it may be turned away.
         seen: When it last asked, or was sent.
         refused: When it was last turned away.
-        strikes: How often it was turned away again, although others had passed meanwhile.
+        strikes: How often it was turned away again, although a later call had passed meanwhile.
         waited: The seconds that it paused for those.
         rests_until: The end of its own pause.
     """
@@ -62,7 +62,8 @@ class Pace:
         """Start afresh. `_until` ends the pause; `_dry_since` is the first 429 since an answer."""
         self._rate = self._earlier_rate = Rate()
         self._paused: float | None = None
-        self._next = self._until = self._resumed = self._refused = self._answered = -math.inf
+        self._next = self._until = self._resumed = self._refused = -math.inf
+        self._answered = Ticket(-math.inf)
         self._stretch = -math.inf, -math.inf
         self._dry_since = math.inf
         self._probe = self._lasted = 0.0
@@ -101,7 +102,7 @@ class Pace:
     def answered(self, ticket: Ticket) -> None:
         """Note that the provider has answered a call."""
         with self._lock:
-            self._dry_since, self._answered = math.inf, max(self._answered, ticket.seen)
+            self._dry_since, self._answered = math.inf, ticket
 
     def refused(self, ticket: Ticket, now: float, retry_after: float | None) -> None:
         """Note that the provider has turned a call away, and pause all calls."""
@@ -124,7 +125,7 @@ class Pace:
             if ticket.refused < now:  # the fault may be its own, such as its size: let others try
                 rest = _MOMENT * 2 ** max(0, ticket.strikes - _UNLUCKY)
                 ticket.rests_until = self._until + self._probe + rest
-                if self._answered > ticket.refused:
+                if self._answered > ticket and self._answered.seen > ticket.refused:
                     ticket.strikes, ticket.waited = ticket.strikes + 1, ticket.waited + pause + rest
             ticket.refused = now
 

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from howsure._model.errors import Failure
+
 PARAMETERS = ("logprobs", "top_logprobs")
 
 _NAMED = re.compile(r"log.?prob")
@@ -31,10 +33,11 @@ def arguments_for(top: int) -> dict[str, Any]:
 
 def is_refusal(error: Exception) -> bool:
     """Say whether a provider, or a client before any request, has turned the parameters down."""
-    status = getattr(error, "status_code", None) or 400
-    return status in (400, 403, 422) and bool(_NAMED.search(str(error).lower()))
+    failure = Failure.of(error)
+    is_turned_down = failure.may_be_of_a_parameter or failure.status == 403
+    return is_turned_down and bool(_NAMED.search(failure.message))
 
 
 def is_too_many(refusal: Exception) -> bool:
     """Say whether the number of top tokens may be what was refused."""
-    return bool(_TOO_MANY.search(str(refusal).lower()))
+    return bool(_TOO_MANY.search(Failure.of(refusal).message))

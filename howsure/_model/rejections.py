@@ -7,10 +7,15 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableConfig
+from pydantic import ValidationError
 from typing_extensions import override
 
+from howsure._core.internals import has_async_client
 from howsure._model import probabilities
+from howsure._model.errors import Failure
+from howsure._model.sync_client import unpooled
 from howsure._model.tuning import Tuning, tune
+from howsure._model.wrappers import rewrap
 
 Rejections = dict[object, frozenset[str]]
 
@@ -18,12 +23,14 @@ Rejections = dict[object, frozenset[str]]
 _OPTIONAL = {
     "temperature": re.compile(r"temperature"),
     "seed": re.compile(r"\bseed\b"),
-    "schema": re.compile(r"response_format|schema|tool|text\.format|structured output"),
+    "schema": re.compile(
+        r"response.?(?:format|mime)|schema|tool|text\.format|structured output|json mode"
+    ),
     "n": re.compile(r"(?<!\\)\bn\b|one (?:completion )?choice|candidate"),
 }
 _COMPLAINT = re.compile(
     r"support|invalid|unexpected|unknown|unrecogni|unavailable|deprecated|only|must be"
-    r"|not (?:allow|permit)"
+    r"|not (?:allow|permit|enabled)"
 )
 
 _FEWER_TOKENS = (5, 2, 0)
@@ -67,6 +74,8 @@ class Yielding(Runnable[Any, Any]):
         while True:
             try:
                 tuned = tune(self.model, bound, self._tuning)
+                if not has_async_client(self.model):
+                    tuned = rewrap(tuned, unpooled, {})
                 return self._learn(await tuned.ainvoke(input, config))
             except Exception as error:
                 if not (self._give_way(error) or self._ask_for_fewer(error)):
@@ -74,9 +83,10 @@ class Yielding(Runnable[Any, Any]):
 
     def _give_way(self, error: Exception) -> bool:
         """Leave out the optional parameters that an error complains of, if it names any in use."""
-        tuning, message = self._tuning, str(error).lower()
-        status = getattr(error, "status_code", None) or 400
-        if status not in (400, 422) or not _COMPLAINT.search(message):
+        tuning, failure = self._tuning, Failure.of(error)
+        message = failure.message
+        is_of_a_reply = isinstance(error, ValidationError)  # from a client that parses it
+        if is_of_a_reply or not (failure.may_be_of_a_parameter and _COMPLAINT.search(message)):
             return False
         used = {name for name in _OPTIONAL if name == "seed" or getattr(tuning, name) is not None}
         named = {name for name in used - tuning.rejected if _OPTIONAL[name].search(message)}

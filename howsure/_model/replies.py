@@ -4,23 +4,22 @@ import json
 import re
 from typing import Any
 
-from langchain_core.exceptions import (
-    ContextOverflowError,
-    ModelAuthenticationError,
-    ModelRefusalError,
-)
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage
 
 from howsure._core.estimate import Call, Fault, Usage
 from howsure._core.finish import bad_finish
 from howsure._core.limits import REPLY_CHARACTERS
 from howsure._core.tools import calls_of
-from howsure._model.caller import SharedCall
+from howsure._model.caller import Attempt, SharedCall
+from howsure._model.errors import Failure
+from howsure._model.mistakes import note_mistake
 
 _LONGEST_COINCIDENCE = 200  # characters
 _LONGEST_ERROR = 500
 _OVERFLOW = re.compile("context.(?:length|size|window)")
 _TOKEN_COUNTS = ("input_tokens", "output_tokens", "total_tokens")
+_REPLY_FAULTS: dict[str, Fault] = {"filter": "refused", "length": "cut_off"}
 
 
 def record_reply(purpose: str, reply: Any, *, must_finish: bool = False) -> Call:
@@ -72,8 +71,21 @@ def record_replies(purpose: str, replies: list[Any]) -> SharedCall:
 
 def record_error(purpose: str, error: Exception) -> Call:
     """Record a call that raised."""
-    fault: Fault = "refused" if isinstance(error, ModelRefusalError) else "failed"
-    return Call(purpose=purpose, fault=fault, error=describe_error(error))
+    return Call(purpose=purpose, fault="failed", error=describe_error(error))
+
+
+def failed_attempt(purpose: str, error: Exception) -> Attempt:
+    """Record a model's error. One that stands for a bad reply, such as a filter's, is a reply."""
+    call = record_error(purpose, error)
+    if fault := reply_fault(error):
+        return call.model_copy(update={"fault": fault}), None
+    note_mistake(error)
+    return call, error
+
+
+def reply_fault(error: Exception) -> Fault | None:
+    """Return the fault of the reply that a model's error stands for, if it stands for one."""
+    return _REPLY_FAULTS.get(Failure.of(error).cause or "")
 
 
 def bad_text(text: str) -> Fault | None:
@@ -88,16 +100,11 @@ def describe_error(error: Exception) -> str:
     return _storable(f"{type(error).__name__}: {error}"[:_LONGEST_ERROR])
 
 
-def is_bad_key(error: BaseException) -> bool:
-    """Say whether the provider refused the key. No later call can then do better."""
-    return isinstance(error, ModelAuthenticationError) or getattr(error, "status_code", 0) == 401
-
-
 def is_overflow(error: Exception) -> bool:
     """Say whether a request was too long. Clients do not know how other servers word that."""
-    status = getattr(error, "status_code", 0)
-    is_worded_so = status == 400 and _OVERFLOW.search(str(error).lower())
-    return isinstance(error, ContextOverflowError) or status == 413 or bool(is_worded_so)
+    failure = Failure.of(error)
+    is_worded_so = failure.status == 400 and _OVERFLOW.search(failure.message)
+    return isinstance(error, ContextOverflowError) or failure.cause == "size" or bool(is_worded_so)
 
 
 def _storable(text: str) -> str:

@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 
 _KEY_SHAPED = re.compile(
     r"\b(?:sk|gsk|xai|hf)[-_][\w*-]{12,}|\bAIza[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}"
-    r"|(?<=://)[^\s/@:]{1,100}:[^\s/@]{1,200}(?=@)"
+    r"|(?<=://)[^\s/@:]{1,100}:[^\s/@]{1,200}(?=@)|(?<=x-amz-security-token:)[\w+/=]+"
 )
 _SECRET_HEADER = re.compile(r"key|auth|token|secret", re.IGNORECASE)
 _SHORTEST = 8
@@ -25,7 +25,7 @@ def scrub(error: BaseException, models: Iterable[BaseChatModel]) -> None:
     keys = [key for holder in holders for key in _keys(holder)]
     for cause in causes:
         cause.args = _blanked(cause.args, keys)
-        for name in ("message", "error", "body"):
+        for name in ("message", "error", "body", "details", "response", "data"):
             with suppress(AttributeError):
                 setattr(cause, name, _blanked(getattr(cause, name), keys))
 
@@ -54,6 +54,8 @@ def _blanked(value: Any, keys: list[str]) -> Any:
         return _KEY_SHAPED.sub("[key]", value)
     if type(value) is dict:
         return {name: _blanked(item, keys) for name, item in value.items()}
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=_blanked(vars(value), keys))
     if type(value) in (list, tuple):
         return type(value)(_blanked(item, keys) for item in value)
     return value

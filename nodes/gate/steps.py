@@ -14,8 +14,8 @@ from howsure._core.policy import Policy
 from howsure._core.question import Question
 from howsure._core.stored import load_question
 from howsure._core.threads import off_loop
-from howsure._model.probabilities import NoProbabilitiesError
-from howsure._model.replies import describe_error, is_bad_key
+from howsure._model.mistakes import is_forbidden, mistake_in
+from howsure._model.replies import describe_error
 from howsure.nodes.gate.cases import Case, failed_case, new_case
 from howsure.nodes.gate.decisions import Outcome, Ruling
 from howsure.nodes.gate.outputs import answer_class
@@ -146,7 +146,7 @@ def _estimating(
 
 def _outage(error: Exception) -> str:
     # A wrong key or model is no outage, and would send every question to a person.
-    if is_bad_key(error) or isinstance(error, NoProbabilitiesError | GraphBubbleUp):
+    if mistake_in(error) or is_forbidden(error) or isinstance(error, GraphBubbleUp):
         raise error
     reason = describe_error(error)
     _logger.warning("no estimate: %s", reason)

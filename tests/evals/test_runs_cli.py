@@ -138,3 +138,23 @@ def test_each_command_takes_an_encoding(server, model, tmp_path, capsys):
     assert main(["calibrate", *flags]) == 0
     assert main(["calibrate", str(path), "--encoding", "ascii"]) == 1
     assert "it is not ascii text" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["score", "eval"])
+def test_lost_calls_exit_with_an_error_until_they_are_made(
+    server, quiz, model, tmp_path, capsys, command
+):
+    line = [command, *quiz, *model, "--samples", "1", "--out", str(tmp_path / "out.csv")]
+    line += ["--gold-column", "Truth"] if command == "eval" else []
+    fails = Reply("not now", status=400)
+    server.respond = lambda b: fails if number(b) == 1 and b["temperature"] else Reply()
+    assert main(line) == 1
+    assert "calls failed in 1 of 12 rows (OpenAIInvalid" in capsys.readouterr().err
+    server.reset()
+    assert (main(line), len(server.requests)) == (0, 1)
+
+
+def test_a_filtered_row_is_done(server, quiz, model, tmp_path):
+    line = ["score", *quiz, *model, "--method", "cot", "--out", str(tmp_path / "out.csv")]
+    server.respond = lambda body: Reply("Filtered.", status=400, code="content_filter")
+    assert (main(line), main(line), len(server.requests)) == (0, 0, 12)

@@ -15,7 +15,6 @@ from tests.scripts import CITIES, THREAD
 
 PROVIDERS = ["openai", "anthropic", "ollama"]
 FAULTS = {
-    "rate limit": (Reply("slow down", status=429, headers={"Retry-After": "0"}), "failed"),
     "server error": (Reply("on fire", status=500), "failed"),
     "dropped connection": (Reply(drop=True), "failed"),
     "malformed JSON": (Reply(raw=b'{"choices": [{"mess\n'), "failed"),
@@ -86,7 +85,7 @@ def test_a_refused_temperature(server, provider):
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
 def test_only_the_client_retries(server, provider, run):
-    server.respond = only_samples(Reply("slow down", status=429, headers={"Retry-After": "0.01"}))
+    server.respond = only_samples(Reply("on fire", status=500, headers={"Retry-After": "0.01"}))
     run(create_estimator(server.client(provider, max_retries=2), samples=1), CITIES)
     assert len(server.requests) == 1 + 3
 

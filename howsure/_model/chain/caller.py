@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
+from pydantic import ValidationError
 from typing_extensions import override
 
 from howsure._core.copies import detached
@@ -23,18 +24,15 @@ from howsure._model.chain.checks import UNVARIED
 from howsure._model.chain.description import describe_chain
 from howsure._model.chain.steps import Step, rebuild, split, walk
 from howsure._model.chain.watcher import VARIED_KEY, Watcher
+from howsure._model.errors import Failure
+from howsure._model.patience import Patience
 from howsure._model.rejections import Rejections, Yielding
-from howsure._model.replies import describe_error, record_error
+from howsure._model.replies import describe_error, failed_attempt, record_error, reply_fault
 from howsure._model.secrets import scrub
+from howsure._model.sync_client import unpooled
 from howsure._model.tuning import Tuning
 from howsure.parsers.types.output import content_of
 
-# OpenAI's client parses a reply itself. Taken for an outage, a bad one would be drawn again.
-_CLIENT_FAULTS: dict[str, Fault] = {
-    "LengthFinishReasonError": "cut_off",
-    "ContentFilterFinishReasonError": "refused",
-    "ValidationError": "unreadable",
-}
 # In place of the limit of howsure's graph, which a graph in the chain would inherit.
 _STEPS = 10_000
 
@@ -62,7 +60,7 @@ class ChainCaller(Caller):
     models, and the others have copies.
     """
 
-    def __init__(self, chain: Step, seed: int | None) -> None:
+    def __init__(self, chain: Step, seed: int | None, max_wait: float) -> None:
         self._chain, self._seed = chain, seed
         self._lead, self._rest = split(chain)
         steps = list(walk(chain, hidden=True))
@@ -71,6 +69,7 @@ class ChainCaller(Caller):
         self._leads: WeakKeyDictionary[Any, _Lead] = WeakKeyDictionary()
         self._copies: dict[object, Any] = {}
         self._rejections: Rejections = {}
+        self._patience = Patience(self._rest, max_wait)
         self.has_warned = False
 
     @override
@@ -127,7 +126,7 @@ class ChainCaller(Caller):
             draw=f"{request.purpose}:{request.draw}",
             copies=self._copies,
             verbatim=True,
-            pace=request.pace,
+            pace=request.clock.excusing,
         )
 
         def stand_in(model: BaseChatModel) -> Step:
@@ -135,10 +134,10 @@ class ChainCaller(Caller):
                 varied = Yielding(model, tuning, self._rejections)
                 return varied.with_config(metadata={VARIED_KEY: True})
             if model.rate_limiter:
-                return model.model_copy(update={"rate_limiter": request.pace(model.rate_limiter)})
-            return model
+                model = model.model_copy(update={"rate_limiter": tuning.pace(model.rate_limiter)})
+            return unpooled(model)
 
-        return rebuild(self._rest, stand_in, config)
+        return rebuild(self._rest, self._patience.applied(stand_in, request.clock), config)
 
     def _record(self, request: Request, lead: _Lead, watcher: Watcher, output: Any) -> Attempt:
         if watcher.stopped:
@@ -172,8 +171,13 @@ class ChainCaller(Caller):
         scrub(error, self.models)
         if watcher.stopped:
             warnings.warn(f"{watcher.stopped}, so it is lost", stacklevel=1)
-        fault = _CLIENT_FAULTS.get(type(error).__name__) if error in watcher.model_errors else None
-        if fault is None and (not watcher.usage.calls or error in watcher.model_errors):
+        fault: Fault | None = None
+        if error in watcher.model_errors:
+            # OpenAI's client parses a reply itself. Taken for an outage, it would be drawn again.
+            fault = "unreadable" if isinstance(error, ValidationError) else reply_fault(error)
+            if fault is None:
+                return failed_attempt(request.purpose, error)
+        elif not watcher.usage.calls or Failure.of(error).cause == "rate":
             return record_error(request.purpose, error), error
         call = ChainCall(
             purpose=request.purpose,
