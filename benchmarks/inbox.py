@@ -4,7 +4,7 @@
 
 PostgreSQL is measured too if HOWSURE_TEST_POSTGRES names a server to make databases on. The exit
 status is 1 if any page at 100,000 reviews takes more than twice its time at 1,000. A search
-that finds nothing reads every decided review, so it is shown and not held to that.
+that finds nothing and the statistics go through every review, so they are not held to that.
 """
 
 import os
@@ -29,13 +29,14 @@ from howsure.review._claims import Reviewer
 from howsure.review._rows import tags_of
 from howsure.review._tables import reviews, tags
 from howsure.review.web._queue import PAGE_SIZE, read_page
+from howsure.review.web._statistics import read_statistics
 from howsure.review.web._visit import Visit
 from howsure.testing import ScriptedChatModel
 
 SIZES = (1_000, 100_000)
 ROUNDS = 60
 TARGET = 2.0
-SCAN = "search, no match"
+SCANS = ("search, no match", "statistics")
 
 
 def sample_case() -> Case:
@@ -132,7 +133,8 @@ def pages(inbox: Inbox, last: list[Review]) -> dict[str, Callable[[], object]]:
         "decided, first": lambda: inbox.decided(PAGE_SIZE),
         "decided, last": lambda: inbox.decided(PAGE_SIZE, early),
         "search, common word": lambda: inbox.decided(PAGE_SIZE, search="ticket"),
-        SCAN: lambda: inbox.decided(PAGE_SIZE, search="nowhere"),
+        "search, no match": lambda: inbox.decided(PAGE_SIZE, search="nowhere"),
+        "statistics": lambda: read_statistics(inbox._store),
     }
 
 
@@ -160,7 +162,7 @@ def main() -> int:
             small, large = (pages(box, fill(box, size, case)) for size, box in inboxes.items())
             for page in small:
                 few, many = medians(small[page], large[page])
-                worst = worst if page == SCAN else max(worst, many / few)
+                worst = worst if page in SCANS else max(worst, many / few)
                 print(f"| {name} | {page} | {few:.1f} ms | {many:.1f} ms | {many / few:.2f} |")
     return int(worst > TARGET)
 

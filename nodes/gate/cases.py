@@ -37,6 +37,7 @@ class Case(TypedDict):
         schema: What an edit of a pydantic answer has to fit, where its class is not at hand.
         threshold: What the confidence had to reach. With `None`, nothing could pass.
         field: The field whose confidence counted, in place of the whole answer's.
+        max_error: What the policy promised, if one set the threshold.
     """
 
     id: str
@@ -48,6 +49,7 @@ class Case(TypedDict):
     schema: NotRequired[dict[str, Any]]
     threshold: NotRequired[float | None]
     field: NotRequired[str]
+    max_error: NotRequired[float]
 
 
 def new_case(question: Question, estimate: Estimate, policy: Policy | None = None) -> Case:

@@ -28,6 +28,8 @@ class Rules:
     def noted(self, case: Case) -> Case:
         """Return a case that says what it is held against."""
         noted: Case = {**case, "threshold": self.threshold}
+        if self.policy is not None:
+            noted["max_error"] = self.policy.max_error
         if self.policy is not None and self.policy.field is not None:
             noted["field"] = self.policy.field
         return noted

@@ -5,7 +5,7 @@ from scipy.stats import binom
 from benchmarks.thresholds import lowest_that_fits, synthetic
 from howsure import fit_policy
 from howsure.evals.policy.certify import _walk, certify, p_value, starts
-from howsure.evals.policy.watch import error_interval
+from howsure.review._audits import error_interval
 
 
 def tiers(*groups):

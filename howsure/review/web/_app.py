@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Lifespan
 
 from howsure.review import Inbox
-from howsure.review.web import _actions, _decide, _decided, _problems, _queue, _sign_in
+from howsure.review.web import _actions, _decide, _decided, _problems, _queue, _sign_in, _statistics
 from howsure.review.web._desk import Desk
 from howsure.review.web._resumer import Resumer
 
@@ -24,6 +24,7 @@ def create_app(
         *_decide.ROUTES,
         *_actions.ROUTES,
         *_decided.ROUTES,
+        *_statistics.ROUTES,
     ]
     resumer = resumer or Resumer(inbox, None)
     app = site(routes, token, resumer.running)

@@ -1,0 +1,60 @@
+"""The page with the queue's size and age, and the audited error beside each policy's promise."""
+
+from datetime import timedelta
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from howsure._core.policy import in_full
+from howsure.review import _figures as figures
+from howsure.review._inbox import store_of
+from howsure.review._store import ReviewStore
+from howsure.review.web._desk import desk_of
+from howsure.review.web._html import render
+
+_DAY = timedelta(days=1)
+_AGES = {"Under an hour": timedelta(hours=1), "An hour to a day": _DAY, "A day to a week": 7 * _DAY}
+_MOST_POLICIES = 10
+_USUAL_ERROR = 0.05  # with no promise, this only says where the interval is sharpest
+
+
+def read_statistics(store: ReviewStore) -> dict[str, Any]:
+    """Make every query of the page."""
+    store.sweep()
+    counts = figures.count_waiting(store, list(_AGES.values()))
+    uses = [use for use in figures.policies_in(store) if use.id or any(use.audits)]
+    return {
+        "name": store.queue,
+        "waiting": sum(counts),
+        "ages": list(zip([*_AGES, "Older"], counts, strict=True)),
+        "oldest": figures.oldest_waiting(store),
+        "closed": figures.count_closed(store, _DAY),
+        "policies": [_policy(store, use) for use in uses[:_MOST_POLICIES]],
+        "older": len(uses[_MOST_POLICIES:]),
+    }
+
+
+def _show(request: Request) -> Response:
+    return render("statistics.html", **read_statistics(store_of(desk_of(request).inbox)))
+
+
+def _policy(store: ReviewStore, use: figures.PolicyUse) -> dict[str, Any]:
+    from howsure.review._audits import Watch  # which loads SciPy
+
+    case = figures.latest_case(store, use) if use.id else None
+    promise, threshold = (case.get("max_error"), case.get("threshold")) if case else (None, None)
+    watch = Watch.of(use.audits, promise or _USUAL_ERROR)
+    return {
+        "id": use.id,
+        "last_used": use.last_used,
+        "promise": promise,
+        "threshold": threshold and in_full(threshold),
+        "field": case and case.get("field"),
+        "watch": watch,
+        "scale": min(1.0, 1.25 * max(watch.interval[1], promise or 0)),
+    }
+
+
+ROUTES = [Route("/statistics", _show)]
