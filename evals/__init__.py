@@ -8,11 +8,26 @@ if TYPE_CHECKING:
     from howsure.evals.policy.fit import fit_policy
     from howsure.evals.policy.watch import watch
     from howsure.evals.runs import Run, RunStoppedError, evaluate, score
+    from howsure.evals.runs.merging import merge_verdicts
 
-__all__ = ["Policy", "Run", "RunStoppedError", "evaluate", "fit_policy", "score", "watch"]
+__all__ = [
+    "Policy",
+    "Run",
+    "RunStoppedError",
+    "evaluate",
+    "fit_policy",
+    "merge_verdicts",
+    "score",
+    "watch",
+]
 
 # Names load on first use, so that the metrics can be imported without LangGraph.
-_HOMES = {"Policy": "_core.policy", "fit_policy": "evals.policy.fit", "watch": "evals.policy.watch"}
+_HOMES = {
+    "Policy": "_core.policy",
+    "fit_policy": "evals.policy.fit",
+    "merge_verdicts": "evals.runs.merging",
+    "watch": "evals.policy.watch",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from howsure._core.checks import whole_number
 from howsure._core.policy import Policy
@@ -22,6 +22,7 @@ from howsure.evals.runs.exemplars import make_room
 from howsure.evals.runs.forecast import Forecast
 from howsure.evals.runs.job import Job
 from howsure.evals.runs.joining import join, newcomers
+from howsure.evals.runs.queueing import RowQueue
 from howsure.evals.runs.roster import Member
 from howsure.evals.runs.run import Run, RunStoppedError
 from howsure.evals.runs.setups import RULES, is_by_claim, split_labels
@@ -31,6 +32,9 @@ from howsure.nodes.claims.verifying import Verify
 from howsure.nodes.scoring.fields import Rule
 from howsure.nodes.scoring.functions import Compare
 from howsure.nodes.scoring.matching import Key
+
+if TYPE_CHECKING:
+    from howsure.review import Inbox
 
 Where = str | os.PathLike[str]
 
@@ -127,7 +131,7 @@ def evaluate(
         RunStoppedError: At `max_calls`, in an outage, or if the provider refuses the key.
     """
     folder = Path(out).expanduser()
-    job = _job(source, model, split_labels(methods), folder, options, needs_gold=True)
+    job = plan(source, model, split_labels(methods), folder, options, needs_gold=True)
     if dry_run:
         return job.forecast()
     with RunStore.write(job.folder) as store:
@@ -143,6 +147,8 @@ def score(
     *,
     out: Where,
     policy: Policy | None = ...,
+    threshold: float | None = ...,
+    inbox: "Inbox | None" = ...,
     dry_run: Literal[False] = ...,
     **options: Unpack[Options],
 ) -> Run: ...
@@ -154,6 +160,8 @@ def score(
     *,
     out: Where,
     policy: Policy | None = ...,
+    threshold: float | None = ...,
+    inbox: "Inbox | None" = ...,
     dry_run: Literal[True],
     **options: Unpack[Options],
 ) -> Forecast: ...
@@ -164,6 +172,8 @@ def score(
     *,
     out: Where,
     policy: Policy | None = None,
+    threshold: float | None = None,
+    inbox: "Inbox | None" = None,
     dry_run: bool = False,
     **options: Unpack[Options],
 ) -> Run | Forecast:
@@ -172,12 +182,15 @@ def score(
     The run is kept beside it, with `.run` added to the name. Rows that failed or were not reached
     are written too, and their `status` says so. A `policy` adds `calibrated_confidence` and
     `accepted`. A list of models is one panel. Everything else is as for `evaluate`.
+
+    With an `inbox`, the rows that the `threshold` or the policy does not pass are queued there,
+    each once, and the output has the verdicts so far. `merge_verdicts` brings in later ones.
     """
     out, labels = Path(out).expanduser(), split_labels(method)
     if len(labels) > 1:
         raise ValueError("score takes one method; eval compares several")
     output.check_target(out, Path(source).expanduser() if isinstance(source, _PATHS) else None)
-    job = _job(source, model, labels, out.with_name(f"{out.name}.run"), options, needs_gold=False)
+    job = plan(source, model, labels, output.run_of(out), options, needs_gold=False)
     if policy is not None:
         if not isinstance(policy, Policy):
             raise TypeError(f"policy must be a Policy, not {type(policy).__name__}")
@@ -187,19 +200,24 @@ def score(
         check_answers(policy, any(row.question.answer is not None for row in job.dataset))
         for row in job.dataset:
             check_question(policy, row.question)
+    if inbox is None and threshold is not None:
+        raise ValueError("threshold says which rows to queue, so it needs an inbox")
+    queue = None if inbox is None else RowQueue(job, threshold, policy, inbox)
     if dry_run:
         return job.forecast()
     with RunStore.write(job.folder) as store:
         stopped = job.carry_out(store)
         run, label = Run.open(job.folder), job.labels[0]
         has_claims = is_by_claim(run.setup(label)["method"])
+        if queue:
+            queue.join(store)
         output.write_scores(
-            out, job.dataset.columns, run.results(label), policy, has_claims=has_claims
+            out, job.dataset.columns, run.results(label), policy, queue, has_claims=has_claims
         )
     return _finish(job, stopped)
 
 
-def _job(
+def plan(
     source: Where | Dataset,
     model: Models,
     labels: list[str],
@@ -208,6 +226,7 @@ def _job(
     *,
     needs_gold: bool,
 ) -> Job:
+    """Read the source and check the options. Nothing is called or written."""
     if unknown := sorted(set(options) - Options.__optional_keys__):
         valid = ", ".join(sorted(Options.__optional_keys__))
         raise TypeError(f"a run has no option {unknown[0]!r}; it has {valid}")

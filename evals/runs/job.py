@@ -89,6 +89,10 @@ class Job:
         assembly = self._assemble(label, self._setups[label])
         return describe_assembly(assembly, tool_calls=self.dataset.has_tools)
 
+    def method(self, label: str) -> Method:
+        """Return the method that a label stands for."""
+        return self._connect(label, self._setups[label])[0]
+
     def forecast(self) -> Forecast:
         """Count the calls that are still to be made. Nothing is called or written."""
         facts: dict[str, Any] = {}

@@ -8,6 +8,7 @@ from typing import Any
 from howsure._core.estimate import every_call
 from howsure._core.policy import Policy
 from howsure.evals.data import write_rows
+from howsure.evals.runs.queueing import REVIEWED, RowQueue
 from howsure.evals.runs.run import UNFINISHED, Result
 from howsure.evals.runs.store import as_json
 
@@ -27,16 +28,23 @@ def check_target(out: Path, source: Path | None) -> None:
         raise ValueError(f"{out} is a folder, but the results go to a file")
 
 
+def run_of(out: Path) -> Path:
+    """Return the folder of the run that is kept beside an output."""
+    return out.with_name(f"{out.name}.run")
+
+
 def write_scores(
     out: Path,
     columns: Sequence[str],
     results: Iterable[Result],
     policy: Policy | None,
+    queue: RowQueue | None,
     *,
     has_claims: bool,
 ) -> None:
-    """Write each row's own columns, and then its result."""
+    """Write each row's own columns, and then its result. A queue takes the unsure rows."""
     added = _ADDED + ("claims",) * has_claims + (_JUDGED if policy else ())
+    added += REVIEWED if queue else ()
     names = _keep_apart(columns, added)
     lines = (
         {
@@ -44,6 +52,7 @@ def write_scores(
             **_fields(result),
             **({"claims": _claims(result)} if has_claims else {}),
             **(_judged(result, policy) if policy else {}),
+            **(queue.take(result) if queue else {}),
         }
         for result in results
     )

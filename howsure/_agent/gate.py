@@ -165,14 +165,19 @@ def compile_gate(
         return question
 
     for each in filter(None, () if tool_calls else (assembly, assembly_of(escalate))):
-        _check_stopping_rule(each.method, rules)
-        _warn_if_uncertified(each.method, rules)
+        check_method(each.method, rules)
     if rules.policy is not None:
         check_setup(rules.policy, estimator)
     builder = wire_gate(estimator, escalate, rules)
     if assembly_of(escalate) and is_chain(escalate) == asks:
         raise ValueError("both or neither of estimator and escalate must be from with_confidence")
     return _Gate.of(builder, checkpointer, name="howsure-gate", complete=complete, asks=asks)
+
+
+def check_method(method: Method, rules: Rules) -> None:
+    """Refuse a threshold that a method's scores cannot be held to, and warn of a poor one."""
+    _check_stopping_rule(method, rules)
+    _warn_if_uncertified(method, rules)
 
 
 def _check_stopping_rule(method: Method, rules: Rules) -> None:

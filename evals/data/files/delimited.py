@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TextIO
 
 from howsure.evals.data.files.entries import Entries
-from howsure.evals.data.files.roles import Roles
+from howsure.evals.data.files.roles import Anchor, Roles
 from howsure.evals.data.files.tables import HEAD, TableRow, filled, read_table
-from howsure.evals.data.files.text import open_text
+from howsure.evals.data.files.text import find_encoding, open_text
 
 _SEPARATORS = (",", "\t", ";", "|")
 _NO_SEPARATOR = "\x1f"
@@ -34,6 +34,20 @@ def read_delimited(path: Path, encoding: str, roles: Roles, separator: str) -> E
     with open_text(path, encoding) as file:
         quoted = separator not in ("\t", _NO_SEPARATOR) or _uses_quoting(file, separator)
         yield from read_table(split_lines(file, separator, quoted=quoted), roles)
+
+
+def read_exactly(path: Path, column: str) -> Iterator[dict[str, str]]:
+    """Yield rows with every space and line end of their cells, for a file that is written back."""
+    with open_text(path, find_encoding(path)) as file:
+        separator = find_separator(file, Anchor(column))
+        with path.open(encoding=file.encoding, newline="") as exact:
+            reader = csv.DictReader(exact, delimiter=separator, restval="", strict=True)
+            if len(headers := reader.fieldnames or []) > len({*headers}):
+                raise ValueError("two of its columns have the same header")
+            for row in reader:
+                if None in row:
+                    raise ValueError(f"line {reader.line_num} has more cells than the header")
+                yield row
 
 
 def split_lines(

@@ -1,7 +1,7 @@
 """`howsure score`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,6 +18,9 @@ from howsure._cli.models import (
 )
 from howsure._cli.policies import AnySetup, PolicyFile, open_policy
 
+if TYPE_CHECKING:
+    from howsure.review import Inbox
+
 
 def score(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSON, JSON Lines or xlsx file.")],
@@ -31,6 +34,19 @@ def score(
     version: Version = None,
     policy_file: PolicyFile = None,
     any_setup: AnySetup = False,
+    inbox: Annotated[
+        str | None, typer.Option(help="Queue the unsure rows in this inbox: a file or a URL.")
+    ] = None,
+    queue: Annotated[
+        str | None, typer.Option(help="The queue for them; without --inbox, in the default inbox.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The lowest confidence that is not queued. [default: 0.8]")
+    ] = None,
+    merge: Annotated[
+        bool,
+        typer.Option("--merge", help="Only bring the inbox's verdicts into --out; call no model."),
+    ] = False,
     question_column: flags.QuestionColumn = None,
     choices_column: flags.ChoicesColumn = None,
     context_column: flags.ContextColumn = None,
@@ -47,8 +63,13 @@ def score(
 ) -> None:
     """Add an answer and a confidence to each row of a file. Run it again to resume."""
     from howsure._cli.run_display import attempt, exit_if_failed, print_forecast
-    from howsure.evals.runs import api
+    from howsure.evals.runs import api, merging
 
+    if merge:
+        if dry_run:
+            raise ValueError("--merge makes no calls, so it takes no --dry-run")
+        _print_outcomes(merging.merge_verdicts(out, _open(inbox, queue, create=False)))
+        return
     options = api.Options(
         columns=flags.named_columns(
             question=question_column,
@@ -77,6 +98,30 @@ def score(
             api.score(file, models, method, out=out, policy=policy, dry_run=True, **options)
         )
         return
-    run = attempt(lambda: api.score(file, models, method, out=out, policy=policy, **options))
+    opened = _open(inbox, queue, create=True) if inbox or queue else None
+    run = attempt(
+        lambda: api.score(
+            file,
+            models,
+            method,
+            out=out,
+            policy=policy,
+            threshold=threshold,
+            inbox=opened,
+            **options,
+        )
+    )
     print(f"{run.size} rows written to {out}")
+    if opened:
+        _print_outcomes(merging.count_outcomes(out))
     exit_if_failed(run)
+
+
+def _open(inbox: str | None, queue: str | None, *, create: bool) -> "Inbox":
+    from howsure.review import Inbox
+
+    return Inbox(inbox, queue=queue or "default", create=create)
+
+
+def _print_outcomes(outcomes: dict[str, int]) -> None:
+    print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))
