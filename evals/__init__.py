@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from howsure._core.policy import Policy
+    from howsure.evals.labels.api import label
     from howsure.evals.policy.fit import fit_policy
     from howsure.evals.policy.watch import watch
     from howsure.evals.runs import Run, RunStoppedError, evaluate, score
@@ -16,6 +17,7 @@ __all__ = [
     "RunStoppedError",
     "evaluate",
     "fit_policy",
+    "label",
     "merge_verdicts",
     "score",
     "watch",
@@ -25,6 +27,7 @@ __all__ = [
 _HOMES = {
     "Policy": "_core.policy",
     "fit_policy": "evals.policy.fit",
+    "label": "evals.labels.api",
     "merge_verdicts": "evals.runs.merging",
     "watch": "evals.policy.watch",
 }

@@ -79,6 +79,15 @@ class Dataset:
         """Whether the rows ask for tool calls. A file's rows all do, or none does."""
         return any(row.question.tools for row in islice(self, 1))
 
+    def draw(self, count: int, seed: int) -> list[Row]:
+        """Return a random sample in random order. A smaller one of that seed is its beginning."""
+        ranked = nsmallest(count, enumerate(self), key=lambda pair: _rank(seed, pair[0]))
+        return [row for _, row in ranked]
+
+    def of(self, rows: Collection[Row]) -> Self:
+        """Return a data set of this name and these columns that has other rows."""
+        return replace(self, _source=lambda: rows, _scored=range(len(rows)))
+
     def exemplars(self, count: int) -> Iterator[Row]:
         """Yield up to `count` rows with gold that ask nothing that a scored row asks.
 

@@ -152,7 +152,9 @@ def _candidates(
         rows = from_file(source, encoding) if isinstance(source, Path) else from_rows(source)
     if method is not None:
         raise ValueError("method chooses among a run's methods, and these rows are not a run")
-    return [replace(rows, setup=_setup(estimator, tool_calls or rows.tool_calls))]
+    if rows.setup is not None and estimator is not None:
+        raise ValueError("these labels record their own set-up, so they take no estimator")
+    return [replace(rows, setup=rows.setup or _setup(estimator, tool_calls or rows.tool_calls))]
 
 
 def _distinct(candidates: Iterable[Labelled]) -> list[Labelled]:

@@ -1,9 +1,11 @@
 """Labelled rows, from a run, a file or dicts, with each score as a gate would see it."""
 
+import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from math import isnan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +14,7 @@ from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Usage, every_call
 from howsure._core.tools import are_calls
 from howsure.evals._arrays import Flags, Floats, checked
+from howsure.evals.data.files.exports import is_labelled, is_verdict
 from howsure.evals.data.files.verdicts import as_verdict
 
 if TYPE_CHECKING:
@@ -22,6 +25,8 @@ _REVIEW = (
     "it is a review from an inbox. Reviews are the unsure answers and no fair sample of "
     "the traffic; label a random sample, or use the audits alone"
 )
+
+_logger = logging.getLogger("howsure")
 
 
 @dataclass(frozen=True)
@@ -130,11 +135,9 @@ def from_rows(rows: Iterable[Any]) -> Labelled:
 
 def _check_verdict(result: "Result") -> None:
     """Refuse a run on an inbox's export that is no fair sample, or that overrules a reviewer."""
-    from howsure.evals.data.files.exports import is_verdict
-
     if not is_verdict(row := result.row.columns):
         return
-    if row["kind"] == "review":
+    if row["kind"] != "audit":
         raise ValueError(f"row {result.row.id}: {_REVIEW}")
     was_wrong = result.row.correct is None and not as_verdict(row.get("correct"))
     if was_wrong and str(row.get("answer")) in map(str, result.row.gold):
@@ -144,13 +147,17 @@ def _check_verdict(result: "Result") -> None:
         )
 
 
-def _from_records(records: Iterable[tuple[str, Any]]) -> Labelled:
-    right, scores, tool_calls = [], [], False
+def _from_records(records: Iterator[tuple[str, Any]]) -> Labelled:
+    right, scores, tool_calls = list[bool](), [], False
     for place, record in records:
         if not isinstance(record, Mapping):
             raise ValueError(
                 f"{place} is {record!r:.40}, not a dict; give correct and confidence as two lists"
             )
+        if is_labelled(record):
+            if right:
+                raise ValueError(f"{place}: howsure label wrote it, and not the rows before it")
+            return _from_labels(chain([(place, record)], records))
         try:
             verdict, score = _read({str(k).strip().lower(): v for k, v in record.items()})
         except ValueError as error:
@@ -161,8 +168,39 @@ def _from_records(records: Iterable[tuple[str, Any]]) -> Labelled:
     return Labelled(*checked(right, scores), tool_calls=tool_calls)
 
 
+def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
+    """Return the rows that `howsure label` wrote, with the set-up that scored them."""
+    from howsure._estimator.kinds import KindTally, kind_of
+    from howsure.evals.labels.lines import labels_in
+
+    labels, tally = list(labels_in(records)), KindTally()
+    first = labels[0]
+    for label in labels:
+        if label.setup != first.setup:
+            raise ValueError(f"rows {first.id} and {label.id} were scored by different set-ups")
+        if label.is_edited:
+            raise ValueError(
+                f"the gold of row {label.id} has been edited; repeat the command that labelled "
+                "it, which grades it again"
+            )
+        tally.add_kind(*kind_of(label.kind, label.cells.get("choices")))
+    if "panel" in first.setup:
+        outages = Counter[str | None](name for label in labels for name in label.failed_models)
+        _check_outages(first.method, outages, len(labels))
+    if skipped := sum(label.correct is None for label in labels):
+        _logger.warning("%d of %d rows have no verdict, and count as wrong", skipped, len(labels))
+    right = [bool(label.correct) and not label.has_failed for label in labels]
+    return Labelled(
+        *checked(right, [label.confidence for label in labels]),
+        method=first.method,
+        existing_answers=any("answer" in label.cells for label in labels),
+        setup={**first.setup, "questions": tally.kinds()},
+        failed=sum(label.has_failed for label in labels),
+    )
+
+
 def _read(row: Mapping[str, Any]) -> tuple[bool, float]:
-    if row.get("kind") == "review":
+    if row.get("kind") == "review" or (is_verdict(row) and row["kind"] != "audit"):
         raise ValueError(_REVIEW)
     label, figure, status = row.get("correct"), row.get("confidence"), row.get("status")
     has_no_answer = _is_blank(row.get("answer", True))

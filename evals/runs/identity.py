@@ -10,6 +10,12 @@ from howsure.evals.data import Dataset
 from howsure.evals.runs.store import RunStore
 
 
+class OtherSettingsError(ValueError):
+    """A run was made with other settings. `changes` names them."""
+
+    changes = ""
+
+
 def check_same(
     store: RunStore, folder: Path, wanted: Mapping[str, Any], dataset: Dataset
 ) -> Sequence[int]:
@@ -45,10 +51,12 @@ def check_same(
 def refuse_changes(folder: Path, changes: Sequence[str], advice: str = "") -> None:
     """Raise a `ValueError` that names the settings that differ, if any do."""
     if changes:
-        raise ValueError(
+        error = OtherSettingsError(
             f"the run at {folder} was made with other settings: {'; '.join(changes)}. "
             f"Use the same ones, or write to another place{advice}"
         )
+        error.changes = "; ".join(changes)
+        raise error
 
 
 def _match_rows(

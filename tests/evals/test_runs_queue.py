@@ -9,7 +9,7 @@ import pytest
 
 from howsure import Inbox, create_estimator, fit_policy
 from howsure._cli import main
-from howsure.evals import RunStoppedError, merge_verdicts, score
+from howsure.evals import RunStoppedError, evaluate, merge_verdicts, score
 from howsure.testing import ScriptedChatModel
 from tests.provider_server import Reply
 from tests.scripts import says
@@ -107,6 +107,17 @@ def test_a_verdict_stays_with_the_answer_that_the_reviewer_saw():
     merge_verdicts("out.jsonl", inbox)
     (row,) = read("out.jsonl")
     assert (row["answer"], row["final_answer"]) == ("Paris", "Paris")
+
+
+def test_the_verdicts_on_queued_rows_certify_nothing():
+    inbox = Inbox("inbox.db")
+    score("in.jsonl", model(), "vanilla", out="out.jsonl", inbox=inbox)
+    for review in inbox.pending():
+        inbox.decide(review.id, "approve")
+    Path("verdicts.jsonl").write_text("\n".join(map(json.dumps, inbox.export())))
+    for source in ("verdicts.jsonl", evaluate("verdicts.jsonl", model(), "vanilla", out="run")):
+        with pytest.raises(ValueError, match="no fair sample"):
+            fit_policy(source)
 
 
 def test_an_existing_answer_is_queued_with_its_unit():

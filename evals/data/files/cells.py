@@ -15,7 +15,7 @@ from howsure.evals.data._dataset import Row
 from howsure.evals.data.files.calls import accepted_calls, calls_question
 from howsure.evals.data.files.decimals import with_point, with_sign
 from howsure.evals.data.files.entries import Entry
-from howsure.evals.data.files.exports import asserted, is_verdict
+from howsure.evals.data.files.exports import asserted, is_verdict, lacks_gold
 from howsure.evals.data.files.headers import fold
 from howsure.evals.data.files.lists import as_alternatives, as_items, as_list, as_texts
 from howsure.evals.data.files.tables import is_blank, trim
@@ -93,6 +93,8 @@ class Layout:
 
     def _correct(self, entry: Entry, question: Question) -> bool | None:
         """Return whether the existing answer is right, or `None` where the gold is to say."""
+        if lacks_gold(entry):  # to leave it out would leave out the hard questions
+            return False
         if (cell := self.cell(entry, "correct")) is None:
             if self.headers["correct"] and not self.headers["gold"]:
                 raise ValueError(f"{self.headers['correct'][0]!r} is empty; write yes or no")

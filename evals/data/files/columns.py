@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from howsure.evals.data.files.entries import Entry
-from howsure.evals.data.files.exports import is_verdict
+from howsure.evals.data.files.exports import is_labelled, is_verdict, lacks_gold
 from howsure.evals.data.files.headers import CLAIMS, HINTS, MACHINE, RETRIEVED, TRUTH, fold, words
 from howsure.evals.data.files.roles import Roles
 from howsure.evals.data.files.tables import is_blank
@@ -44,6 +44,12 @@ def settle(
         _log.warning(
             "an inbox's verdicts are no random sample of the traffic: reviews are the unsure "
             "answers, and audits the accepted ones"
+        )
+    if needs_gold and is_labelled(entry) and (lacking := sum(map(lacks_gold, entries()))):
+        _log.warning(
+            "%d rows were labelled with no right answer, so any answer to them counts as wrong; "
+            "howsure label --reuse asks about new answers",
+            lacking,
         )
     return found, _describe(found, headers)
 

@@ -10,6 +10,9 @@ from howsure.evals.data.files.entries import Entry
 from howsure.evals.data.files.headers import GROUPS
 from howsure.evals.data.files.writing import unguarded
 
+NOTES = "howsure"
+"""The column in which `howsure label` keeps what is neither question nor gold."""
+
 _ASSERTION = re.compile(r"([a-z][a-z\d-]*)(?:\([\d.]+\))?:(.*)|(?:not-)?(?:is|contains)-\w+", re.S)
 
 
@@ -47,4 +50,14 @@ def asserted(cell: Any) -> Any:
 
 def is_verdict(entry: Mapping[str, Any]) -> bool:
     """Say whether an entry is a row of an inbox's export."""
-    return entry.get("kind") in ("review", "audit") and "reviewer_answer" in entry
+    return entry.get("kind") in ("review", "queued", "audit") and "reviewer_answer" in entry
+
+
+def is_labelled(entry: Mapping[str, Any]) -> bool:
+    """Say whether an entry is a line that `howsure label` wrote."""
+    return isinstance(notes := entry.get(NOTES), dict) and "format_version" in notes
+
+
+def lacks_gold(entry: Mapping[str, Any]) -> bool:
+    """Say whether such a line was skipped, or marked wrong with no correction."""
+    return is_labelled(entry) and entry.get("gold") is None

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from howsure._cli.serving import Host, Port, Token
+
 if TYPE_CHECKING:
     from howsure.review import Inbox, Review
 
@@ -130,14 +132,9 @@ def export(context: typer.Context, inbox: Location = None, queue: Queue = None) 
 @review.command()
 def serve(
     context: typer.Context,
-    host: Annotated[str, typer.Option(help="Any but a loopback address needs --token.")] = (
-        "127.0.0.1"
-    ),
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
-    token: Annotated[
-        str | None,
-        typer.Option(envvar="HOWSURE_REVIEW_TOKEN", help="What reviewers sign in with."),
-    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8765,
+    token: Token = None,
     app: App = None,
     inbox: Location = None,
     queue: Queue = None,

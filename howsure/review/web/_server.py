@@ -6,6 +6,7 @@ import sys
 from contextlib import AsyncExitStack
 
 import uvicorn
+from starlette.applications import Starlette
 
 from howsure.review._application import open_graph
 from howsure.review._inbox import Inbox, store_of
@@ -20,15 +21,24 @@ async def serve(inbox: Inbox, host: str, port: int, token: str | None, app: str 
     async with AsyncExitStack() as stack:
         resumer = Resumer(inbox, await stack.enter_async_context(open_graph(app))) if app else None
         store_of(inbox).notifier.adopt()
-        listener = stack.enter_context(_listen(host, port))
-        name = f"[{host}]" if ":" in host else host
-        print(f"{inbox!r} is at http://{name}:{listener.getsockname()[1]}/", file=sys.stderr)
-        site = create_app(inbox, token=token, resumer=resumer)
-        config = uvicorn.Config(site, log_level="warning", server_header=False, ws="none")
-        await uvicorn.Server(config).serve([listener])
+        listener = stack.enter_context(listen(host, port))
+        print(f"{inbox!r} is at {address_of(host, listener)}", file=sys.stderr)
+        await server_for(create_app(inbox, token=token, resumer=resumer)).serve([listener])
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def server_for(app: Starlette) -> uvicorn.Server:
+    """Return a server that is yet to be started."""
+    return uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, ws="none"))
+
+
+def address_of(host: str, listener: socket.socket) -> str:
+    """Return the URL that a browser opens."""
+    name = f"[{host}]" if ":" in host else host
+    return f"http://{name}:{listener.getsockname()[1]}/"
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket, or raise an `OSError` that names the address."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family)

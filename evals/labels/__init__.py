@@ -1,0 +1,1 @@
+"""From an unlabelled file to one that `eval` and `calibrate` take."""

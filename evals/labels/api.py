@@ -1,0 +1,173 @@
+"""`label`."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from howsure._core.checks import whole_number
+from howsure._estimator.chain import is_chain
+from howsure._model.connect import Models
+from howsure.evals.data import Dataset, Row
+from howsure.evals.data.files.exports import is_verdict
+from howsure.evals.labels.grading import Earlier
+from howsure.evals.labels.lines import asked, cells_of, read_labels
+from howsure.evals.labels.sheet import Progress, Sheet, refusal
+from howsure.evals.runs import Run, RunStoppedError, output
+from howsure.evals.runs.api import Options, Where, plan
+from howsure.evals.runs.identity import OtherSettingsError
+from howsure.evals.runs.job import Job
+from howsure.evals.runs.setups import split_labels
+from howsure.evals.runs.store import RunStore, as_json
+
+_logger = logging.getLogger("howsure")
+
+
+def label(
+    source: Where,
+    model: Models,
+    method: str = "support",
+    *,
+    out: Where,
+    sample: int = 300,
+    reuse: Where | Sequence[Where] = (),
+    host: str = "127.0.0.1",
+    port: int = 8766,
+    token: str | None = None,
+    browser: bool = False,
+    **options: Unpack[Options],
+) -> Progress:
+    """Score a random sample of a file, and serve a page on which a person labels it.
+
+    It returns once the person has finished, or at once if there is nothing to ask. Every label is
+    written to `out` as it is given, and the same call goes on from there.
+
+    Args:
+        source: A file, as for `score`. Any gold in it saves asking.
+        model: As for `score`.
+        method: A method's label.
+        out: The labelled file, in JSON Lines. The run is kept beside it, with `.run` added.
+        sample: The number of rows to draw. A larger one extends a smaller.
+        reuse: Files that were labelled before, whose labels save asking.
+        host: Where the page is served. Any but a loopback address needs a `token`.
+        port: Its port; 0 picks a free one. The address is printed on stderr.
+        token: What the person signs in with.
+        browser: Whether to open the page in a browser.
+        **options: As for `score`, but `seed` only draws the sample, and is 0 by default.
+
+    Raises:
+        ValueError: Before any call, for a bad row or option, or an `out` that holds other work.
+        RunStoppedError: As `score` does.
+    """
+    job, sheet = prepare(source, model, method, out, sample, reuse, options)
+    carry_out(job, sheet, host, port, token, browser=browser)
+    return sheet.progress()
+
+
+def prepare(
+    source: Where,
+    model: Models,
+    method: str,
+    out: Where,
+    sample: int,
+    reuse: Where | Sequence[Where],
+    options: Options,
+) -> tuple[Job, Sheet]:
+    """Draw the sample, and check it against what is stored. Nothing is called or written."""
+    out, source, labels = Path(out).expanduser(), Path(source).expanduser(), split_labels(method)
+    size, seed = whole_number("sample", sample, most=100_000), options.get("seed") or 0
+    if len(labels) > 1:
+        raise ValueError("label takes one method; eval compares several on the labelled file")
+    if is_chain(model):
+        raise TypeError("label takes a model; for a chain, fill in a gold column and use evaluate")
+    if unused := [name for name in ("limit", "shots") if options.get(name)]:
+        raise ValueError(f"{unused[0]} does not apply to label")
+    if out.suffix.lower() != ".jsonl":
+        raise ValueError(f"the labels go to a .jsonl file, not to {out.name}")
+    output.check_target(out, source)
+    paths = [reuse] if isinstance(reuse, str | os.PathLike) else reuse
+    earlier = Earlier(each for path in paths for each in read_labels(Path(path).expanduser()))
+
+    try:
+        folder, unseeded = output.run_of(out), options | {"seed": None}
+        job = plan(source, model, labels, folder, unseeded, needs_gold=False)
+        rows = _draw(job.dataset, size, seed, is_loud=job.progress)
+        # The run has no gold, so that a row's gold may change and cost no call.
+        asking = [replace(row, gold=(), gold_units=()) for row in rows]
+        job = replace(job, dataset=job.dataset.of(asking), limit=len(rows))
+        setup = as_json(job.describe(job.labels[0]))
+        scoring = {"seed": seed, "method": job.labels[0], "setup": setup}
+        sheet = Sheet(out, rows, folder, scoring, earlier)
+        _check_run(job, asking)
+    except OtherSettingsError as error:
+        raise refusal(out, f"{out} was scored with other settings: {error.changes}") from None
+    return job, sheet
+
+
+def carry_out(
+    job: Job, sheet: Sheet, host: str, port: int, token: str | None, *, browser: bool
+) -> Run:
+    """Score the sample while its page is served, and then wait for the person to finish."""
+    from howsure.evals.labels.site import Site  # which needs the extra `review`
+
+    with RunStore.write(job.folder) as store, Site(sheet, host, port, token) as site:
+        if not sheet.progress().is_complete:
+            site.invite(browser)
+        stopped = job.carry_out(store)
+        sheet.settle()
+        run = Run.open(job.folder)
+        if stopped:
+            raise RunStoppedError(stopped, run)
+        counts = run.counts(job.labels[0])
+        if lost := counts["lost"] + counts["failed"]:
+            _logger.warning(
+                "calls failed in %d of %d rows; the same command retries them", lost, run.size
+            )
+        if site.is_in_use or not sheet.progress().is_complete:
+            site.invite(browser)
+            site.wait()
+    return run
+
+
+def _draw(dataset: Dataset, size: int, seed: int, *, is_loud: bool) -> list[Row]:
+    rows = dataset.draw(size, seed)
+    if any(is_verdict(row.columns) for row in rows):
+        raise ValueError(
+            f"{dataset.name} is an inbox's export, which is no random sample of the traffic"
+        )
+    if is_loud:
+        how = "all" if len(rows) == len(dataset) else f"{len(rows):,} of the"
+        print(f"Drawn at random, with seed {seed}: {how} {len(dataset):,} rows", file=sys.stderr)
+    if repeats := len(rows) - len({asked(cells_of(row.question)) for row in rows}):
+        _logger.warning(
+            "%d of the %d rows repeat another's question. Each counts, which is right only if "
+            "live questions repeat as often",
+            repeats,
+            len(rows),
+        )
+    return rows
+
+
+def _check_run(job: Job, rows: Sequence[Row]) -> None:
+    """Refuse a run whose rows are not this sample's first, before the page can show its results."""
+    try:
+        size = Run.open(job.folder).size
+    except FileNotFoundError:
+        return
+    with RunStore.read(job.folder) as store:
+        if not store.has_calls():
+            return
+        if not all(store.holds(place, row) for place, row in enumerate(rows[:size])):
+            raise ValueError(
+                f"the run at {job.folder} is of other rows, so the file, an option for reading it "
+                "or --seed has changed. Use the same ones, or give another --out"
+            )
+    if size > len(rows):
+        raise ValueError(
+            f"the run at {job.folder} was begun with a sample of {size}, which can only grow; "
+            f"give --sample {size}, or another --out"
+        )
+    job.forecast()  # which names any other setting that differs

@@ -1,0 +1,180 @@
+"""The labelling page's routes. No page shows a confidence, lest it sway the verdict."""
+
+import threading
+from contextlib import suppress
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from howsure._core.estimate import Estimate
+from howsure._core.question import Question
+from howsure.evals.data import is_correct
+from howsure.evals.labels.grading import options_of
+from howsure.evals.labels.lines import Label
+from howsure.evals.labels.sheet import ChangedError, Sheet, seal
+from howsure.nodes.gate.cases import new_case
+from howsure.nodes.gate.decisions import check_decision, result_of
+from howsure.parsers.types import answer_type_of
+from howsure.review import Review
+from howsure.review._store import now
+from howsure.review.web._attachments import serve
+from howsure.review.web._decide import for_script, redrawn
+from howsure.review.web._desk import read_form
+from howsure.review.web._details import details
+from howsure.review.web._editors import decision_from
+from howsure.review.web._html import render, sentence
+from howsure.review.web._view import Form, first
+
+_VERDICTS = {"approve": True, "reject": False, "skip": None}
+
+
+class Pages:
+    """The pages of one sheet. Paths count its rows from 1.
+
+    Attributes:
+        was_opened: Whether anybody has asked for a page.
+        finished: Set once the person has said that they are done.
+    """
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        self.was_opened, self.finished = False, threading.Event()
+
+    def routes(self) -> list[Route]:
+        """Return the routes."""
+        return [
+            Route("/", self._go_on),
+            Route("/rows/{number:int}", self._show),
+            Route("/rows/{number:int}", self._take, methods=["POST"]),
+            Route("/rows/{number:int}/draft", self._redraw, methods=["POST"]),
+            Route("/rows/{number:int}/files/{file:int}", self._file),
+            Route("/finish", self._finish, methods=["POST"]),
+        ]
+
+    def _go_on(self, request: Request) -> Response:
+        """Lead to the next row to ask, or else say why there is none."""
+        self.was_opened = True
+        try:
+            self._sheet.advance()
+        except (OSError, ValueError) as error:
+            raise HTTPException(500, sentence(str(error))) from None
+        progress = self._sheet.progress()
+        if progress.next is not None and self._sheet.label(progress.next):
+            return RedirectResponse(_path(progress.next), 303)
+        return self._render("label_rest.html", 200, progress.size)
+
+    def _show(
+        self,
+        request: Request,
+        status: int = 200,
+        typed: Form | None = None,
+        mistake: ValueError | None = None,
+    ) -> Response:
+        self.was_opened = True
+        place, label, review = self._row(request)
+        shown = details(review, typed, mistake, base=_path(place))
+        options = options_of(self._sheet.question(place))
+        return self._render("label.html", status, place, **shown, label=label, options=options)
+
+    async def _take(self, request: Request) -> Response:
+        return await run_in_threadpool(self._mark, request, await read_form(request))
+
+    def _mark(self, request: Request, form: Form) -> Response:
+        place, label, review = self._row(request)
+        try:
+            if first(form, "seen") != review.id:
+                raise ChangedError
+            self._sheet.mark(place, review.id, *_verdict(self._sheet.question(place), review, form))
+        except ChangedError as error:
+            return self._show(request, 409, None, error)
+        except ValueError as error:
+            return self._show(request, 422, form, error)
+        except OSError as error:
+            return self._show(request, 500, form, ValueError(str(error)))
+        progress = self._sheet.progress()
+        later = [at for at in progress.skipped if at > place]
+        is_second_pass = label.is_skipped and progress.next is None and later
+        return for_script(
+            request, RedirectResponse(_path(later[0]) if is_second_pass else "/", 303)
+        )
+
+    async def _redraw(self, request: Request) -> Response:
+        form = await read_form(request)
+        return await run_in_threadpool(lambda: redrawn(self._row(request)[2], form))
+
+    def _file(self, request: Request) -> Response:
+        return serve(self._row(request)[2].case, request.path_params["file"])
+
+    def _finish(self, request: Request) -> Response:
+        self.finished.set()
+        return self._render("label_rest.html", 200, 0, is_over=True)
+
+    def _row(self, request: Request) -> tuple[int, Label, Review]:
+        place = request.path_params["number"] - 1
+        if place < 0 or (label := self._sheet.label(place)) is None:
+            raise HTTPException(404, "Rows are labelled in the order in which they were drawn.")
+        return place, label, _review(self._sheet.question(place), label)
+
+    def _render(self, template: str, status: int, place: int, **values: Any) -> Response:
+        back = self._sheet.before(place)
+        return render(
+            template,
+            status,
+            **values,
+            number=place + 1,
+            back=None if back is None else _path(back),
+            progress=self._sheet.progress(),
+            out=self._sheet.out,
+        )
+
+
+def _path(place: int) -> str:
+    return f"/rows/{place + 1}"
+
+
+def _review(question: Question, label: Label) -> Review:
+    """Return a row in the form that the desk shows, with nothing of its estimate but the answer."""
+    blank = Estimate(answer=None, confidence=0, status="ok", method="")
+    case = new_case(question.model_copy(update={"answer": None}), blank)
+    case["id"], case["estimate"]["answer"] = seal(label), label.answer
+    draft = None
+    if label.by == "person" and label.correct is False and label.gold and not options_of(question):
+        with suppress(ValueError):  # gold from a file need not be an edit of this answer
+            draft = check_decision(case, {"type": "edit", "answer": label.gold[-1]})
+    return Review(
+        id=case["id"],
+        kind="queued",
+        status="open",
+        thread_id=None,
+        created_at=now(),
+        decision=None,
+        decided_by=None,
+        decided_at=None,
+        applied_at=None,
+        error=None,
+        case=case,
+        draft=draft,
+    )
+
+
+def _verdict(question: Question, review: Review, form: Form) -> tuple[bool | None, Any]:
+    """Return whether a form says that the answer is right, and any answer that it gives instead."""
+    kind = first(form, "type")
+    options = {f"option-{at}": each for at, each in enumerate(options_of(question), start=1)}
+    if kind in options:
+        return is_correct(question, review.answer, [options[kind]]), options[kind]
+    if kind in _VERDICTS:
+        return _VERDICTS[kind], None
+    if kind != "edit":
+        raise ValueError("a label is right, wrong, an option, a correction or a skip")
+    given = decision_from(review, form)
+    better = result_of(review.case, check_decision(review.case, given))["answer"]
+    if answer_type_of(question).unit(given["answer"]):
+        better = given["answer"].strip()
+    if is_correct(question, review.answer, [better]):
+        raise ValueError("this counts as the same answer. Mark it as right or as wrong instead")
+    return False, better
