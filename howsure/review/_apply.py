@@ -118,8 +118,10 @@ class Worker:
         if paused is None and threads.is_pausing(state, review.id, pauses.get(review.id)):
             # The run died as it paused. Its case is saved, so to pause again costs no call.
             self._check_at_rest(state, pauses)
-            yield from host.run(review, None)
+            result = yield from host.run(review, None)
             state = yield from host.state(thread_id)
+            if review.id not in threads.waiting(state) and threads.is_marked(state, review.id):
+                return result  # a refused `Command` was waiting, and the decision took its place
         if review.id in threads.waiting(state):
             self._check_at_rest(state, pauses)
             return (yield from self._resume(review, thread_id, state))

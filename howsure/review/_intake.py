@@ -63,9 +63,12 @@ class Intake:
         Raises:
             AlreadyDecidedError: If a person has decided otherwise.
         """
-        if ensure_config()["metadata"].get(MARK) == case_id:
-            return decision  # a worker brought the stored decision
         store = self._store
+        if ensure_config()["metadata"].get(MARK) == case_id:
+            # A worker's run may first meet a `Command` that was refused, which LangGraph has kept.
+            review = store.find(case_id)
+            is_stale = review and review.decision and not _is_stored(review, decision)
+            return check_decision(review.case, review.decision) if review and is_stale else decision
         direct = {"status": "direct", "error": None, "failed_at": None}
         while (review := store.find(case_id)) and review.decision is None:
             if review.status == "dropped":  # the thread was rewound to it

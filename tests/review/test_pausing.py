@@ -18,6 +18,7 @@ from howsure.review._store import ReviewStore
 from tests.review.desk import agent_for, approve_all, ask, gate_for, statuses, thread, unsure
 from tests.review.shapes import ASK, SHAPES, Shape
 from tests.scripts import CITIES
+from tests.shop import resume
 
 DURABILITIES = ["sync", "async", "exit"]
 
@@ -145,3 +146,23 @@ def test_a_decision_that_was_given_up_is_due_again_once_the_thread_asks(inbox):
     assert inbox.apply(gate) == []
     gate.invoke(None, thread("t"))
     assert statuses(inbox.apply(gate)) == ["applied"]
+
+
+@pytest.mark.parametrize("name", ["node", "call"])
+def test_a_refused_command_does_not_go_out_with_a_worker(inbox, monkeypatch, name):
+    saver = InMemorySaver()
+    shape = Shape(name, inbox, saver)
+    save = saver.put_writes
+
+    def but_interrupts(config, writes, *args):  # as if the process died before it saved them
+        save(config, [write for write in writes if write[0] != "__interrupt__"], *args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(saver, "put_writes", but_interrupts)
+        shape.graph.invoke(ASK, thread("t"))
+    inbox.decide(inbox.pending()[0].id, "reject")
+    with pytest.raises(ValueError, match="already rejected"):
+        shape.graph.invoke(resume("approve"), thread("t"))
+    (resumed,) = inbox.apply(shape.graph)
+    assert "Ada" not in shape.acted
+    assert (resumed.review.status, shape.graph.get_state(thread("t")).next) == ("applied", ())
