@@ -67,6 +67,7 @@ class Inbox:
             metadata: Only reviews whose metadata has all these values.
         """
         last = self.get(after) if isinstance(after, str) else after
+        self._store.sweep()
         return Waiting(self._store, metadata).page(_checked(limit), last)
 
     def claim(
@@ -88,6 +89,7 @@ class Inbox:
             raise ValueError(f"lease must be a positive number of seconds, not {lease!r}")
         name = reviewer_name(by)
         reviewer = Reviewer(f"name:{name}" if name else uuid4().hex, name)
+        self._store.sweep()
         return Claims(self._store).take_next(reviewer, metadata, lease)
 
     def release(self, id: str, *, skip: bool = False) -> None:
@@ -106,6 +108,7 @@ class Inbox:
                 decision, the reviewer's name or the metadata, or be the review's or thread's id.
         """
         last = self.get(after) if isinstance(after, str) else after
+        self._store.sweep()
         return decided_page(self._store, _checked(limit), last, search)
 
     def get(self, id: str) -> Review:

@@ -11,6 +11,7 @@ from howsure.review import AlreadyDecidedError, _store
 from howsure.review._deciding import decide, undo
 from howsure.review._inbox import store_of
 from howsure.review._intake import Intake
+from howsure.review._lists import Waiting
 from tests.review.desk import at_once, gate_for, many, queue, statuses, thread
 from tests.scripts import CITIES
 
@@ -107,7 +108,7 @@ def test_nobody_can_approve_once_the_time_is_up(inbox, later):
     seen_in_time = inbox.get(ids[0])
     assert inbox.claim(by="day") == seen_in_time
     later(61)
-    assert (inbox.pending(metadata={"team": "a"}), inbox.claim(by="day")) == ([], None)
+    assert Waiting(store_of(inbox), {"team": "a"}).page(9) == []
     for late in (
         lambda: decide(store_of(inbox), seen_in_time, "approve", None),
         lambda: inbox.decide(ids[1], "approve"),
@@ -116,6 +117,17 @@ def test_nobody_can_approve_once_the_time_is_up(inbox, later):
             late()
     assert Intake(inbox).record(ids[2], {"type": "approve"})["type"] == "reject"
     assert {(r.status, r.decision["type"]) for r in inbox.decided()} == {("recorded", "reject")}
+
+
+@pytest.mark.parametrize("call", ["pending", "claim", "decided", "export"])
+def test_an_application_with_no_worker_hears_of_expiries_and_verdicts(
+    inbox, database, heard, later, call
+):
+    _, id = many(inbox, [{"expires_in": 60}, {}])
+    Inbox(database).decide(id, "approve")
+    later(61)
+    getattr(inbox, call)()
+    assert sorted(heard) == ["decided", "expired", "opened", "opened"]
 
 
 def test_a_decision_made_in_time_stands(inbox, later):
