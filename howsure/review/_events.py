@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ Hook = Callable[[Event, Review], object]
 _logger = logging.getLogger("howsure")
 
 _PATIENCE = 1.0  # seconds for which a change waits for its hook
-_hooked: weakref.WeakSet["Notifier"] = weakref.WeakSet()
+_all: weakref.WeakSet["Notifier"] = weakref.WeakSet()
 
 
 def event_of(was: Status | None, review: Review) -> Event | None:
@@ -43,18 +44,22 @@ class Notifier:
 
     def __init__(self, database: str, queue: str, hook: Hook | None) -> None:
         self.hook, self._place = hook, (database, queue)
+        self.start()
+        _all.add(self)
+
+    def start(self) -> None:
+        """Begin with no call under way. A forked child must, as it inherits no thread."""
+        vars(self).pop("_loop", None)
         self._calls = ThreadPoolExecutor(1, "howsure-on-event")
         self._slow: Future[None] | None = None
         self._caller: threading.Thread | None = None
         self._guard = threading.Lock()
         self._deferred: dict[str | None, list[tuple[Event, Review]]] = {}
-        if hook is not None:
-            _hooked.add(self)
 
     def adopt(self) -> None:
         """Take the hook of another inbox of this process that is open on the same queue."""
-        others = (other.hook for other in list(_hooked) if other._place == self._place)
-        self.hook = self.hook or next(others, None)
+        others = (other.hook for other in list(_all) if other._place == self._place)
+        self.hook = self.hook or next(filter(None, others), None)
 
     def tell(self, event: Event, review: Review) -> None:
         """Have the hook called. The change must be committed."""
@@ -102,3 +107,12 @@ class Notifier:
         loop = asyncio.new_event_loop()
         weakref.finalize(self, loop.close)
         return loop
+
+
+def _restart() -> None:
+    for notifier in list(_all):
+        notifier.start()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart)

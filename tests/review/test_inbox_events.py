@@ -1,4 +1,7 @@
 import asyncio
+import multiprocessing
+import os
+import sys
 from threading import Event
 
 import pytest
@@ -85,6 +88,23 @@ def test_an_async_hook_keeps_one_loop_whoever_calls(tmp_path):
     inbox.decide(inbox.pending()[0].id, "approve")
     asyncio.run(inbox.aapply(gate))
     assert (len(loops), len(set(loops))) == (3, 1)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_calls_the_hook_too(tmp_path):
+    heard = []
+    inbox = Inbox(tmp_path / "inbox.db", on_event=lambda event, _: heard.append(event))
+    (id,) = many(inbox, [{}])
+
+    def decide():
+        store_of(inbox).database.engine.dispose(close=False)
+        inbox.decide(id, "approve")
+        sys.exit(heard != ["opened", "decided"])
+
+    (child := multiprocessing.get_context("fork").Process(target=decide)).start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_a_hook_may_use_the_inbox(tmp_path):
