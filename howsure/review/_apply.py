@@ -29,7 +29,7 @@ from howsure.review._host import (
     UnreachableError,
     check_compiled,
 )
-from howsure.review._pauses import Pauses, drop, next_in_line, pauses_on
+from howsure.review._pauses import Lookout, Pauses, drop, pauses_on
 from howsure.review._remote import Server
 from howsure.review._review import Resumed, Review, describe_decision
 from howsure.review._store import ReviewStore, now, reopened, storable
@@ -39,7 +39,6 @@ _logger = logging.getLogger("howsure")
 _PROMPT_ATTEMPTS = 3
 _MAX_ATTEMPTS = 20
 _LONGEST_WAIT = 3600
-_LOOK_AHEAD = 20  # open reviews whose threads are looked at in each pass
 
 
 class _MovedOnError(Exception):
@@ -56,11 +55,17 @@ class Worker:
     """One pass over the decisions that are due, and the reviews that are next in line."""
 
     def __init__(
-        self, store: ReviewStore, graph: Graph, config: RunnableConfig | None, context: Any
+        self,
+        store: ReviewStore,
+        lookout: Lookout,
+        graph: Graph,
+        config: RunnableConfig | None,
+        context: Any,
     ) -> None:
         check_graph(graph)
         kind = Server if isinstance(graph, RemoteGraph) else Host
         self._store, self._host = store, kind(graph, config, context)
+        self._lookout = lookout
         self.done: list[Resumed] = []
 
     def steps(self, retry_now: bool) -> Steps[None]:
@@ -71,7 +76,7 @@ class Worker:
                     review = self._store.find(id) if held else None
                     if review and review.status == "decided":
                         yield from self._settle(review, thread_id)
-            for thread_id, pauses in next_in_line(self._store, _LOOK_AHEAD).items():
+            for thread_id, pauses in self._lookout.next_in_line(retry_now).items():
                 yield from self._drop_left_behind(thread_id, pauses)
 
     def _settle(self, review: Review, thread_id: str) -> Steps[None]:

@@ -14,6 +14,7 @@ from howsure.review._deciding import decide, reviewer_name
 from howsure.review._driver import Graph, arun, run
 from howsure.review._events import Hook, Notifier
 from howsure.review._lists import Waiting, decided_page
+from howsure.review._pauses import Lookout
 from howsure.review._review import Resumed, Review
 from howsure.review._store import ReviewStore
 from howsure.review._verdicts import labelled_row
@@ -48,6 +49,7 @@ class Inbox:
             url = os.environ.get("HOWSURE_INBOX") or "howsure-inbox.db"
         database = Database(url, create=create)
         self._store = ReviewStore(database, queue, Notifier(database.name, queue, on_event))
+        self._lookout = Lookout(self._store)
 
     def __repr__(self) -> str:
         return f"Inbox({self._store.database.name!r}, queue={self._store.queue!r})"
@@ -167,7 +169,7 @@ class Inbox:
         Returns:
             One item for each decision that was applied, failed, was refused or was dropped.
         """
-        worker = Worker(self._store, graph, config, context)
+        worker = Worker(self._store, self._lookout, graph, config, context)
         run(worker.steps(retry_now), graph)
         return worker.done
 
@@ -180,7 +182,7 @@ class Inbox:
         retry_now: bool = False,
     ) -> list[Resumed]:
         """Do as `apply` does, for a graph with an async checkpointer."""
-        worker = Worker(self._store, graph, config, context)
+        worker = Worker(self._store, self._lookout, graph, config, context)
         await arun(worker.steps(retry_now), graph)
         return worker.done
 

@@ -1,16 +1,20 @@
 """Where in its thread each review paused, by which one can tell that the thread has moved on."""
 
+from datetime import datetime, timedelta
+
 from sqlalchemy import select
 
 from howsure._core.checkpoints import Place
 from howsure.review._lists import Waiting
-from howsure.review._store import ReviewStore
+from howsure.review._store import ReviewStore, now
 from howsure.review._tables import reviews
 
 Pauses = dict[str, Place | None]
 """By the id of the review. One from an inbox of format 1 has no place."""
 
 _c = reviews.c
+_LOOK_AHEAD = 20
+_LOOK_EVERY = timedelta(seconds=20)
 
 
 def pauses_on(store: ReviewStore, thread_id: str) -> Pauses:
@@ -25,16 +29,28 @@ def pauses_on(store: ReviewStore, thread_id: str) -> Pauses:
         return {row.id: row.pause for row in connection.execute(query)}
 
 
-def next_in_line(store: ReviewStore, count: int) -> dict[str, Pauses]:
-    """Return the pauses among the reviews at the head of the queue, by thread."""
-    head = Waiting(store).ids().limit(count).correlate(None)
-    query = select(_c.id, _c.kind, _c.thread_id, _c.pause).where(_c.id.in_(head))
-    found: dict[str, Pauses] = {}
-    with store.database.connect() as connection:
-        for row in connection.execute(query):
-            if row.kind == "review" and row.thread_id is not None:
+class Lookout:
+    """Picks the threads to check for having moved on. Each check reads a whole checkpoint."""
+
+    def __init__(self, store: ReviewStore) -> None:
+        self._store = store
+        self._checked: dict[str, datetime] = {}
+
+    def next_in_line(self, everything: bool) -> dict[str, Pauses]:
+        """Return by thread the pauses at the head of the queue, less those checked lately."""
+        head = Waiting(self._store).ids().limit(_LOOK_AHEAD).correlate(None)
+        query = select(_c.id, _c.kind, _c.thread_id, _c.pause).where(_c.id.in_(head))
+        with self._store.database.connect() as connection:
+            rows = [row for row in connection.execute(query) if row.kind == "review"]
+        since = now() - _LOOK_EVERY
+        checked = {id: at for id, at in self._checked.items() if at > since and not everything}
+        found: dict[str, Pauses] = {}
+        for row in rows:
+            if row.id not in checked and row.thread_id is not None:
                 found.setdefault(row.thread_id, {})[row.id] = row.pause
-    return found
+                checked[row.id] = now()
+        self._checked = checked
+        return found
 
 
 def drop(store: ReviewStore, id: str, pause: Place | None) -> None:

@@ -55,6 +55,15 @@ def test_a_worker_closes_a_review_whose_thread_went_round_the_gate(inbox, apply)
     assert [review.thread_id for review in inbox.pending()] == ["waiting"]
 
 
+def test_an_idle_worker_does_not_read_the_same_thread_in_every_pass(inbox, later):
+    ask(agent := agent_for(inbox), "q")
+    inbox.apply(agent)
+    ask(agent, "never mind")
+    assert (inbox.apply(agent), len(inbox.pending())) == ([], 1)
+    later(21)
+    assert (inbox.apply(agent), inbox.pending()) == ([], [])
+
+
 def test_a_thread_of_the_same_id_elsewhere_closes_nothing(inbox):
     gate_for(inbox).invoke(CITIES, thread("t"))
     (review,) = inbox.pending()
