@@ -25,6 +25,7 @@ from uuid import uuid4
 from howsure import Inbox, Question, create_estimator
 from howsure.nodes.gate.cases import Case, new_case
 from howsure.review import Review
+from howsure.review._attempts import due
 from howsure.review._claims import Reviewer
 from howsure.review._rows import tags_of
 from howsure.review._tables import reviews, tags
@@ -129,7 +130,7 @@ def pages(inbox: Inbox, last: list[Review]) -> dict[str, Callable[[], object]]:
         "a rare filter": lambda: read_page(inbox, rare),
         "both filters": lambda: read_page(inbox, both),
         "claim and release": claim,
-        "an idle worker": lambda: inbox._store.due(False),
+        "an idle worker": lambda: due(inbox._store, False),
         "decided, first": lambda: inbox.decided(PAGE_SIZE),
         "decided, last": lambda: inbox.decided(PAGE_SIZE, early),
         "search, common word": lambda: inbox.decided(PAGE_SIZE, search="ticket"),

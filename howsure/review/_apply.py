@@ -7,7 +7,6 @@ every step checkpointed. Whoever comes after a crash reads from there how far th
 
 import logging
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -19,6 +18,7 @@ from howsure._model.replies import describe_error
 from howsure.nodes.gate.call_decisions import separate
 from howsure.nodes.gate.decisions import check_decision
 from howsure.review import _threads as threads
+from howsure.review._attempts import PROMPT_ATTEMPTS, any_direct, due, progress, put_off
 from howsure.review._database import InboxUnavailableError
 from howsure.review._driver import Graph, Steps
 from howsure.review._host import (
@@ -32,13 +32,9 @@ from howsure.review._host import (
 from howsure.review._pauses import Lookout, Pauses, drop, pauses_on
 from howsure.review._remote import Server
 from howsure.review._review import Resumed, Review, describe_decision
-from howsure.review._store import ReviewStore, now, reopened, storable
+from howsure.review._store import ReviewStore, now, reopened
 
 _logger = logging.getLogger("howsure")
-
-_PROMPT_ATTEMPTS = 3
-_MAX_ATTEMPTS = 20
-_LONGEST_WAIT = 3600
 
 
 class _MovedOnError(Exception):
@@ -71,7 +67,7 @@ class Worker:
     def steps(self, retry_now: bool) -> Steps[None]:
         """Deal with each decision whose thread no other worker holds."""
         with suppress(UnreachableError):
-            for id, thread_id in self._store.due(retry_now):
+            for id, thread_id in due(self._store, retry_now):
                 with self._store.lock_thread(thread_id) as held:
                     review = self._store.find(id) if held else None
                     if review and review.status == "decided":
@@ -80,7 +76,7 @@ class Worker:
                 yield from self._drop_left_behind(thread_id, pauses)
 
     def _settle(self, review: Review, thread_id: str) -> Steps[None]:
-        paused, attempts = self._store.progress(review.id)
+        paused, attempts = progress(self._store, review.id)
         result = None
         changes: dict[str, Any]
         try:
@@ -95,8 +91,8 @@ class Worker:
             raise
         except NotYetError as reason:
             # A reviewer who is quicker than the checkpoint is no cause for alarm.
-            failed_at = now() if attempts >= _PROMPT_ATTEMPTS else None
-            later = _later(attempts, str(reason))
+            failed_at = now() if attempts >= PROMPT_ATTEMPTS else None
+            later = put_off(attempts, str(reason))
             self._store.change(review.id, "decided", **later, failed_at=failed_at)
             return
         except _MovedOnError:
@@ -107,7 +103,7 @@ class Worker:
             changes = reopened(review, refusal)
         except Exception as error:
             _logger.warning("review %s: the run failed: %s", review.id, describe_error(error))
-            changes = _later(attempts, f"the run failed: {describe_error(error)}")
+            changes = put_off(attempts, f"the run failed: {describe_error(error)}")
             changes["failed_at"] = now()
         self._report(review, result, **changes)
 
@@ -147,7 +143,7 @@ class Worker:
     def _check_at_rest(self, state: StateSnapshot, pauses: Pauses) -> None:
         if not threads.is_at_rest(state, pauses.values()):
             raise NotYetError("the thread has other tasks that have not finished")
-        if self._store.any_direct(list(threads.waiting(state))):
+        if any_direct(self._store, list(threads.waiting(state))):
             raise NotYetError("the thread is being resumed by a Command")
 
     def _resume(self, review: Review, thread_id: str, state: StateSnapshot) -> Steps[Any]:
@@ -197,14 +193,3 @@ class Worker:
         for id, pause in pauses.items():
             if threads.has_left(past, id, pause):
                 drop(self._store, id, pause)
-
-
-def _later(attempts: int, error: str) -> dict[str, Any]:
-    """Return the changes that put off a decision: not at all at first, then for ever longer."""
-    attempts += 1
-    if attempts >= _MAX_ATTEMPTS:
-        error = f"{error} (given up after {attempts} attempts)"
-        return {"attempts": attempts, "retry_at": None, "error": storable(error)}
-    wait = 0 if attempts < _PROMPT_ATTEMPTS else 2 ** (attempts - _PROMPT_ATTEMPTS)
-    retry_at = now() + timedelta(seconds=min(wait, _LONGEST_WAIT))
-    return {"attempts": attempts, "retry_at": retry_at, "error": storable(error)}

@@ -12,11 +12,15 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Literal
 
+from sqlalchemy import Connection, select
+
 from howsure._model.replies import describe_error
 from howsure.review._review import Review, Status
+from howsure.review._tables import events
 
 Event = Literal["opened", "decided", "applied", "expired"]
 Hook = Callable[[Event, Review], object]
+News = list[tuple[Event, Review]]
 
 _logger = logging.getLogger("howsure")
 
@@ -24,7 +28,7 @@ _PATIENCE = 1.0  # seconds for which a change waits for its hook
 _all: weakref.WeakSet["Notifier"] = weakref.WeakSet()
 
 
-def event_of(was: Status | None, review: Review) -> Event | None:
+def _event_of(was: Status | None, review: Review) -> Event | None:
     """Return the event, if there is one, in a review's coming from another status."""
     if review.status == "open":
         return None if was == "undoable" else "opened"
@@ -43,7 +47,7 @@ class Notifier:
     """
 
     def __init__(self, database: str, queue: str, hook: Hook | None) -> None:
-        self.hook, self._place = hook, (database, queue)
+        self.hook, self.queue, self._place = hook, queue, (database, queue)
         self.start()
         _all.add(self)
 
@@ -54,7 +58,7 @@ class Notifier:
         self._slow: Future[None] | None = None
         self._caller: threading.Thread | None = None
         self._guard = threading.Lock()
-        self._deferred: dict[str | None, list[tuple[Event, Review]]] = {}
+        self._deferred: dict[str | None, News] = {}
 
     def adopt(self) -> None:
         """Take the hook of another inbox of this process that is open on the same queue."""
@@ -107,6 +111,40 @@ class Notifier:
         loop = asyncio.new_event_loop()
         weakref.finalize(self, loop.close)
         return loop
+
+
+def news_of(
+    connection: Connection,
+    notifier: Notifier,
+    review: Review,
+    was: Status | None,
+    *,
+    is_watched: bool,
+) -> News:
+    """Return what to tell the hook of a new status, or keep it for one that is elsewhere."""
+    if (event := _event_of(was, review)) is None:
+        return []
+    if was == "decided" and event == "opened":  # the decision was refused, so it is no news
+        connection.execute(events.delete().where(events.c.id == review.id))
+    if notifier.hook is not None:
+        return [*take_kept(connection, review), (event, review)]
+    if is_watched:  # the application has a hook, in another process
+        connection.execute(events.insert().values(queue=notifier.queue, id=review.id, event=event))
+    return []
+
+
+def kept_ids(connection: Connection, queue: str) -> list[str]:
+    """Return the ids of the reviews whose events wait for a hook, oldest first."""
+    kept = select(events.c.id).where(events.c.queue == queue).order_by(events.c.number)
+    return list(dict.fromkeys(connection.scalars(kept)))
+
+
+def take_kept(connection: Connection, review: Review) -> News:
+    """Remove and return the events that were kept for a hook."""
+    kept = select(events).where(events.c.id == review.id).order_by(events.c.number)
+    rows = connection.execute(kept.with_for_update()).all()
+    connection.execute(events.delete().where(events.c.number.in_([row.number for row in rows])))
+    return [(row.event, review) for row in rows]
 
 
 def _restart() -> None:

@@ -13,7 +13,7 @@ from howsure.review._database import Database
 from howsure.review._deciding import decide, reviewer_name
 from howsure.review._driver import Graph, arun, run
 from howsure.review._events import Hook, Notifier
-from howsure.review._lists import Waiting, decided_page
+from howsure.review._lists import Waiting, decided_page, verdicts
 from howsure.review._pauses import Lookout
 from howsure.review._review import Resumed, Review
 from howsure.review._store import ReviewStore
@@ -194,7 +194,7 @@ class Inbox:
         accepted answers. A review that expired is no verdict, nor is one that can still be undone.
         """
         self._store.sweep()
-        return map(labelled_row, self._store.verdicts())
+        return map(labelled_row, verdicts(self._store))
 
 
 def _checked(limit: int) -> int:

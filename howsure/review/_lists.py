@@ -1,16 +1,17 @@
 """Pages of open and of decided reviews. But for a search, none reads more as the inbox grows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sqlalchemy import ColumnElement, func, literal, select, tuple_
 
 from howsure.review._review import Review
 from howsure.review._rows import COLUMNS, folded, storable, tags_of
-from howsure.review._store import Query, ReviewStore, decided_place, unexpired
+from howsure.review._store import Query, ReviewStore, unexpired
 from howsure.review._tables import reviews, tags
 
 _c = reviews.c
+_BATCH = 500
 _FEW = 100
 _SHORT_ID = 8
 
@@ -67,8 +68,24 @@ def decided_page(store: ReviewStore, limit: int, after: Review | None, search: s
     if after is not None and after.decided_at is None:
         raise LookupError(f"review {after.id[:8]} is not decided, so no page follows it")
     if after is not None:
-        query = query.where(tuple_(_c.decided_at, _c.id) < decided_place(after))
+        query = query.where(tuple_(_c.decided_at, _c.id) < _place(after))
     return store.fetch(query.order_by(_c.decided_at.desc(), _c.id.desc()).limit(limit))
+
+
+def verdicts(store: ReviewStore) -> Iterator[Review]:
+    """Yield every review with a person's final decision, in order, a batch at a time."""
+    is_verdict = _c.decision.is_not(None) & (_c.status != "undoable") & ~_c.expired
+    query = store.select(_c.decided_at.is_not(None), is_verdict)
+    query = query.order_by(_c.decided_at, _c.id).limit(_BATCH)
+    batch = store.fetch(query)
+    while batch:
+        yield from batch
+        batch = store.fetch(query.where(tuple_(_c.decided_at, _c.id) > _place(batch[-1])))
+
+
+def _place(review: Review) -> ColumnElement[Any]:
+    """Return a review's place in the order of decision."""
+    return tuple_(literal(review.decided_at, _c.decided_at.type), literal(review.id))
 
 
 def _found_by(word: str) -> ColumnElement[bool]:

@@ -9,13 +9,13 @@ from dataclasses import fields
 from hashlib import sha256
 from typing import Any
 
-from sqlalchemy import Row
+from sqlalchemy import Connection, Row
 
 from howsure.nodes.gate.call_decisions import separate
 from howsure.nodes.gate.cases import as_text
 from howsure.nodes.gate.decisions import OUTCOMES
-from howsure.review._review import Review
-from howsure.review._tables import reviews
+from howsure.review._review import Review, Status
+from howsure.review._tables import claims, reviews, tags
 from howsure.review._verdicts import is_correct
 
 _RENAMED = {"case": reviews.c.case_data, "priority": 0 - reviews.c.rank}
@@ -58,6 +58,20 @@ def derived(review: Review) -> dict[str, Any]:
         "correct": correct,
         "search_text": None if review.status == "open" else _search_text(review),
     }
+
+
+def keep_in_step(connection: Connection, queue: str, review: Review, was: Status | None) -> None:
+    """Bring what is kept beside a review into line with its new status."""
+    id = review.id
+    if was != "decided" or review.status == "open":  # applying it changes no verdict
+        connection.execute(reviews.update().where(reviews.c.id == id).values(derived(review)))
+    if was == "open":
+        connection.execute(tags.delete().where(tags.c.id == id))
+        connection.execute(claims.delete().where(claims.c.id == id))
+    elif review.status == "open" and review.metadata:
+        times = {"created_at": review.created_at, "expires_at": review.expires_at}
+        insert = tags.insert().values(id=id, rank=-review.priority, **times)
+        connection.execute(insert, [{"tag": t} for t in tags_of(queue, review.metadata)])
 
 
 def _search_text(review: Review) -> str:

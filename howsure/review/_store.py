@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, literal, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, Table, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.decisions import check_decision
 from howsure.nodes.gate.review import EXPIRED
 from howsure.review._database import Database
-from howsure.review._events import Event, Notifier, event_of
+from howsure.review._events import News, Notifier, kept_ids, news_of, take_kept
 from howsure.review._review import Kind, Review, Status
-from howsure.review._rows import COLUMNS, derived, tags_of, to_review
-from howsure.review._rows import storable as storable
-from howsure.review._tables import claims, events, reviews, tags
+from howsure.review._rows import COLUMNS, keep_in_step, storable, to_review
+from howsure.review._tables import reviews
 
 Query = Select[*tuple[Any, ...]]
 _c = reviews.c
@@ -129,12 +128,11 @@ class ReviewStore:
                 for review in batch:
                     self._catch_up(review)
         if self.notifier.hook is not None:
-            kept = select(events.c.id).where(events.c.queue == self.queue).order_by(events.c.number)
             with self.database.connect() as connection:
-                ids = dict.fromkeys(connection.scalars(kept))
+                ids = kept_ids(connection, self.queue)
             for review in filter(None, map(self._read, ids)):
                 with self.database.transaction() as connection:
-                    news = _take_events(connection, review)
+                    news = take_kept(connection, review)
                 self._tell(news)
 
     def confirm(self, review: Review) -> bool:
@@ -147,38 +145,6 @@ class ReviewStore:
         expiry = {"decision": check_decision(review.case, _EXPIRY), "expired": True, "error": None}
         return self.change(review.id, "open", status=final_status(review), **expiry)
 
-    def failures(self, limit: int) -> list[Review]:
-        """Return the latest decisions that have not reached their threads, unless dismissed."""
-        is_new = _c.error.is_distinct_from(_c.dismissed_error)
-        query = self.select(_c.failed_at.is_not(None), is_new)
-        recently = now() - timedelta(days=1)  # a dropped decision is never put right
-        found = self.fetch(query.order_by(_c.failed_at.desc()).limit(limit))
-        return [r for r in found if r.status == "decided" or (r.decided_at or recently) > recently]
-
-    def dismiss(self, review: Review) -> None:
-        """Stop warning of a review's error, until it has another."""
-        self.change(review.id, review.status, dismissed_error=_c.error, failed_at=None)
-
-    def verdicts(self) -> Iterator[Review]:
-        """Yield every review with a person's final decision, in order, a batch at a time."""
-        is_verdict = _c.decision.is_not(None) & (_c.status != "undoable") & ~_c.expired
-        query = self.select(_c.decided_at.is_not(None), is_verdict)
-        query = query.order_by(_c.decided_at, _c.id).limit(_BATCH)
-        batch = self.fetch(query)
-        while batch:
-            yield from batch
-            batch = self.fetch(query.where(tuple_(_c.decided_at, _c.id) > decided_place(batch[-1])))
-
-    def due(self, everything: bool) -> list[tuple[str, str]]:
-        """Sweep, and return the id and the thread of each decision to apply, with retries last."""
-        self.sweep()
-        query = select(_c.id, _c.thread_id).where(_c.queue == self.queue, _c.status == "decided")
-        if not everything:
-            query = query.where((_c.attempts == 0) | (_c.retry_at <= now()))
-        with self.database.connect() as connection:
-            rows = connection.execute(query.order_by(_c.attempts, _c.decided_at))
-            return [(row.id, row.thread_id) for row in rows]
-
     @contextmanager
     def lock_thread(self, thread_id: str) -> Iterator[bool]:
         """Try for a thread's lock; yields whether it was had. Its events wait until it is freed."""
@@ -186,18 +152,6 @@ class ReviewStore:
             if held:
                 afterwards.enter_context(self.notifier.deferring(thread_id))
             yield held
-
-    def progress(self, id: str) -> tuple[str | None, int]:
-        """Return the checkpoint that a review was resumed from, and its fruitless attempts."""
-        with self.database.connect() as connection:
-            query = select(_c.paused_checkpoint, _c.attempts).where(_c.id == id)
-            row = connection.execute(query).one()
-        return row.paused_checkpoint, row.attempts
-
-    def any_direct(self, ids: list[str]) -> bool:
-        """Say whether any of some reviews, in any queue, was decided in a `Command`."""
-        with self.database.connect() as connection:
-            return "direct" in connection.scalars(select(_c.status).where(_c.id.in_(ids))).all()
 
     def select(self, *conditions: ColumnElement[bool]) -> Query:
         """Return the query for this queue's reviews that meet some conditions."""
@@ -225,44 +179,13 @@ class ReviewStore:
             return False
         return True
 
-    def _follow_up(
-        self, connection: Connection, id: str, was: Status | None
-    ) -> list[tuple[Event, Review]]:
+    def _follow_up(self, connection: Connection, id: str, was: Status | None) -> News:
         """Keep the other tables in step with a new status. Returns what to tell the hook."""
         row = connection.execute(select(*COLUMNS, _c.is_watched).where(_c.id == id)).one()
         review = to_review(row)
-        if was != "decided" or review.status == "open":  # applying it changes no verdict
-            connection.execute(reviews.update().where(_c.id == id).values(derived(review)))
-        if was == "open":
-            connection.execute(tags.delete().where(tags.c.id == id))
-            connection.execute(claims.delete().where(claims.c.id == id))
-        elif review.status == "open" and review.metadata:
-            times = {"created_at": review.created_at, "expires_at": review.expires_at}
-            insert = tags.insert().values(id=id, rank=-review.priority, **times)
-            connection.execute(insert, [{"tag": t} for t in tags_of(self.queue, review.metadata)])
-        if (event := event_of(was, review)) is None:
-            return []
-        if was == "decided" and event == "opened":  # the decision was refused, so it is no news
-            connection.execute(events.delete().where(events.c.id == id))
-        if self.notifier.hook is not None:
-            return [*_take_events(connection, review), (event, review)]
-        if row.is_watched:  # the application has a hook, in another process
-            connection.execute(events.insert().values(queue=self.queue, id=id, event=event))
-        return []
+        keep_in_step(connection, self.queue, review, was)
+        return news_of(connection, self.notifier, review, was, is_watched=row.is_watched)
 
-    def _tell(self, news: list[tuple[Event, Review]]) -> None:
+    def _tell(self, news: News) -> None:
         for event, review in news:
             self.notifier.tell(event, review)
-
-
-def decided_place(review: Review) -> ColumnElement[Any]:
-    """Return a review's place in the order of decision."""
-    return tuple_(literal(review.decided_at, _c.decided_at.type), literal(review.id))
-
-
-def _take_events(connection: Connection, review: Review) -> list[tuple[Event, Review]]:
-    """Remove and return the events that were kept for a hook."""
-    kept = select(events).where(events.c.id == review.id).order_by(events.c.number)
-    rows = connection.execute(kept.with_for_update()).all()
-    connection.execute(events.delete().where(events.c.number.in_([row.number for row in rows])))
-    return [(row.event, review) for row in rows]

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from howsure import Inbox, create_gate
 from howsure.review import AlreadyDecidedError
+from howsure.review._attempts import due
 from tests.review.desk import saver_for, unsure
 
 
@@ -49,7 +50,7 @@ def wait_for_the_others():
 
 def work(inbox, graph, log):
     wait_for_the_others()
-    while inbox.pending(1) or inbox._store.due(everything=True):
+    while inbox.pending(1) or due(inbox._store, everything=True):
         for done in inbox.apply(graph):
             write(log, f"{done.review.status} {done.review.question} {os.getpid()}")
         time.sleep(0.02)

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from howsure import ConfidenceMiddleware, Inbox
 from howsure.nodes.gate import decisions
+from howsure.review._attempts import due
 from howsure.review._intake import Intake
 from howsure.review._store import ReviewStore
 from howsure.testing import ScriptedChatModel
@@ -248,7 +249,7 @@ def test_an_unknown_thread_is_put_off_and_then_given_up(inbox):
     approve_all(inbox)
     gate = gate_for(inbox)
     assert [inbox.apply(gate, retry_now=True) for _ in range(20)] == [[]] * 20
-    assert inbox._store.due(everything=False) == []
+    assert due(inbox._store, everything=False) == []
     assert inbox.get(id).error == (
         "this graph has no thread that is paused on this review (given up after 20 attempts)"
     )

@@ -21,6 +21,7 @@ from langgraph_sdk.client import LangGraphClient, SyncLangGraphClient
 
 from howsure import Inbox
 from howsure.review._application import open_graph
+from howsure.review._attempts import due, progress
 from tests.review.desk import approve_all, queue, statuses, thread
 from tests.review.shapes import ASK
 
@@ -173,7 +174,7 @@ async def test_a_run_that_outlives_its_worker_is_waited_for(dev):
         worker.cancel()
         await asyncio.wait([worker])
         assert [inbox.apply(graph) for _ in range(3)] == [[]] * 3
-        assert inbox._store.progress(id)[1] == 0
+        assert progress(inbox._store, id)[1] == 0
     assert statuses(wait_for(lambda: inbox.apply(graph))) == ["applied"]
     assert (dev.acts(), graph.get_state(config).next) == (["Ada"], ())
 
@@ -243,7 +244,7 @@ def test_a_server_that_is_down_uses_up_no_attempts(inbox):
             passes = [inbox.apply(graph) for _ in range(25)]
     assert list(map(statuses, passes)) == [["decided"]] * 25
     assert inbox.get(ids[0]).error.startswith("the server is not available: ConnectError")
-    assert [id for id, _ in inbox._store.due(everything=False)] == ids
+    assert [id for id, _ in due(inbox._store, everything=False)] == ids
 
 
 async def test_a_remote_graph_needs_the_right_client_and_a_name(inbox):

@@ -49,6 +49,7 @@ def list_reviews(
     as_json: AsJson = False,
 ) -> None:
     """Show the open reviews, by priority and then oldest first."""
+    from howsure.review._attempts import failures
     from howsure.review._inbox import store_of
     from howsure.review._verdicts import labelled_row
 
@@ -69,7 +70,7 @@ def list_reviews(
         print(f"Nothing{which} is waiting in {_line(repr(opened))}.")
     if len(found) > limit:
         print(f"There are more: add --after {page[-1].id}", file=sys.stderr)
-    for troubled in [*(r for r in page if r.error), *store_of(opened).failures(5)]:
+    for troubled in [*(r for r in page if r.error), *failures(store_of(opened), 5)]:
         print(_line(f"{troubled.id[:8]} is {troubled.status}: {troubled.error}"), file=sys.stderr)
 
 

@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from howsure.review._attempts import dismiss
 from howsure.review._claims import Claims
 from howsure.review._deciding import undo
 from howsure.review._inbox import store_of
@@ -42,7 +43,7 @@ def _undo(request: Request) -> Response:
 
 
 def _dismiss(request: Request) -> Response:
-    store_of(desk_of(request).inbox).dismiss(review_of(request))
+    dismiss(store_of(desk_of(request).inbox), review_of(request))
     return go_on(request)
 
 

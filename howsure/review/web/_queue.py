@@ -10,6 +10,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from howsure.nodes.gate.cases import as_text
+from howsure.review._attempts import failures
 from howsure.review._claims import Claims
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._lists import Waiting
@@ -86,7 +87,7 @@ def read_page(
         "review": review,
         "others": others,
         "suggestions": sorted(pairs),
-        "failures": store.failures(5),
+        "failures": failures(store, 5),
         "done": last if last and last.decision else None,
     }
 
