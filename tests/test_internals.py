@@ -18,7 +18,7 @@ from langgraph.graph.message import push_message
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from howsure._core import internals
+from howsure._core import checkpoints, internals
 from tests.scripts import THREAD
 from tests.shop import ASK, change, refund, resume
 
@@ -88,14 +88,33 @@ def test_callbacks_are_shown_a_copy_s_own_temperature(server):
     assert temperatures == [0.1, 0.9]
 
 
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_a_task_finds_its_run_and_can_have_it_saved(run, durability):
+    saver, seen = InMemorySaver(), []
+
+    def look(state):
+        config = get_config()
+        ((loop, task),) = internals.runs_around(config)
+        checkpoints.save_progress(config)
+        saved = checkpoints.load_checkpoint(config, loop.checkpoint["id"])
+        assert checkpoints.place_of(config) == {"checkpoint": saved.checkpoint["id"], "task": task}
+        seen.append((internals.began_at(config), saved.checkpoint["channel_values"]["seen"]))
+
+    graph = graph_of(look, saver)
+    run(graph, {"seen": 1}, THREAD, durability=durability)
+    last = graph.get_state(THREAD).config["configurable"]["checkpoint_id"]
+    run(graph, {"seen": 2}, THREAD, durability=durability)
+    assert seen == [(None, 1), (last, 2)]
+
+
 def test_no_other_module_uses_them():
     private = re.compile(
-        r"__pregel|_ConfigurableModel|_serialized|\._llm_type|_should_retry|from lang\S*\._"
+        r"__pregel|_ConfigurableModel|_serialized|\._(llm_type|put_)|_should_retry|from lang\S*\._"
     )
     folders = ("howsure", "graphs", "nodes", "parsers", "evals")
     sources = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
     users = {path.name for path in sources if private.search(path.read_text("utf-8"))}
-    assert users == {"internals.py", "checkpoints.py"}
+    assert users == {"internals.py"}
 
 
 def test_an_agents_tools_and_its_reviewers_edits_can_be_read(shop):

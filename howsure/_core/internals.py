@@ -1,9 +1,12 @@
-"""Every use of a private name of LangChain, LangGraph or an SDK, but for those in `checkpoints`.
+"""Every use of a private name of LangChain, LangGraph or an SDK.
 
 None offers a public way to do these things. A test fails when one changes.
 """
 
+import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
 from functools import partial
 from inspect import isfunction
 from typing import Any
@@ -15,6 +18,11 @@ from langchain_core.tracers._streaming import _StreamingCallbackHandler
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.pregel._messages import StreamMessagesHandler
+
+Loop = Any
+"""LangGraph's record of one graph's run."""
+
+_saving = threading.Lock()
 
 
 def has_checkpointer(config: RunnableConfig) -> bool:
@@ -54,9 +62,9 @@ def client_name(model: BaseChatModel) -> str:
     return model._llm_type
 
 
-def forget_description(copy: BaseChatModel) -> None:
+def forget_description(model: BaseChatModel) -> None:
     """Drop what a copy has kept of its original's description, which callbacks would be shown."""
-    vars(copy).pop("_serialized", None)
+    vars(model).pop("_serialized", None)
 
 
 def wants_tokens(handler: object) -> bool:
@@ -112,8 +120,56 @@ def generating_on(
 
 def agent_tools(config: RunnableConfig) -> dict[str, Any]:
     """Return all the tools of the agent whose node has this config, by name."""
-    loop = config["configurable"]["__pregel_call"].keywords["schedule_task"].__self__
-    return dict(loop.nodes["tools"].bound.tools_by_name)
+    return dict(_loop_of(config["configurable"]).nodes["tools"].bound.tools_by_name)
+
+
+def runs_around(config: RunnableConfig) -> list[tuple[Loop, str]]:
+    """Return each checkpointed run around a task, with its task's id, from the innermost out."""
+    runs, own = [], config.get("configurable", {})
+    while "__pregel_call" in own and "__pregel_task_id" in own:
+        loop = _loop_of(own)
+        if loop.checkpointer is not None:
+            runs.append((loop, own["__pregel_task_id"]))
+        own = loop.config["configurable"]
+    return runs
+
+
+def began_at(config: RunnableConfig) -> str | None:
+    """Return the id of the checkpoint that this run found its thread at, unless that was new."""
+    if not ((runs := runs_around(config)) and runs[-1][0]._has_persisted_parent):
+        return None
+    return str(runs[-1][0]._initial_checkpoint_config["configurable"]["checkpoint_id"])
+
+
+def event_loop_of(loop: Loop) -> asyncio.AbstractEventLoop | None:
+    """Return the event loop of a run, if it is async."""
+    return getattr(loop.submit.__self__, "loop", None)
+
+
+def start_saving(loop: Loop, submit: Callable[..., Any]) -> list[Any]:
+    """Return the saves to wait for. A run that would save as it exits does so from now on."""
+    started = []
+
+    def start(*call: Any) -> Any:
+        started.append(submit(*call))
+        return started[-1]
+
+    with _saving:
+        if loop.durability == "exit":
+            loop.durability = "async"
+            twin = copy(loop)
+            twin.submit = start
+            before = dict(vars(twin))
+            twin._put_exit_delta_writes()
+            twin._put_checkpoint(twin.checkpoint_metadata)
+            twin._put_pending_writes()
+            twin._exit_delta_writes = None
+            loop.__dict__.update({k: v for k, v in vars(twin).items() if v is not before.get(k)})
+        return [*started, *filter(None, [getattr(loop, "_put_checkpoint_fut", None)])]
+
+
+def _loop_of(configurable: Mapping[str, Any]) -> Loop:
+    return configurable["__pregel_call"].keywords["schedule_task"].__self__
 
 
 def batched_edits(state: Mapping[str, Any]) -> dict[str | None, Any]:

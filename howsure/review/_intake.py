@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from howsure._core.checkpoints import Place, began_at, load_checkpoint, place_of, save_progress
+from howsure._core.checkpoints import Place, load_checkpoint, place_of, save_progress
+from howsure._core.internals import began_at
 from howsure._model.replies import describe_error
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.decisions import Decision, check_decision
