@@ -86,7 +86,7 @@ class ReviewStore:
         with self.database.transaction() as connection:
             if connection.execute(statement).rowcount != 1:
                 return False
-            news = self._follow_up(connection, case["id"], None)
+            news = self._after_move(connection, case["id"], None)
         self._tell(news)
         return True
 
@@ -104,7 +104,7 @@ class ReviewStore:
             if connection.execute(update).rowcount != 1:
                 return False
             is_moved = values.get("status", was) != was
-            news = self._follow_up(connection, id, was) if is_moved else []
+            news = self._after_move(connection, id, was) if is_moved else []
         self._tell(news)
         return True
 
@@ -179,7 +179,7 @@ class ReviewStore:
             return False
         return True
 
-    def _follow_up(self, connection: Connection, id: str, was: Status | None) -> News:
+    def _after_move(self, connection: Connection, id: str, was: Status | None) -> News:
         """Keep the other tables in step with a new status. Returns what to tell the hook."""
         row = connection.execute(select(*COLUMNS, _c.is_watched).where(_c.id == id)).one()
         review = to_review(row)
