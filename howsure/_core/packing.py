@@ -1,6 +1,8 @@
 """A chain's input or output as JSON data, from which an equal value can be rebuilt."""
 
+import base64
 import math
+import mimetypes
 from collections.abc import Iterator
 from dataclasses import dataclass, is_dataclass
 from datetime import date, datetime, time, timedelta
@@ -10,6 +12,7 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
+from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, TypeAdapter
 
 from howsure._core.estimate import restore_instance
@@ -68,6 +71,8 @@ def unpack(data: Any) -> Any:
         return data
     if (tag := data.get(_TAG)) is None:
         return {name: unpack(item) for name, item in data.items()}
+    if tag == "bytes":
+        return with_bytes(data)
     inner = unpack(data["data"])
     if tag in _SCALARS:
         return _adapter(_SCALARS[tag]).validate_python(inner)
@@ -78,7 +83,25 @@ def unpack(data: Any) -> Any:
         return _adapter(kind).validate_python(inner)
     instance = restore_instance(kind, inner)
     instance.model_fields_set.intersection_update(data["set"])
+    if isinstance(instance, BaseMessage):
+        instance.content = with_bytes(instance.content)
     return instance
+
+
+def without_bytes(message: BaseMessage) -> BaseMessage:
+    """Return a message that JSON can hold. Bedrock's blocks give a file as raw bytes."""
+    return message.model_copy(update={"content": _tag_bytes(message.content)})
+
+
+def with_bytes(data: Any) -> Any:
+    """Put the bytes back into what was stored of some messages."""
+    if isinstance(data, list):
+        return list(map(with_bytes, data))
+    if not isinstance(data, dict):
+        return data
+    if data.get(_TAG) == "bytes":
+        return base64.b64decode(data["data"].partition(",")[2])
+    return {name: with_bytes(item) for name, item in data.items()}
 
 
 def unpacked(value: Any) -> Any:
@@ -118,10 +141,23 @@ def subclasses(base: type) -> Iterator[Any]:
         yield from subclasses(kind)
 
 
+def _tag_bytes(data: Any, format: Any = None) -> Any:
+    """Bytes become a data URL of the format that their block names, so a reviewer can see them."""
+    if isinstance(data, bytes | bytearray):
+        kind = mimetypes.guess_type(f"file.{format}")[0] or "application/octet-stream"
+        return {_TAG: "bytes", "data": f"data:{kind};base64,{base64.b64encode(data).decode()}"}
+    if isinstance(data, dict):
+        return {name: _tag_bytes(item, data.get("format", format)) for name, item in data.items()}
+    return [_tag_bytes(item, format) for item in data] if isinstance(data, list) else data
+
+
 def _pack_instance(value: Any, kind: Any) -> Any:
+    if kind is bytes:
+        return _tag_bytes(value)
     if not (isinstance(value, BaseModel | Enum) or is_dataclass(value)):
         return pack(without_numpy(value))
     check_storable(kind)
+    value = without_bytes(value) if isinstance(value, BaseMessage) else value
     dumped = _adapter(kind).dump_python(value, mode="json", fallback=without_numpy)
     data = {"class": class_name(kind), "data": pack(dumped)}
     if isinstance(value, BaseModel):

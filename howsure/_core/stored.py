@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import restore_instance
-from howsure._core.packing import Packed, class_name, pack, subclasses
+from howsure._core.packing import Packed, class_name, pack, subclasses, with_bytes, without_bytes
 from howsure._core.question import Question
 
 _PACKED = ("chain_input", "chain_output")
@@ -15,6 +15,8 @@ _PACKED = ("chain_input", "chain_output")
 
 def dump_question(question: Question) -> dict[str, Any]:
     """Return a question as JSON data. A pydantic class is stored as its name and its schema."""
+    if not isinstance(asked := question.question, str):
+        question = question.model_copy(update={"question": list(map(without_bytes, asked))})
     data = question.model_dump(mode="json", exclude={"answer_type"})
     if isinstance(question, ChainQuestion):
         data |= {name: pack(getattr(question, name)) for name in _PACKED}
@@ -37,7 +39,7 @@ def load_question(data: Mapping[str, Any]) -> Question:
     if isinstance(kind, type) and answer is not None:
         answer = restore_instance(kind, answer)
     fields = {name: value for name, value in data.items() if name not in _PACKED}
-    fields |= {"answer_type": kind, "answer": answer}
+    fields |= {"answer_type": kind, "answer": answer, "question": with_bytes(data.get("question"))}
     if data.get("chain_input") is None:
         return Question(**fields)
     fields |= {name: Packed(data.get(name)) for name in _PACKED}
