@@ -1,11 +1,15 @@
 """What a gate has stored comes back as it was."""
 
+from typing import Annotated, Literal
+
 import pytest
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import BaseModel, ConfigDict, Field, computed_field, create_model, field_validator
 
 from howsure import Inbox, create_gate
+from howsure._core.estimate import restore_instance
 from howsure._core.packing import pack, unpack
 from howsure.review.web._attachments import attachments_in
 from howsure.testing import FakeEstimator
@@ -35,3 +39,41 @@ def test_raw_bytes_reach_the_estimator_and_the_reviewer(tmp_path, image):
 def test_a_chain_may_be_given_raw_bytes():
     given = {"scan": IMAGE, "messages": [showing(IMAGE)]}
     assert unpack(pack(given)) == given
+
+
+class Line(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    kind: Literal["line"] = "line"
+    price: int
+
+    @computed_field
+    @property
+    def gross(self) -> int:
+        return 2 * self.price
+
+
+class Fee(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    kind: Literal["fee"] = "fee"
+    price: int
+
+    @field_validator("price")
+    @classmethod
+    def in_cents(cls, price):
+        return 100 * price
+
+
+@pytest.mark.parametrize("item", [Line(price=7), Fee(price=7, note="late")], ids=["line", "fee"])
+def test_a_nested_instance_comes_back_unchanged_whatever_holds_it(item):
+    kind, either = type(item), Annotated[Line | Fee, Field(discriminator="kind")]
+    for holder, value in [
+        (kind, item),
+        (kind | None, item),
+        (list[kind], [item]),
+        (list[either] | None, [item, Line(price=1)]),
+        (tuple[str, kind], ("a", item)),
+        (tuple[kind, ...], (item, item)),
+        (dict[int, list[kind | None]], {1: [None, item]}),
+    ]:
+        order = create_model("Order", held=(holder, ...))(held=value)
+        assert restore_instance(type(order), order.model_dump(mode="json")).held == value, holder
