@@ -4,7 +4,8 @@
 
 PostgreSQL is measured too if HOWSURE_TEST_POSTGRES names a server to make databases on. The exit
 status is 1 if any page at 100,000 reviews takes more than twice its time at 1,000. A search
-that finds nothing and the statistics go through every review, so they are not held to that.
+that finds nothing and the statistics go through every review, and miss that bound. The output says
+so, and the exit status leaves them out.
 """
 
 import os
@@ -130,7 +131,7 @@ def pages(inbox: Inbox, last: list[Review]) -> dict[str, Callable[[], object]]:
         "a rare filter": lambda: read_page(inbox, rare),
         "both filters": lambda: read_page(inbox, both),
         "claim and release": claim,
-        "an idle worker": lambda: due(inbox._store, False),
+        "looking for due decisions": lambda: due(inbox._store, False),
         "decided, first": lambda: inbox.decided(PAGE_SIZE),
         "decided, last": lambda: inbox.decided(PAGE_SIZE, early),
         "search, common word": lambda: inbox.decided(PAGE_SIZE, search="ticket"),
@@ -155,7 +156,7 @@ def main() -> int:
     databases = {"SQLite": sqlite}
     if os.environ.get("HOWSURE_TEST_POSTGRES"):
         databases["PostgreSQL"] = postgres
-    case, worst = sample_case(), 0.0
+    case, missed = sample_case(), []
     print("| Database | Page | 1,000 reviews | 100,000 reviews | Ratio |\n|---|---|---|---|---|")
     for name, database in databases.items():
         with ExitStack() as stack:
@@ -163,9 +164,13 @@ def main() -> int:
             small, large = (pages(box, fill(box, size, case)) for size, box in inboxes.items())
             for page in small:
                 few, many = medians(small[page], large[page])
-                worst = worst if page in SCANS else max(worst, many / few)
+                if many / few > TARGET:
+                    missed.append((name, page))
                 print(f"| {name} | {page} | {few:.1f} ms | {many:.1f} ms | {many / few:.2f} |")
-    return int(worst > TARGET)
+    for name, page in missed:
+        why = ", which is known and does not fail the run" if page in SCANS else ""
+        print(f"\nOver the bound of {TARGET:g}: {page} on {name}{why}.")
+    return int(any(page not in SCANS for _, page in missed))
 
 
 if __name__ == "__main__":
