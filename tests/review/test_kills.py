@@ -34,8 +34,14 @@ def take_over(shape, inbox, id):
 
 
 @pytest.mark.parametrize(
-    ("name", "durability"),
-    [("node", "async"), ("tools", "exit"), ("answer", "sync"), ("call", "async")],
+    ("database", "name", "durability"),
+    [
+        ("sqlite", "node", "async"),
+        ("postgres", "tools", "exit"),
+        ("postgres", "answer", "sync"),
+        ("sqlite", "call", "async"),
+    ],
+    indirect=["database"],
 )
 def test_no_decision_is_lost_and_none_applied_twice(database, tmp_path, name, durability):
     left_by_kills = set()
