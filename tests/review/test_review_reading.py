@@ -92,6 +92,18 @@ def test_characters_that_cannot_be_seen_get_a_badge_and_lists_keep_their_numbers
     assert re.findall(r'value="(\d+)"', markdown("1. a\n7. b")) == ["1", "7"]
 
 
+@pytest.mark.parametrize(
+    ("text", "badges"),
+    [
+        ("pay\xadpal \u3164 10\u200f-20 a\u200db", 4),
+        ("😀\U000e0101\U000e0102\ufe01 ok", 2),
+        ("❤️‍🔥 1️⃣ می‌خواهم שלום\u200f. 葛\U000e0100\tend\r\n", 0),
+    ],
+)
+def test_a_joiner_or_the_like_passes_only_where_it_shapes_something(text, badges):
+    assert markdown(text).count('class="unseen"') == badges
+
+
 PIECES = [*"*_`[]()!<>|#\\\n\"'", "\r\n", "- ", "1. ", "```", "|-|\n", "](https://x)", "    ", "Q"]
 PIECES += ["<script>", "<img src=x>", "](javascript:x)", "<data:text/html,x>", "](/skip)", "](//x)"]
 TAGS = "a|blockquote|br|code|div|em|h[3-6]|hr|li|mark|ol|p|pre|s|span|strong|t[adhr]\\w*|tbody|ul"

@@ -10,14 +10,18 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+import regex
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline, link
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-# Controls, and the characters that reorder or hide text. Joiners are part of emoji and of Persian.
-_UNSEEN = re.compile(
-    "[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
+# A joiner or the like is part of an emoji or of a script, but only beside one of its characters.
+_SHAPING = r"[\p{Join_Control}\p{Variation_Selector}\u061c\u200e\u200f]"
+_SHAPED = r"[^\p{ASCII}\p{Default_Ignorable_Code_Point}]"
+_UNSEEN = regex.compile(
+    rf"(?![\t\n\r]|(?<={_SHAPED}){_SHAPING}|{_SHAPING}{_SHAPED})"
+    r"[\p{Control}\p{Default_Ignorable_Code_Point}]"
 )
 _MORE_THAN_MARKUP = re.compile(r"[^\s#*_~`<>|:+=\[\].)\\-]")
 _WEB = re.compile(r"https?://|mailto:", re.IGNORECASE)
