@@ -20,7 +20,10 @@ def stored(inbox, review):
 def test_a_forms_draft_outlives_a_reload_an_outage_and_a_sign_in(page, inbox):
     queue(inbox)
     _, review = hold(inbox)
-    app, item = create_app(inbox, token=TOKEN), page.get_by_role("textbox", name="Lines 5 Item")
+    app, item = (
+        create_app(inbox, token=TOKEN),
+        page.get_by_role("textbox", name="Item in row 5 of Lines"),
+    )
 
     def sign_in():
         page.get_by_label("The token").fill(TOKEN)
@@ -29,7 +32,7 @@ def test_a_forms_draft_outlives_a_reload_an_outage_and_a_sign_in(page, inbox):
     with serving(app) as address:
         page.goto(f"{address}/reviews/{review.id}")
         sign_in()
-        button(page, "Remove Lines 1").click()
+        button(page, "Remove row 1 of Lines").click()
         button(page, "Add a row to Lines").click()
         expect(item).to_be_empty()
         expect(item).to_be_focused()
@@ -86,7 +89,7 @@ def test_an_edit_that_the_graph_refuses_is_back_in_the_form(page, inbox, home, l
     with without_classes():
         page.goto(home)
         page.get_by_role("textbox", name="Note").fill("checked")
-        page.get_by_role("textbox", name="Counts 1").fill("3")
+        page.get_by_role("textbox", name="row 1 of Counts").fill("3")
         page.keyboard.press("Enter")
         finished(page)
     later(60)
@@ -94,7 +97,7 @@ def test_an_edit_that_the_graph_refuses_is_back_in_the_form(page, inbox, home, l
     page.goto(f"{home}/reviews/{review.id}")
     expect(page.get_by_role("group", name="Counts", exact=True)).to_contain_text("The sum is odd.")
     expect(button(page, "Approve")).to_be_hidden()
-    page.get_by_role("textbox", name="Counts 1").fill("4")
+    page.get_by_role("textbox", name="row 1 of Counts").fill("4")
     button(page, "Save answer").click()
     finished(page)
     assert stored(inbox, review) == {"note": "checked", "counts": [4]}
@@ -104,7 +107,7 @@ def test_a_union_takes_another_member_and_null_becomes_empty_text(page, inbox, h
     _, review = hold(inbox, PAYMENT, PAYMENT, kind=Payment)
     page.goto(home)
     page.get_by_label("Kind of Means", exact=True).select_option("Bank")
-    page.get_by_role("textbox", name="Means Iban").click()
+    page.get_by_role("textbox", name="Iban in Means").click()
     page.get_by_role("checkbox", name="Empty text").check()
     button(page, "Save answer").click()
     finished(page)

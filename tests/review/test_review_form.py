@@ -15,6 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel, ConfigDict, RootModel, computed_field
 
 from howsure import Estimate, Question, create_gate, with_confidence
+from howsure._core.tools import schemas_of
 from howsure.nodes.gate.cases import new_case
 from howsure.review._intake import Intake
 from tests.review.desk import queue, thread
@@ -89,8 +90,8 @@ class Desk:
         assert not change or f'data-change="{change}"' in self.page
         return self._take(self._client.post(f"/reviews/{self._id}/draft", data=data))
 
-    def save(self, typed=None):
-        data = {**self.fields, **(typed or {}), "type": "edit"}
+    def save(self, typed=None, type="edit"):
+        data = {**self.fields, **(typed or {}), "type": type}
         self._take(self._client.post(f"/reviews/{self._id}", data=data))
         decision = self._inbox.get(self._id).decision or {}
         return decision.get("edited_action", {}).get("args", {}).get("answer")
@@ -105,7 +106,7 @@ def exactly(data):
 
 def test_only_the_value_in_doubt_is_marked_and_its_rival_is_one_click_away(inbox):
     desk = Desk(inbox, hold(inbox)[1])
-    assert desk.doubts == ["Lines 4 Quantity"]
+    assert desk.doubts == ["Quantity in row 4 of Lines"]
     stored = desk.click("take f/lines/3/quantity 1").save()
     assert exactly(stored) == exactly(changed(INVOICE, "lines.3.quantity", 12))
 
@@ -254,7 +255,7 @@ def test_several_calls_are_each_run_edited_or_stopped(inbox, shop):
     agent = shop.agent(turn(*draft), samples, [gate(inbox=inbox)])
     agent.invoke(ASK, THREAD)
     desk = Desk(inbox, review := inbox.pending()[0])
-    assert desk.doubts == ["Call 1 Amount"]
+    assert desk.doubts == ["Amount in call 1"]
     assert "5 samples called <code>issue_refund(order=2, amount=1)" in desk.page
     desk.click("take f0/amount 1", {"skip:f2": "on", "f2/amount": "spoilt"}).save()
     each = inbox.get(review.id).decision["decisions"]
@@ -272,6 +273,28 @@ def test_arguments_that_do_not_fit_their_tool_are_seen_as_they_are(inbox, shop):
     assert "is not a number" in desk.reason("f0/amount")
 
 
+def test_a_choice_shows_the_models_value_however_it_was_written(inbox, shop):
+    shop.agent(turn(refund(40.0)), turn(refund(5)), [gate(inbox=inbox)]).invoke(ASK, THREAD)
+    case = inbox.pending()[0].case
+    schemas_of(case["question"]["tools"])["issue_refund"]["properties"]["amount"] = {
+        "enum": [5, 40]
+    }
+    sent = Sent(render("sheet.html", sheet=sheet_of(case, {})).body.decode()).fields
+    assert sent["f0/amount"] == "40"
+    assert exactly(sheet_of(case, sent).value) == exactly([refund(40.0)])
+
+
+@pytest.mark.parametrize("change", ["", "json"])
+def test_approve_is_refused_for_a_form_that_shows_another_answer(inbox, change):
+    desk = Desk(inbox, review := hold(inbox)[1])
+    desk.click(change, {"f/number": "00999"}).save(type="approve")
+    assert (desk.status, inbox.get(review.id).status) == (422, "open")
+    assert "save the change or discard it" in desk.page
+    assert "00999" in desk.page
+    Desk(inbox, review).click(change).save(type="approve")
+    assert inbox.get(review.id).decision == {"type": "approve"}
+
+
 def test_a_released_case_has_a_form(inbox):
     case = {k: v for k, v in hold(inbox)[1].case.items() if k not in ("schema", "threshold")}
     Intake(inbox).add({**case, "id": "old"}, "review", "t")
@@ -287,7 +310,7 @@ def test_a_late_edit_is_shown_to_its_writer(inbox):
     desk = Desk(inbox, review := hold(inbox)[1])
     inbox.decide(review.id, "approve")
     desk.save({"f/supplier/name": "Brandt"})
-    assert (desk.status, "<pre>Supplier Name: Brandt</pre>" in desk.page) == (409, True)
+    assert (desk.status, "<pre>Name in Supplier: Brandt</pre>" in desk.page) == (409, True)
 
 
 TEXTS = st.text(st.sampled_from('a0 \r\n\0\t/%:."<&é\u202e😀'), max_size=4)

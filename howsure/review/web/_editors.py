@@ -7,6 +7,7 @@ from howsure.nodes.gate.cases import as_text, calls_in
 from howsure.nodes.gate.misfits import not_one_of
 from howsure.nodes.gate.records import is_record
 from howsure.nodes.gate.schemas import json_data
+from howsure.parsers.types.calls import same_value
 from howsure.parsers.types.values import walk
 from howsure.review._review import Review
 from howsure.review.web._view import Form, first, shown
@@ -60,12 +61,24 @@ def decision_from(review: Review, form: Form) -> dict[str, Any]:
     """Return the decision that a form holds, which `check_decision` has yet to see.
 
     Raises:
-        ValueError: If the form is incomplete, or a field of a record or a call does not fit.
+        ValueError: If the form is incomplete, a field of a record or a call does not fit, or it
+            approves an answer that it no longer shows.
     """
     kind = first(form, "type")
+    if kind == "approve" and holds_edit(review, form):
+        raise ValueError("the answer has been changed, so save the change or discard it")
     if kind != "edit":
         return {"type": kind, "message": first(form, "message")}
     return {"type": kind, "answer": _answer_from(review, form)}
+
+
+def holds_edit(review: Review, form: Form) -> bool:
+    """Say whether a form's fields hold another answer than the model's."""
+    if "sheet" in form:
+        sheet, untouched = sheet_for(review, form), sheet_for(review, None)
+        return bool(sheet and untouched and not same_value(sheet.value, untouched.value))
+    held = [as_sent(text) for text in form.get("answer", ()) if text.strip()]
+    return bool(held) and held != values_for(review, review.answer)
 
 
 def kind_of(review: Review) -> str:

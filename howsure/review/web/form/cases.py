@@ -69,7 +69,7 @@ def _of_calls(case: Case, others: list[Rival], typed: Mapping[str, str], start: 
         rivals = [
             Rival(o.value[pairs[at]]["args"], o.samples) for o, pairs in paired if at in pairs
         ]
-        title = f"Call {at + 1}" if len(calls) > 1 else ""
+        title = f"call {at + 1}" if len(calls) > 1 else ""
         root = _build(case, Place(f"f{at}", schema, own, begun["args"], rivals, typed, title=title))
         is_skipped = first is None or f"skip:{root.name}" in typed
         without = sum(other.samples for other, pairs in paired if at not in pairs)

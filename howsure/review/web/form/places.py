@@ -44,13 +44,14 @@ class Place:
     def inner(self, id: str, key: str | int, **values: Any) -> "Place":
         """Return a place inside this one."""
         label = label_of(key) if isinstance(key, str) else str(key + 1)
+        part, link = (label, "in") if isinstance(key, str) else (f"row {label}", "of")
         return replace(
             self,
             name=f"{self.name}/{id}",
             path=f"{self.path}.{key if isinstance(key, str) else id}".removeprefix("."),
             key=key,
             label=label,
-            title=f"{self.title} {label}".strip(),
+            title=f"{part} {link} {self.title}" if self.title else part,
             is_new=self.own is ABSENT,
             depth=self.depth + 1,
             **{"is_required": True, **values},

@@ -9,6 +9,7 @@ from typing import Any
 from howsure.nodes.gate.cases import as_text
 from howsure.nodes.gate.misfits import not_one_of
 from howsure.nodes.gate.shapes import NUMBER, Shape, is_decimal, is_type
+from howsure.parsers.types.calls import same_value
 from howsure.review.web.form.fields import ABSENT
 
 _WHOLE = re.compile(r"[+-]?\d{1,999}", re.ASCII)
@@ -32,7 +33,9 @@ def write(shape: Shape, value: Any) -> str:
     """Return what a control holds for a value."""
     if value is None or value is ABSENT:
         return ""
-    return json.dumps(value) if options_of(shape) else as_sent(as_text(value))
+    if options := options_of(shape):  # for "2.0" among 1, 2 and 3, a browser would pick the first
+        return json.dumps(next((each for each in options if same_value(each, value)), value))
+    return as_sent(as_text(value))
 
 
 def read(shape: Shape, text: str, own: Any) -> Any:
