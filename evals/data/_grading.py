@@ -31,6 +31,12 @@ def is_correct(question: Question, answer: Any, gold: Sequence[Any]) -> bool:
     )
 
 
+def is_among(question: Question, answer: Any, answers: Sequence[Any]) -> bool:
+    """Say whether an answer is one of some others. Unlike `is_correct`, it takes text whole."""
+    answer_type = answer_type_of(question)
+    return answer is not None and any(_same(answer_type, answer, each) for each in answers)
+
+
 def is_right(row: Row, estimate: Estimate) -> bool:
     """Grade an estimate. A number that states another unit than the gold does is wrong."""
     gold = row.gold

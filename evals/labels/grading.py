@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from howsure._core.question import Question
 from howsure.evals.data import Row, is_correct
+from howsure.evals.data._grading import is_among
 from howsure.evals.data.files.exports import is_labelled
 from howsure.evals.labels.lines import Label, asked, cells_of
 from howsure.parsers.text.units import agree
@@ -29,10 +30,13 @@ class Known(NamedTuple):
         return cls(label.gold, [label.answer] if is_wrong else [])
 
     def verdict(self, question: Question, answer: Any) -> bool | None:
-        """Say whether an answer is right, or `None` if only a person can tell."""
-        if is_correct(question, answer, self.wrong):
+        """Say whether an answer is right, or `None` if only a person can tell.
+
+        A verdict on "Yes" says nothing of "Yes, unless it is late", though `eval` reads it as one.
+        """
+        if is_among(question, answer, self.wrong):
             return False
-        if is_correct(question, answer, self.gold):
+        if is_among(question, answer, self.gold):
             return True
         return False if self.gold and (answer is None or question.answer_type in _CLOSED) else None
 

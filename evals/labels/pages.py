@@ -1,5 +1,6 @@
 """The labelling page's routes. No page shows a confidence, lest it sway the verdict."""
 
+import shlex
 import threading
 from contextlib import suppress
 from typing import Any
@@ -25,11 +26,9 @@ from howsure.review.web._attachments import serve
 from howsure.review.web._decide import for_script, redrawn
 from howsure.review.web._desk import read_form
 from howsure.review.web._details import details
-from howsure.review.web._editors import decision_from
+from howsure.review.web._editors import decision_from, holds_edit
 from howsure.review.web._html import render, sentence
 from howsure.review.web._view import Form, first
-
-_VERDICTS = {"approve": True, "reject": False, "skip": None}
 
 
 class Pages:
@@ -85,6 +84,8 @@ class Pages:
 
     def _mark(self, request: Request, form: Form) -> Response:
         place, label, review = self._row(request)
+        # What was typed is drawn again, and explained, only as part of an edit.
+        typed = {**form, "type": ["edit"]} if holds_edit(review, form) else form
         try:
             if first(form, "seen") != review.id:
                 raise ChangedError
@@ -92,9 +93,9 @@ class Pages:
         except ChangedError as error:
             return self._show(request, 409, None, error)
         except ValueError as error:
-            return self._show(request, 422, form, error)
+            return self._show(request, 422, typed, error)
         except OSError as error:
-            return self._show(request, 500, form, ValueError(str(error)))
+            return self._show(request, 500, typed, ValueError(str(error)))
         progress = self._sheet.progress()
         later = [at for at in progress.skipped if at > place]
         is_second_pass = label.is_skipped and progress.next is None and later
@@ -128,7 +129,7 @@ class Pages:
             number=place + 1,
             back=None if back is None else _path(back),
             progress=self._sheet.progress(),
-            out=self._sheet.out,
+            out=shlex.quote(str(self._sheet.out)),
         )
 
 
@@ -167,14 +168,18 @@ def _verdict(question: Question, review: Review, form: Form) -> tuple[bool | Non
     options = {f"option-{at}": each for at, each in enumerate(options_of(question), start=1)}
     if kind in options:
         return is_correct(question, review.answer, [options[kind]]), options[kind]
-    if kind in _VERDICTS:
-        return _VERDICTS[kind], None
-    if kind != "edit":
+    if kind == "skip":
+        return None, None
+    if kind not in ("approve", "reject", "edit"):
         raise ValueError("a label is right, wrong, an option, a correction or a skip")
-    given = decision_from(review, form)
+    is_corrected = kind == "reject" and holds_edit(review, form)
+    given = decision_from(review, {**form, "type": ["edit"]} if is_corrected else form)
+    if given["type"] != "edit":
+        return kind == "approve", None
     better = result_of(review.case, check_decision(review.case, given))["answer"]
     if answer_type_of(question).unit(given["answer"]):
         better = given["answer"].strip()
-    if is_correct(question, review.answer, [better]):
+    is_same = is_correct(question, review.answer, [better])
+    if is_same and kind == "edit":
         raise ValueError("this counts as the same answer. Mark it as right or as wrong instead")
-    return False, better
+    return False, None if is_same else better

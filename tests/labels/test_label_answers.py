@@ -105,7 +105,7 @@ def test_an_existing_answer_is_what_is_labelled_and_evaluated(cells, correction)
     someone = Person(write("in.jsonl", [{"question": "?", **cells}]), saying("7"), "gold.jsonl")
     for step, correct in (("approve", True), ("reject", False), ("edit", False)):
         someone.go("/rows/1")
-        someone.press(step, answer=correction)
+        someone.press(step, answer=correction if step == "edit" else [])
         (line,) = lines("gold.jsonl")
         assert (line["answer"], line["correct"]) == (cells["answer"], correct)
         assert graded("7", step) is correct
@@ -146,6 +146,17 @@ def test_a_correction_that_is_none_is_refused_and_kept(typed, reason):
     assert (page.status_code, someone.sheet.progress().done) == (422, 0)
     assert reason in page.text
     assert f'value="{typed}"' in page.text
+
+
+def test_wrong_keeps_a_correction_that_was_typed_and_right_refuses_one():
+    source = write("in.jsonl", [{"question": "?"}])
+    someone = Person(source, saying('{"itemCount": 1}'), "gold.jsonl", answer_type=Order)
+    for kind, count in (("approve", "2"), ("reject", "two")):
+        page = someone.press(kind, sheet="", **{"f/item_count": count})
+        assert (page.status_code, f'value="{count}"' in page.text) == (422, True)
+    someone.press("reject", sheet="", **{"f/item_count": "2"})
+    (line,) = lines("gold.jsonl")
+    assert (line["correct"], line["gold"]) == (False, {"item_count": 2})
 
 
 def test_the_page_is_the_same_whatever_the_scores():
@@ -194,6 +205,18 @@ def test_only_answers_in_new_words_are_asked_again_and_a_stop_keeps_the_order():
     assert not again.is_asked
     assert [line["correct"] for line in lines("next.jsonl")] == [texts[n] != "Bad" for n in order]
     assert lines("next.jsonl")[2]["gold"] == ["Good", "Fine"][order[2] % 2 :]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("Yes", "Yes, unless it is late"), ("12", "12%"), ("1.10", "1.1")]
+)
+def test_a_verdict_is_not_reused_for_text_that_only_reads_alike(old, new):
+    source = write("in.jsonl", [{"question": "?"}])
+    Person(source, saying(old), "gold.jsonl").press("approve")
+    again = Person(source, saying(new), "next.jsonl", reuse="gold.jsonl")
+    assert again.is_asked
+    again.press("reject")
+    assert [(line["correct"], line["gold"]) for line in lines("next.jsonl")] == [(False, None)]
 
 
 def test_gold_in_the_source_saves_asking_unless_earlier_labels_contradict_it():

@@ -144,6 +144,9 @@ def test_corrections_are_typed_and_options_are_picked_by_number(page, start, ser
                 page.keyboard.press("e")
                 page.get_by_label("The right answer").fill("")
                 page.keyboard.type("Sadly, 2 years exclude it")
+                page.get_by_role("button", name="Skip").click()
+                page.locator(f"[data-key=u][href='/rows/{number}']").click()
+                showing(page, number)
                 page.reload()
                 page.keyboard.press("Control+Enter")
             case "Number?":

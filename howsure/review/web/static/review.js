@@ -47,7 +47,7 @@ async function send(form, button) {
   body.set("type", button.value);
   const response = await post(form.getAttribute("action"), body).catch(() => null);
   if (response?.status === 204) {
-    forgetDraft();
+    if (button.value !== "skip") forgetDraft();
     try {
       sessionStorage.howsureUnseen = 1;
     } catch {} // with no storage, every page waits
