@@ -41,6 +41,7 @@ class Label(BaseModel, frozen=True):
         method: The label of the method that scored it.
         setup: What a policy records of that method.
         columns: The row as its source had it.
+        added: The fields that somebody has added to its line.
         is_edited: Whether the gold has changed in the file since `correct` was written.
     """
 
@@ -58,6 +59,7 @@ class Label(BaseModel, frozen=True):
     method: str
     setup: dict[str, Any]
     columns: dict[str, Any] = {}
+    added: dict[str, Any] = {}
     is_edited: bool = False
 
     @classmethod
@@ -74,7 +76,8 @@ class Label(BaseModel, frozen=True):
         gold = _accepted(cells, entry.get("gold"))
         notes["is_edited"] = notes.pop("gold_digest", None) != digest(gold)
         outer = {name: entry[name] for name in _OUTER if name in entry}
-        return cls.model_validate({**notes, **outer, "cells": cells, "gold": gold})
+        added = {name: value for name, value in entry.items() if name not in COLUMNS}
+        return cls.model_validate({**notes, **outer, "cells": cells, "gold": gold, "added": added})
 
     def written(self) -> dict[str, Any]:
         """Return the line."""
@@ -82,9 +85,10 @@ class Label(BaseModel, frozen=True):
         notes = {
             "format_version": FORMAT_VERSION,
             "gold_digest": digest(_accepted(self.cells, cell)),
-            **self.model_dump(exclude={*_OUTER, "cells", "gold", "is_edited"}),
+            **self.model_dump(exclude={*_OUTER, "cells", "gold", "added", "is_edited"}),
         }
-        return {**self.model_dump(include={*_OUTER}), **self.cells, "gold": cell, NOTES: notes}
+        outer = self.model_dump(include={*_OUTER})
+        return {**self.added, **outer, **self.cells, "gold": cell, NOTES: notes}
 
     @property
     def is_skipped(self) -> bool:

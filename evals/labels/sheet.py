@@ -145,6 +145,7 @@ class Sheet:
         if new.answer == old.answer:
             scores = new.model_dump(include={"confidence", "has_failed", "failed_models"})
             return old.model_copy(update=scores)
+        new = new.model_copy(update={"added": old.added})
         own = graded(new, self.question(place), [Known.of(old)])
         return own if old.gold or own.by else new
 
@@ -172,7 +173,8 @@ class Sheet:
         while (label := self._scored(len(labels))) and label.by:
             labels.append(label)
         if labels != self._labels or self._is_regraded:
-            write_rows(self.out, COLUMNS, (label.written() for label in labels))
+            added = dict.fromkeys(name for label in labels for name in label.added)
+            write_rows(self.out, [*COLUMNS, *added], (label.written() for label in labels))
             self._labels, self._stamp, self._is_regraded = labels, self._stat(), False
 
     def _load(self) -> None:

@@ -159,6 +159,15 @@ def test_wrong_keeps_a_correction_that_was_typed_and_right_refuses_one():
     assert (line["correct"], line["gold"]) == (False, {"item_count": 2})
 
 
+def test_a_field_that_was_added_to_the_file_outlives_the_next_label():
+    rows = [{"question": f"Ticket {n}.", "choices": TEAMS} for n in range(2)]
+    someone = Person(write("in.jsonl", rows), router(), "gold.jsonl")
+    someone.route(1)
+    write("gold.jsonl", [{**line, "note": "Ask legal."} for line in lines("gold.jsonl")])
+    someone.route()
+    assert [line.get("note") for line in lines("gold.jsonl")] == ["Ask legal.", None]
+
+
 def test_the_page_is_the_same_whatever_the_scores():
     source = write("in.jsonl", [{"question": "<script>?", "choices": TEAMS}])
     pages = []
