@@ -6,20 +6,23 @@ from langchain_core.messages import AIMessage
 
 from howsure._core.estimate import Fault
 
+# The provider's own word comes first: LangChain's is "other" for any that it does not know.
 _REASON_KEYS = (
-    "normalized_finish_reason",
     "finish_reason",
     "stop_reason",
     "stopReason",
     "done_reason",
+    "normalized_finish_reason",
 )
-_KEYS = (*_REASON_KEYS, "status")
+_KEYS = (*_REASON_KEYS, "status", "native_finish_reason")
 _BAD: dict[Fault, re.Pattern[str]] = {
     "refused": re.compile("refus|filter|safety|recitation|guardrail|prohibit|block|spii"),
-    "cut_off": re.compile("length|max_|context|incomplete|error|fail|abort|cancel"),
+    "cut_off": re.compile("length|max_|context|incomplete|error|fail|abort|cancel|malform"),
 }
+# Every word must be harmless: `tool_calls` is a good ending, and `too_many_tool_calls` is not.
 _GOOD = re.compile(
-    r"stop|\bend|eos|complete|finish|tool|function|normal|success|\b(?:ok|done|null|unknown)\b"
+    r"(?:(?:stop|stopp|end|eos|complete?|finish|normal|success|ok|done|null|unknown|tool|function)"
+    r"(?:ed|ful|ing)?|reason|turn|of|text|token|sequence|word|criteria|calls?|use|[\W_])+"
 )
 
 
@@ -38,5 +41,5 @@ def bad_finish(reply: AIMessage, *, must_finish: bool = False) -> Fault | None:
     if refuses or reply.additional_kwargs.get("refusal"):
         return "refused"
     # Providers keep adding reasons for giving up, so one that is not known to be good is a fault.
-    owes_reason = must_finish or any(map(metadata.get, _REASON_KEYS))
-    return "cut_off" if owes_reason and not _GOOD.search(finish) else None
+    given = str(next(filter(None, map(metadata.get, _REASON_KEYS)), "")).lower()
+    return "cut_off" if (given or must_finish) and not _GOOD.fullmatch(given) else None

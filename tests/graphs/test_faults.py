@@ -156,7 +156,13 @@ def test_cache_hits_of_a_hidden_fallback_are_lost(global_cache):
     assert {sample.fault for sample in estimator.invoke(CITIES).samples} == {"cached"}
 
 
-@pytest.mark.parametrize("reason", ["STOP", "end_turn", "eos_token", "COMPLETE", "stopstop", None])
+@pytest.mark.parametrize(
+    "reason",
+    [
+        *("STOP", "end_turn", "eos_token", "COMPLETE", "stopstop", None),
+        *("completed", "FinishReason.STOP", "stop_sequence", "tool_calls", "FINISHED", "endoftext"),
+    ],
+)
 def test_the_ways_of_finishing_well(reason):
     reply = AIMessage(says("B", 90), response_metadata={"finish_reason": reason})
     assert create_estimator(ScriptedChatModel(reply), "cot").invoke(CITIES).status == "ok"
@@ -173,6 +179,12 @@ def test_a_model_that_cannot_vary_is_warned_of():
         {"stopReason": "max_tokens"},
         {"finish_reason": "PROHIBITED_CONTENT"},
         {"status": "incomplete"},
+        {"finish_reason": "UNEXPECTED_TOOL_CALL", "normalized_finish_reason": "other"},
+        {"finish_reason": "TOO_MANY_TOOL_CALLS"},
+        {"finish_reason": "FINISH_REASON_UNSPECIFIED"},
+        {"finish_reason": "UNKNOWN_15"},
+        {"finish_reason": "token_limit_stop"},
+        {"finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL"},
         {"finish_reason": "insufficient_system_resource"},
         {"stop_reason": "pause_turn", "normalized_finish_reason": "other"},
     ],
