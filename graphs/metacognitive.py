@@ -19,6 +19,7 @@ class Metacognitive(Source):
     wording = stages.WORDING
     prompt = METACOGNITIVE_SINGLE
     opens_with_prompt = False
+    converses = True
 
     @override
     def wire(self, graph: Builder, assembly: Assembly) -> tuple[str, str]:

@@ -28,6 +28,7 @@ class Source(ABC):
         wording: Its instructions, by their keys in `prompts=`.
         prompt: The one-call prompt in whose format its worked examples are written.
         opens_with_prompt: Whether that prompt is its first call, which samples can then share.
+        converses: Whether its later calls go on from its first, and so repeat the question.
         rates_existing: Whether, by itself, it rates an existing answer in place of finding one.
         takes_questions: Whether its input is a question, which may have tools.
     """
@@ -36,6 +37,7 @@ class Source(ABC):
     wording: Mapping[str, str]
     prompt: Prompt
     opens_with_prompt = True
+    converses = False
     rates_existing = False
     takes_questions = True
 

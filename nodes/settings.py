@@ -27,6 +27,7 @@ class Settings:
     defaults: Mapping[str, Any]
     version: str | None
     panel: Panel = ALONE
+    prompt_cache: str = "mark"
 
     @property
     def greedy(self) -> float | None:

@@ -93,7 +93,7 @@ def prepare(
 
     try:
         folder, unseeded = output.run_of(out), options | {"seed": None}
-        job = plan(source, model, labels, folder, unseeded, needs_gold=False)
+        job = plan(source, model, labels, folder, unseeded, needs_gold=False, dry_run=False)
         rows = _draw(job.dataset, size, seed, is_loud=job.progress)
         # The run has no gold, so that a row's gold may change and cost no call.
         asking = [replace(row, gold=(), gold_units=()) for row in rows]

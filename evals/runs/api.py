@@ -12,7 +12,7 @@ from howsure._estimator.chain import is_chain
 from howsure._estimator.estimator import Estimator, assembly_of
 from howsure._estimator.method_labels import MethodOptions
 from howsure._estimator.setup import check_answers, check_question, refuse_other
-from howsure._model.connect import Models, listed, resolve_model
+from howsure._model.connect import Models, fetch_weights, listed, resolve_model
 from howsure._model.snippet import source_of
 from howsure.evals.data import BENCHMARKS, Dataset, open_benchmark, open_file
 from howsure.evals.data.files.inputs import open_inputs
@@ -56,6 +56,7 @@ class Options(MethodOptions, total=False):
         limit: Use only so many rows.
         shots: The number of exemplars in each prompt.
         concurrency: The most calls in flight to each model. The default is 16.
+        prompt_cache: How long prompts use a provider's cache, as for `create_estimator`.
         timeout: The seconds after which a call has failed, as for `create_estimator`.
         max_calls: Stop rather than make more calls than this.
         compare: As for `create_estimator`. It also grades the answers, as the next two do.
@@ -73,6 +74,7 @@ class Options(MethodOptions, total=False):
     limit: int | None
     shots: int
     concurrency: int
+    prompt_cache: str
     timeout: float | Literal["auto"] | None
     max_calls: int | None
     compare: Compare | None
@@ -131,7 +133,9 @@ def evaluate(
         RunStoppedError: At `max_calls`, in an outage, or if the provider refuses the key.
     """
     folder = Path(out).expanduser()
-    job = plan(source, model, split_labels(methods), folder, options, needs_gold=True)
+    job = plan(
+        source, model, split_labels(methods), folder, options, needs_gold=True, dry_run=dry_run
+    )
     if dry_run:
         return job.forecast()
     with RunStore.write(job.folder) as store:
@@ -190,7 +194,9 @@ def score(
     if len(labels) > 1:
         raise ValueError("score takes one method; eval compares several")
     output.check_target(out, Path(source).expanduser() if isinstance(source, _PATHS) else None)
-    job = plan(source, model, labels, output.run_of(out), options, needs_gold=False)
+    job = plan(
+        source, model, labels, output.run_of(out), options, needs_gold=False, dry_run=dry_run
+    )
     if policy is not None:
         if not isinstance(policy, Policy):
             raise TypeError(f"policy must be a Policy, not {type(policy).__name__}")
@@ -225,8 +231,9 @@ def plan(
     options: Options,
     *,
     needs_gold: bool,
+    dry_run: bool,
 ) -> Job:
-    """Read the source and check the options. Nothing is called or written."""
+    """Read the source and check the options. Nothing is called, and no run is written."""
     if unknown := sorted(set(options) - Options.__optional_keys__):
         valid = ", ".join(sorted(Options.__optional_keys__))
         raise TypeError(f"a run has no option {unknown[0]!r}; it has {valid}")
@@ -246,6 +253,7 @@ def plan(
         "concurrency": whole_number(
             "concurrency", options.get("concurrency", CONCURRENCY), most=1000
         ),
+        "prompt_cache": options.get("prompt_cache", "mark"),
         "timeout": options.get("timeout", "auto"),
         "max_calls": max_calls and whole_number("max_calls", max_calls, most=10**9),
         "progress": options.get("progress", False),
@@ -255,6 +263,8 @@ def plan(
     dataset = make_room(_open(source, options, needs_gold=needs_gold), shots)
     given = listed(model)
     models, judging = list(map(resolve_model, given)), resolve_model(judge) if judge else None
+    if not dry_run:
+        fetch_weights([*models, *filter(None, [judging])])
     roster = join(folder, newcomers(given, models))
     return Job(
         **common,

@@ -72,6 +72,7 @@ class Job:
     rules: Mapping[str, Any]
     shots: int
     concurrency: int
+    prompt_cache: str
     timeout: float | Literal["auto"] | None
     max_calls: int | None
     progress: bool
@@ -165,7 +166,9 @@ class Job:
         names = [member.name for member in self.roster.members_of(label)]
         if absent := [name for name in names if name not in self.models]:
             raise ValueError(f"{label!r} needs {absent[0]}, which is not among the models given")
-        method = method_of(setup, self.rules, concurrency=self.concurrency)
+        method = method_of(
+            setup, self.rules, concurrency=self.concurrency, prompt_cache=self.prompt_cache
+        )
         models = [self.models[name] for name in names]
         return method, *connect_all(method, models, self.judge, self.timeout)
 

@@ -57,7 +57,8 @@ def print_estimate(estimate: Estimate, policy: Policy | None = None) -> None:
     usage = estimate.usage
     calls = _calls(usage)
     calls += " (stopped early)" if estimate.stopped_early else ""
-    console.print(Text(f"\n{estimate.method}, {calls}, {usage.total_tokens} tokens", "dim"))
+    cached = f" ({usage.cached_tokens} cached)" if usage.cached_tokens else ""
+    console.print(Text(f"\n{estimate.method}, {calls}, {usage.total_tokens} tokens{cached}", "dim"))
     if len(estimate.usage_by_model) > 1:
         for name, own in estimate.usage_by_model.items():
             line = f"  {shown(name)}: {_calls(own)}, {own.total_tokens} tokens"

@@ -31,6 +31,9 @@ RunSeed = Annotated[
     int | None, typer.Option(help="Seeds the choice of rows, hints, and samples where it can.")
 ]
 Concurrency = Annotated[int, typer.Option(min=1, help="The most calls in flight to each model.")]
+PromptCache = Annotated[
+    str, typer.Option(help="For long prompts: mark, off, or warm to send one call ahead.")
+]
 MaxCalls = Annotated[
     int | None, typer.Option(min=0, help="Stop rather than make more calls; the run can resume.")
 ]

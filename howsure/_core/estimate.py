@@ -35,12 +35,18 @@ _Unit = Annotated[str | None, Field(exclude_if=lambda unit: unit is None)]
 
 
 class Usage(Frozen):
-    """Calls made and tokens used. A provider that reports no usage adds no tokens."""
+    """Calls made and tokens used. A provider that reports no usage adds no tokens.
+
+    Of the input tokens, `cached_tokens` were read from the provider's prompt cache, and
+    `cache_write_tokens` were written to it.
+    """
 
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     total_tokens: int = 0
+    cached_tokens: int = Field(default=0, exclude_if=lambda count: not count)
+    cache_write_tokens: int = Field(default=0, exclude_if=lambda count: not count)
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(**{name: count + getattr(other, name) for name, count in self})

@@ -12,6 +12,7 @@ from inspect import isfunction
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import patch_config
 from langchain_core.tracers._streaming import _StreamingCallbackHandler
@@ -60,6 +61,23 @@ def configured(model: Any, config: RunnableConfig) -> Runnable[Any, Any]:
 def client_name(model: BaseChatModel) -> str:
     """Return the name that a chat model's class gives itself, such as `chat-ollama`."""
     return model._llm_type
+
+
+def uses_responses_api(model: object, arguments: Mapping[str, Any]) -> bool:
+    """Say whether this is OpenAI's client, and a call would go to the Responses API."""
+    decide = getattr(type(model), "_use_responses_api", None)
+    return bool(decide and decide(model, {**vars(model)["model_kwargs"], **arguments}))
+
+
+def withholds_temperature(model: BaseChatModel, arguments: Mapping[str, Any]) -> bool:
+    """Say whether a client leaves a temperature out of the request that it would make."""
+    asked, given = [HumanMessage("?")], {**arguments, "temperature": 0.5}
+    if prepare := getattr(model, "_prepare_request", None):  # Gemini's
+        return prepare(asked, **given)["config"].temperature is None
+    if not (prepare := getattr(model, "_get_request_payload", None)):
+        return False
+    payload = prepare(asked, **given)
+    return "temperature" not in {**payload, **(payload.get("extra_body") or {})}
 
 
 def forget_description(model: BaseChatModel) -> None:

@@ -11,6 +11,9 @@ from typing import Any, Literal
 FORMAT_KEY = "howsure_form"
 """The key of a call's metadata that holds its form. Metadata passes through any model wrapper."""
 
+TAIL_KEY = "howsure_tail"
+"""In the metadata of the message that ends a question: how many of its last characters vary."""
+
 DRAW_KEY = "howsure_sample"
 """The key of a call's metadata that holds the index of the sample being drawn."""
 

@@ -9,6 +9,7 @@ from howsure._core.checks import one_of, share, tag, whole_number
 from howsure._core.limits import SAMPLES
 from howsure._core.panel import ALONE, Panel
 from howsure._core.question import to_question
+from howsure._model.prompt_cache import MODES
 from howsure.graphs.claim_checks import ByVerdicts, ByVerify
 from howsure.graphs.comparisons import ByJudge, ByKey, ByRules
 from howsure.graphs.early_stop import InRounds
@@ -55,6 +56,7 @@ def compose(name: str, options: Mapping[str, Any], panel: Panel = ALONE) -> Meth
         defaults=defaults,
         version=tag("version", options["version"]),
         panel=panel,
+        prompt_cache=one_of("prompt_cache", options["prompt_cache"], MODES),
     )
     sampling.check(settings)
     return Method(source, sampling, comparison, settings)

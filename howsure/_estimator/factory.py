@@ -14,6 +14,7 @@ from howsure._model.connect import Models, connect, listed, resolve_model, warn_
 from howsure._model.limiter import Slots
 from howsure._model.panel import panel_of
 from howsure._model.patience import MAX_WAIT
+from howsure._model.prompt_cache import Caching
 from howsure._model.wrappers import Model
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.parts import Method
@@ -47,6 +48,7 @@ def create_estimator(
     choices: Sequence[Any] | None = None,
     early_stop: float | None = None,
     one_request: bool = False,
+    prompt_cache: Literal["mark", "warm", "off"] = "mark",
     concurrency: int = 64,
     timeout: float | Literal["auto"] | None = "auto",
     max_wait: float = MAX_WAIT,
@@ -90,6 +92,8 @@ def create_estimator(
         early_stop: The gate's threshold. Samples are then drawn in small rounds, until it is
             settled which side of it the confidence falls on.
         one_request: Whether to draw the K samples in one request, where the provider takes `n`.
+        prompt_cache: `mark` marks a long prompt's shared start for the providers that need it.
+            `warm` also sends one call ahead of the rest, which can then read it from the cache.
         concurrency: The most calls in flight, over all questions, threads and tasks, for each
             member of a panel. A config's `max_concurrency` takes its place.
         timeout: The seconds after which a call is a lost sample. `auto` is 120, and no limit for
@@ -138,13 +142,19 @@ def connect_all(
 ) -> tuple[list[Caller], Caller | None]:
     """Return the callers of the members and the judge, who shares the first member's limit."""
     settings = method.settings
+    seats = map(settings.panel.seat, method.sampling.draws(settings))
+    asked_again = {seat.member for seat in seats if seat.turn}
     if method.sampling.is_random:
-        seats = map(settings.panel.seat, method.sampling.draws(settings))
-        for member in {seat.member for seat in seats if seat.turn}:
+        for member in asked_again:
             warn_if_greedy(models[member], settings.temperature)
     slots = [Slots(settings.concurrency) for _ in models]
+
+    def caller(model: Model, place: int, *, repeats: bool) -> Caller:
+        caching = Caching(settings.prompt_cache, repeats)
+        return connect(model, settings.seed, timeout, max_wait, slots[place], caching)
+
     members = [
-        connect(model, settings.seed, timeout, max_wait, own)
-        for model, own in zip(models, slots, strict=True)
+        caller(model, place, repeats=place in asked_again or method.source.converses)
+        for place, model in enumerate(models)
     ]
-    return members, connect(judge, settings.seed, timeout, max_wait, slots[0]) if judge else None
+    return members, caller(judge, 0, repeats=False) if judge else None

@@ -20,7 +20,9 @@ from howsure._model.caller import Attempt, Caller, Request, SharedCall
 from howsure._model.description import describe_model
 from howsure._model.patience import Patience
 from howsure._model.probabilities import NoProbabilitiesError
+from howsure._model.prompt_cache import Caching
 from howsure._model.rejections import Rejections, Yielding
+from howsure._model.replays import Replays
 from howsure._model.replies import (
     describe_error,
     failed_attempt,
@@ -41,10 +43,12 @@ class ChatCaller(Caller):
     It retries nothing but a 429. The client does the rest, and a second layer would multiply that.
     """
 
-    def __init__(self, model: Model, seed: int | None, max_wait: float) -> None:
+    def __init__(self, model: Model, seed: int | None, max_wait: float, caching: Caching) -> None:
         self._model = model
         self._patience = Patience(model, max_wait)
         self._seed = seed
+        self._caching = caching
+        self._replays = Replays()
         self._copies: dict[object, Any] = {}
         self._rejections: Rejections = {}
         self._takes_n = any("n" in type(inner).model_fields for inner in chat_models(model))
@@ -88,6 +92,7 @@ class ChatCaller(Caller):
             n=request.replies if request.replies > 1 else None,
             copies=self._copies,
             verbatim=request.verbatim,
+            cache=self._caching.scope(request),
             bind=binder(request.tools, exchange.config) if request.tools else None,
             pace=request.clock.excusing,
         )
@@ -102,7 +107,9 @@ class ChatCaller(Caller):
     def _record(self, exchange: "_Exchange", reply: Any) -> Call:
         request = exchange.request
         if request.replies == 1:
-            return exchange.named(exchange.record(reply))
+            draw = None if request.temperature == 0 else request.draw
+            call = self._replays.check(exchange.record(reply), exchange.raw(reply), draw)
+            return exchange.named(call)
         call = record_replies(
             request.purpose, exchange.choices.messages[: request.replies] or [reply]
         )
@@ -137,10 +144,13 @@ class _Exchange:
         """The chat models that the request may have gone to."""
         return [stand_in.model for stand_in in self.stand_ins]
 
+    def raw(self, reply: Any) -> Any:
+        """Return the model's own reply, which a wrapper may have turned into something else."""
+        return self.choices.messages[0] if self.choices.messages else reply
+
     def record(self, reply: Any) -> Call:
         """Record a reply, with any fault that an output parser or a function has hidden."""
-        purpose = self.request.purpose
-        raw = self.choices.messages[0] if self.choices.messages else reply
+        purpose, raw = self.request.purpose, self.raw(reply)
         # Ollama's client reads a stream, and returns what it has if that ends early.
         streams = any(client_name(model) == "chat-ollama" for model in self.reached)
         if self.request.tools:

@@ -13,8 +13,11 @@ from howsure._model.chain.reading import garbles_messages
 from howsure._model.chat import ChatCaller
 from howsure._model.deadline import Timed
 from howsure._model.limiter import Limited, Slots
+from howsure._model.overrides import is_greedy
+from howsure._model.prompt_cache import Caching
+from howsure._model.providers import places
 from howsure._model.sync_client import Threaded
-from howsure._model.tuning import EXTRAS
+from howsure._model.warming import Warming
 from howsure._model.wrappers import Model, bindings, chat_models
 
 Models = Model | str | Sequence[Model | str]
@@ -22,10 +25,16 @@ Models = Model | str | Sequence[Model | str]
 
 
 def connect(
-    model: Model, seed: int | None, timeout: float | str | None, max_wait: float, slots: Slots
+    model: Model,
+    seed: int | None,
+    timeout: float | str | None,
+    max_wait: float,
+    slots: Slots,
+    caching: Caching,
 ) -> Caller:
     """Return a model's caller."""
-    return limited(ChatCaller(model, seed, max_wait), chat_models(model), timeout, slots)
+    caller = limited(ChatCaller(model, seed, max_wait, caching), chat_models(model), timeout, slots)
+    return Warming(caller, caching) if caching.mode == "warm" else caller
 
 
 def limited(
@@ -76,18 +85,32 @@ def resolve_model(model: Model | str, **options: Any) -> Model:
     return model
 
 
+def fetch_weights(models: Sequence[Model]) -> None:
+    """Fetch the built-in model before it is described, since either of two files may come."""
+    for model in (inner for each in models for inner in chat_models(each)):
+        if client_name(model) == "howsure-local" and vars(model)["path"] is None:
+            from howsure.local._weights import default_weights
+
+            default_weights()
+
+
 def warn_if_greedy(model: Model, temperature: float | None) -> None:
     """Warn of a setting on the model that would make all its samples the same."""
-    greedy = {"top_k": 1, "top_p": 0, "do_sample": False}
-    if temperature is None:
-        greedy["temperature"] = 0
-    places = [*map(vars, chat_models(model)), *bindings(model)]
-    places += [p[name] for p in places for name in EXTRAS if isinstance(p.get(name), dict)]
-    for name, value in greedy.items():
-        if any(place.get(name) == value for place in places):
-            warnings.warn(
-                f"the model has {name}={value}, so its samples will always agree", stacklevel=5
-            )
+    held = [*map(vars, chat_models(model)), *bindings(model)]
+    greedy = {
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+        for parameters in held
+        for place in places(parameters)
+        for name, value in place.items()
+        if is_greedy(name, value) or (temperature is None and (name, value) == ("temperature", 0))
+    }
+    outcome = (
+        "will always agree"
+        if temperature is None
+        else "are drawn without it, or they would always agree"
+    )
+    for setting in sorted(greedy):
+        warnings.warn(f"the model has {setting}, so its samples {outcome}", stacklevel=5)
 
 
 def _seconds(timeout: float | str | None, models: list[BaseChatModel]) -> float | None:

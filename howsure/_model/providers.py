@@ -3,9 +3,14 @@
 A client is known by the name of its class or of a base, so none has to be installed.
 """
 
-from dataclasses import dataclass
-from functools import cache
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from typing import Any, Literal
+
+from pydantic.alias_generators import to_snake
+
+from howsure._core.internals import uses_responses_api
 
 
 @dataclass(frozen=True)
@@ -14,36 +19,89 @@ class Provider:
 
     Attributes:
         seed: The client's name for a seed, if it takes one.
+        mark: The path to what tells draws apart where there is no seed, or the seed is refused.
+        binds: Whether a sampling parameter can be an argument of a call, and not only a field.
+        whole: The argument that replaces all of the model's sampling parameters.
+        marker: What ends a prefix that is to be cached, where the provider needs to be told.
+        marks_any_model: Whether that goes for a model whose profile says nothing of caches.
+        hides_system: The setting under which the client leaves out system messages.
         sdk: Its attributes that hold a part of an SDK which retries a 429.
         retried: The statuses that it retries besides 429, if a call can list them.
     """
 
     seed: str | None = None
+    mark: tuple[str, ...] = ()
+    binds: bool = True
+    whole: str | None = None
+    marker: Literal["cache_control", "cachePoint"] | None = None
+    marks_any_model: bool = False
+    hides_system: str | None = None
     sdk: tuple[str, ...] = ()
     retried: tuple[int, ...] = ()
 
 
 UNKNOWN = Provider()
+STOP = ("stop",)
 
 # OpenAI's row also serves Azure, DeepSeek and the other clients that are built on it.
 _PROVIDERS = {
     "BaseChatOpenAI": Provider(
-        seed="seed", sdk=("client", "async_client", "root_client", "root_async_client")
+        seed="seed", mark=STOP, sdk=("client", "async_client", "root_client", "root_async_client")
     ),
-    "ChatAnthropic": Provider(sdk=("_client", "_async_client")),
-    "ChatBedrockConverse": Provider(),
-    "ChatGoogleGenerativeAI": Provider(seed="seed", retried=(408, 500, 502, 503, 504, 529)),
-    "ChatGroq": Provider(seed="seed", sdk=("client", "async_client")),
-    "ChatMistralAI": Provider(seed="random_seed"),
-    "ChatOllama": Provider(seed="seed"),
-    "ChatOpenRouter": Provider(seed="seed"),
+    "ChatAnthropic": Provider(
+        mark=STOP, marker="cache_control", marks_any_model=True, sdk=("_client", "_async_client")
+    ),
+    "ChatBedrockConverse": Provider(
+        mark=("request_metadata",), whole="inference_config", marker="cachePoint"
+    ),
+    "ChatGoogleGenerativeAI": Provider(
+        seed="seed",
+        mark=STOP,
+        hides_system="cached_content",
+        retried=(408, 500, 502, 503, 504, 529),
+    ),
+    "ChatGroq": Provider(seed="seed", mark=STOP, sdk=("client", "async_client")),
+    "ChatMistralAI": Provider(seed="random_seed", mark=STOP),
+    "ChatOllama": Provider(seed="seed", binds=False, whole="options"),
+    "ChatOpenRouter": Provider(seed="seed", mark=STOP),
+}
+_RESPONSES = replace(_PROVIDERS["BaseChatOpenAI"], seed=None, mark=("extra_body", "metadata"))
+
+# The names that clients and their providers have for one kind of parameter.
+_KINDS = {
+    "extras": (
+        *("model_kwargs", "extra_body", "options", "generation_config", "inference_config"),
+        *("additional_model_request_fields", "output_config", "text"),
+    ),
+    "format": (
+        *("format", "response_format", "output_format", "text_format"),
+        *("response_mime_type", "response_schema", "response_json_schema"),
+    ),
+    "stop": ("stop", "stop_sequences"),
+    "seed": ("seed", "random_seed"),
+    "tool option": ("tools", "tool_choice", "parallel_tool_calls"),
 }
 
 
-def provider_of(model: object) -> Provider:
-    """Return a chat model's row."""
+def provider_of(model: object, arguments: Mapping[str, Any] | None = None) -> Provider:
+    """Return a chat model's row. A call's arguments can send it to OpenAI's other API."""
     client: type = type(model)
-    return _row(client)
+    return _RESPONSES if uses_responses_api(model, arguments or {}) else _row(client)
+
+
+@lru_cache(maxsize=1024)
+def kind_of(name: object) -> str:
+    """Return the kind of a parameter, in either spelling: `topK` is `top_k`. Most are their own."""
+    spelt = to_snake(str(name))
+    return next((kind for kind, names in _KINDS.items() if spelt in names), spelt)
+
+
+def places(parameters: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """Yield some parameters, and each set of further ones inside them."""
+    yield parameters
+    for name, value in parameters.items():
+        if value and kind_of(name) == "extras" and isinstance(value, Mapping):
+            yield from places(value)
 
 
 @cache

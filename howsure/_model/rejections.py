@@ -10,24 +10,26 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from pydantic import ValidationError
 from typing_extensions import override
 
-from howsure._core.internals import has_async_client
 from howsure._model import probabilities
+from howsure._model.draws import MARK
 from howsure._model.errors import Failure
+from howsure._model.prompt_cache import MARKER
 from howsure._model.sync_client import unpooled
 from howsure._model.tuning import Tuning, tune
-from howsure._model.wrappers import rewrap
 
 Rejections = dict[object, frozenset[str]]
 
 # The parameters that a call can do without, and how a provider's complaint names each.
 _OPTIONAL = {
     "temperature": re.compile(r"temperature"),
-    "seed": re.compile(r"\bseed\b"),
+    "seed": re.compile(r"(?<![a-z])seed\b"),
     "schema": re.compile(
         r"response.?(?:format|mime)|schema|tool|text\.format|structured output|json mode"
     ),
     "n": re.compile(r"(?<!\\)\bn\b|one (?:completion )?choice|candidate"),
+    MARK: re.compile(r"\bstop\b|stop.?sequences|metadata"),
 }
+_MARKER = re.compile(r"cache.?(?:control|point)|prompt cach")
 _COMPLAINT = re.compile(
     r"support|invalid|unexpected|unknown|unrecogni|unavailable|deprecated|only|must be"
     r"|not (?:allow|permit|enabled)"
@@ -73,9 +75,7 @@ class Yielding(Runnable[Any, Any]):
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
         while True:
             try:
-                tuned = tune(self.model, bound, self._tuning)
-                if not has_async_client(self.model):
-                    tuned = rewrap(tuned, unpooled, {})
+                tuned = tune(self.model, bound, self._tuning, unpooled)
                 return self._learn(await tuned.ainvoke(input, config))
             except Exception as error:
                 if not (self._give_way(error) or self._ask_for_fewer(error)):
@@ -86,10 +86,14 @@ class Yielding(Runnable[Any, Any]):
         tuning, failure = self._tuning, Failure.of(error)
         message = failure.message
         is_of_a_reply = isinstance(error, ValidationError)  # from a client that parses it
-        if is_of_a_reply or not (failure.may_be_of_a_parameter and _COMPLAINT.search(message)):
-            return False
-        used = {name for name in _OPTIONAL if name == "seed" or getattr(tuning, name) is not None}
-        named = {name for name in used - tuning.rejected if _OPTIONAL[name].search(message)}
+        named = set()
+        if not is_of_a_reply and failure.may_be_of_a_parameter and _COMPLAINT.search(message):
+            used = {name for name in _OPTIONAL if getattr(tuning, name, True) is not None}
+            named = {name for name in {*used, "seed"} if _OPTIONAL[name].search(message)}
+        # Bedrock turns a marker down as a lack of permission.
+        if tuning.cache and failure.status in (400, 403, 422) and _MARKER.search(message):
+            named = {MARKER}
+        named -= tuning.rejected
         self._tuning = replace(tuning, rejected=tuning.rejected | named)
         return bool(named)
 

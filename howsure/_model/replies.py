@@ -20,6 +20,11 @@ _LONGEST_ERROR = 500
 _OVERFLOW = re.compile("context.(?:length|size|window)")
 _TOKEN_COUNTS = ("input_tokens", "output_tokens", "total_tokens")
 _REPLY_FAULTS: dict[str, Fault] = {"filter": "refused", "length": "cut_off"}
+# OpenAI's client puts the service tier in front, and others count writes by their lifetime.
+_CACHE_COUNTS = {
+    "cached_tokens": re.compile("cache_read"),
+    "cache_write_tokens": re.compile("cache_creation|ephemeral"),
+}
 
 
 def record_reply(purpose: str, reply: Any, *, must_finish: bool = False) -> Call:
@@ -32,7 +37,7 @@ def record_reply(purpose: str, reply: Any, *, must_finish: bool = False) -> Call
             text = json.dumps(call["args"], ensure_ascii=False)
     text = _storable(text)
     tokens: dict[str, Any] = dict(reply.usage_metadata or {})
-    usage = Usage(calls=1, **{name: tokens.get(name) or 0 for name in _TOKEN_COUNTS})
+    usage = _usage(tokens)
     fault = bad_finish(reply, must_finish=must_finish) or bad_text(text)
     if tokens.get("total_cost") == 0:  # LangChain's mark of a cache hit
         fault = "cached"
@@ -105,6 +110,14 @@ def is_overflow(error: Exception) -> bool:
     failure = Failure.of(error)
     is_worded_so = failure.status == 400 and _OVERFLOW.search(failure.message)
     return isinstance(error, ContextOverflowError) or failure.cause == "size" or bool(is_worded_so)
+
+
+def _usage(tokens: dict[str, Any]) -> Usage:
+    counts = {name: tokens.get(name) or 0 for name in _TOKEN_COUNTS}
+    if details := tokens.get("input_token_details"):
+        for name, kinds in _CACHE_COUNTS.items():
+            counts[name] = sum(count or 0 for kind, count in details.items() if kinds.search(kind))
+    return Usage(calls=1, **counts)
 
 
 def _storable(text: str) -> str:

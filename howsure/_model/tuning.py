@@ -4,30 +4,32 @@ No one way of setting a temperature works for all models: binding fails on Ollam
 no effect on a wrapper. So wrappers are opened, and the chat models inside them are copied.
 """
 
-import zlib
+import logging
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages.utils import merge_message_runs
 from langchain_core.rate_limiters import BaseRateLimiter
-from langchain_core.runnables import RunnableSequence
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
+from typing_extensions import override
 
-from howsure._core.internals import forget_description
-from howsure._core.tools import may_act, only_reads
+from howsure._core.internals import forget_description, withholds_temperature
 from howsure._model import probabilities
 from howsure._model.binding import Bind
+from howsure._model.draws import set_apart
+from howsure._model.overrides import changed_fields, overridden
+from howsure._model.prompt_cache import MARKER, Scope, with_markers
+from howsure._model.providers import UNKNOWN, Provider, provider_of
 from howsure._model.wrappers import Model, bindings, chat_models
 
-EXTRAS = ("model_kwargs", "extra_body", "options")
-"""Where models keep further parameters of a request."""
-
-_STOPS = ("stop", "stop_sequences")
-_FORMATS = ("format", "response_format")
-_TOOL_OPTIONS = ("tools", "tool_choice", "parallel_tool_calls")
-_SERVERS = "mcp_servers"  # whose tools Anthropic runs
+_logger = logging.getLogger("howsure")
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,12 @@ class Tuning:
         schema: The JSON schema of the reply, for models with structured output.
         top: How many top tokens to ask for, if token probabilities are wanted.
         n: How many replies to ask for, if more than one.
-        verbatim: Whether to change nothing but the temperature, the seed and caching.
+        verbatim: Whether to change nothing but how the reply is sampled, and caching.
+        cache: How much of the prompt other calls will repeat, if it is to be marked.
         bind: Binds the request's tools, if it has any.
         pace: Wraps the model's rate limiter.
         rejected: The parameters that the provider has turned down.
-        copies: The copies made for earlier calls, and what each was made from.
+        copies: What earlier calls have made or found out, such as their copies of the model.
     """
 
     temperature: float | None = None
@@ -55,64 +58,114 @@ class Tuning:
     top: int | None = None
     n: int | None = None
     verbatim: bool = False
+    cache: Scope | None = None
     bind: Bind | None = None
     pace: Callable[[BaseRateLimiter], BaseRateLimiter] = lambda limiter: limiter
     rejected: frozenset[str] = frozenset()
-    copies: dict[object, tuple[object, BaseChatModel]] = field(default_factory=dict)
+    copies: dict[object, Any] = field(default_factory=dict)
 
     def key(self, model: BaseChatModel) -> object:
         """Return what is equal for calls that a provider treats alike."""
-        name = getattr(model, "model_name", None) or getattr(model, "model", None)
-        return type(model), name if isinstance(name, str) else None, self.temperature
+        return type(model), _name(model), self.temperature
 
 
-def tune(model: BaseChatModel, bound: Mapping[str, Any], tuning: Tuning) -> Model:
-    """Return a model that is set up for one call. `bound` has the arguments bound to it."""
+def tune(
+    model: BaseChatModel,
+    bound: Mapping[str, Any],
+    tuning: Tuning,
+    finish: Callable[[BaseChatModel], BaseChatModel] = lambda model: model,
+) -> Model:
+    """Return a model that is set up for one call.
+
+    `bound` has the arguments bound to it, and `finish` makes a last change to its copy.
+    """
     if tuning.bind:
         equipped = tuning.bind(model)
         model = chat_models(equipped)[0]
         bound = {**bound, **ChainMap(*bindings(equipped))}
-    fields = type(model).model_fields
-    takes_temperature = (model.profile or {}).get("temperature") is not False
-    takes_temperature &= "temperature" not in tuning.rejected
-    update = _changed_fields(model, tuning)
-    arguments = _overridden(bound, tuning)
-    if tuning.temperature is not None and "temperature" in fields:
-        # Where ours is refused the provider's default applies, not a zero left on the model.
-        default = fields["temperature"].get_default()
-        update["temperature"] = tuning.temperature if takes_temperature else default
-    elif tuning.temperature is not None and takes_temperature:
+    provider = provider_of(model, bound)
+    if tuning.temperature is not None and _drops_temperature(model, bound, provider, tuning):
+        tuning = replace(tuning, rejected=tuning.rejected | {"temperature"})
+    update = changed_fields(model, provider, tuning)
+    arguments = overridden(bound, tuning, provider.whole)
+    is_wanted = tuning.temperature is not None and "temperature" not in tuning.rejected
+    if is_wanted and "temperature" not in update:
         arguments["temperature"] = tuning.temperature
     if tuning.top is not None:
         arguments |= probabilities.arguments_for(tuning.top)
+    set_apart(vars(model), update, arguments, provider, tuning)
     # A model that needs no change is not copied: LangChain's fakes lose their place in a copy.
     if update or model.cache or get_llm_cache() is not None:
         model = _copy(model, update, tuning)
+    model = finish(model)
     tuned: Model = model
     if tuning.schema and "schema" not in tuning.rejected and _has_structured_output(model):
         tuned = _structured(model, tuning.schema)
         arguments |= getattr(tuned, "kwargs", {})
-    return tuned.bind(**arguments) if arguments else tuned
+    adapt = _adapter(model, arguments, provider, tuning)
+    return _Tuned(tuned, arguments, adapt) if arguments or adapt else tuned
 
 
-def _changed_fields(model: BaseChatModel, tuning: Tuning) -> dict[str, Any]:
-    values = vars(model)
-    update: dict[str, Any] = {_SERVERS: None} if values.get(_SERVERS) else {}
-    if not tuning.verbatim:
-        update |= {name: None for name in _FORMATS if values.get(name)}
-        update |= {name: _harmless(values[name]) for name in _STOPS if values.get(name)}
-    for name in EXTRAS:
-        if isinstance(values.get(name), Mapping):
-            update[name] = _overridden(values[name], tuning)
-    if tuning.top is not None and values.get("top_logprobs"):
-        update["top_logprobs"] = None
-    if "seed" in values:
-        update["seed"] = _seed(values["seed"], tuning)
-    if "n" in values and tuning.n and "n" not in tuning.rejected:
-        update["n"] = tuning.n
-    if model.rate_limiter:
-        update["rate_limiter"] = tuning.pace(model.rate_limiter)
-    return update
+_Adapt = Callable[[list[BaseMessage]], list[BaseMessage]]
+
+
+class _Tuned(Runnable[Any, Any]):
+    """Calls a model with arguments, and with the messages in the form that its provider needs."""
+
+    def __init__(self, model: Model, arguments: dict[str, Any], adapt: _Adapt | None) -> None:
+        self._model, self._arguments = model, arguments
+        self._adapt = adapt or (lambda messages: messages)
+
+    @override
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self._model.invoke(self._adapt(input), config, **self._arguments)
+
+    @override
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return await self._model.ainvoke(self._adapt(input), config, **self._arguments)
+
+
+def _adapter(
+    model: BaseChatModel, arguments: Mapping[str, Any], provider: Provider, tuning: Tuning
+) -> _Adapt | None:
+    if provider.marker and tuning.cache and MARKER not in tuning.rejected:
+        return partial(with_markers, model, arguments, provider, tuning.cache)
+    if (name := provider.hides_system) and not tuning.verbatim:
+        return _without_system if arguments.get(name) or vars(model).get(name) else None
+    return None
+
+
+def _without_system(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Make the instructions the start of the user's first turn."""
+    if not isinstance(messages, list):
+        return messages
+    turns = [HumanMessage(m.content) if isinstance(m, SystemMessage) else m for m in messages]
+    merged: list[BaseMessage] = merge_message_runs(turns, chunk_separator="\n\n")
+    return merged
+
+
+def _drops_temperature(
+    model: BaseChatModel, bound: Mapping[str, Any], provider: Provider, tuning: Tuning
+) -> bool:
+    """Say whether the model's profile or its client rules a temperature out, and log that once."""
+    is_ruled_out = (model.profile or {}).get("temperature") is False
+    if provider is UNKNOWN and not is_ruled_out:
+        return False
+    efforts = [p.get(n) for p in (vars(model), bound) for n in ("reasoning", "reasoning_effort")]
+    key = type(model), _name(model), provider.mark, repr(efforts), is_ruled_out
+    if key not in tuning.copies:
+        with suppress(Exception):  # a client that raises does so again in the call itself
+            is_ruled_out = is_ruled_out or withholds_temperature(model, bound)
+        found = [is_ruled_out]
+        if tuning.copies.setdefault(key, found) is found and is_ruled_out:
+            name = _name(model) or type(model).__name__
+            _logger.warning("%s is sent no temperature, so its calls use its default", name)
+    return bool(tuning.copies[key][0])
+
+
+def _name(model: BaseChatModel) -> str | None:
+    name = getattr(model, "model_name", None) or getattr(model, "model", None)
+    return name if isinstance(name, str) else None
 
 
 def _copy(model: BaseChatModel, update: dict[str, Any], tuning: Tuning) -> BaseChatModel:
@@ -121,6 +174,7 @@ def _copy(model: BaseChatModel, update: dict[str, Any], tuning: Tuning) -> BaseC
     LangChain describes each new model object for callbacks, at a tenth of the cost of a call.
     """
     wanted = (id(model), vars(model).copy(), dict(model.__pydantic_private__ or {}), update)
+    copy: BaseChatModel
     made_from, copy = tuning.copies.get(key := tuning.key(model), (None, model))
     if made_from != wanted:
         whole = {"disable_streaming": True}
@@ -130,47 +184,6 @@ def _copy(model: BaseChatModel, update: dict[str, Any], tuning: Tuning) -> BaseC
         forget_description(copy)
         tuning.copies[key] = wanted, copy
     return copy
-
-
-def _overridden(parameters: Mapping[str, Any], tuning: Tuning) -> dict[str, Any]:
-    """Change the fixed request parameters that would win over ours, or spoil the reply's form."""
-    dropped = tuning.rejected if tuning.verbatim else {*tuning.rejected, *_FORMATS, *_TOOL_OPTIONS}
-    dropped = dropped if tuning.top is None else {*dropped, *probabilities.PARAMETERS}
-    result = {name: value for name, value in parameters.items() if name not in dropped}
-    if "temperature" in result and tuning.temperature is not None:
-        result["temperature"] = tuning.temperature
-    if "seed" in result:
-        result["seed"] = _seed(result["seed"], tuning)
-    result.pop(_SERVERS, None)
-    offered = parameters.get("tools") or ()
-    if tools := [t for t in offered if (not may_act(t) if tuning.verbatim else only_reads(t))]:
-        result["tools"] = tools
-    elif offered:
-        result = {name: value for name, value in result.items() if name not in _TOOL_OPTIONS}
-    if not tuning.verbatim:
-        result |= {name: _harmless(result[name]) for name in _STOPS if result.get(name)}
-    for name in EXTRAS:
-        if isinstance(result.get(name), Mapping):
-            # Ollama's bound options replace all of the model's, its temperature among them.
-            is_whole = name == "options" and tuning.temperature is not None
-            result[name] = _overridden(
-                {"temperature": 0} | result[name] if is_whole else result[name], tuning
-            )
-    return result
-
-
-def _harmless(stops: str | list[str]) -> list[str] | None:
-    """Drop stops such as a blank line. A reply that they cut short would pass for a whole one."""
-    stops = [stops] if isinstance(stops, str) else stops
-    return [stop for stop in stops if any(map(str.isalpha, stop))] or None
-
-
-def _seed(own: int | None, tuning: Tuning) -> int | None:
-    """Give each draw a seed of its own: one shared seed would make all samples the same."""
-    base = own if tuning.seed is None else tuning.seed
-    if base is None or "seed" in tuning.rejected:
-        return None
-    return zlib.crc32(f"{base}:{tuning.draw}".encode()) >> 1
 
 
 def _has_structured_output(model: BaseChatModel) -> bool:

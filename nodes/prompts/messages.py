@@ -1,4 +1,4 @@
-"""Assemble the messages of a call. What calls share comes first, so that prefix caches hit."""
+"""Assemble the messages of a call. What calls share comes first, so that it can be cached."""
 
 import json
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from langchain_core.messages import (
 )
 
 from howsure._core.question import Question
+from howsure._core.reply_format import TAIL_KEY
 from howsure.parsers.types import AnswerType
 
 _REMINDER = "Answer the user's last request, in the form that the instructions lay down."
@@ -26,7 +27,7 @@ def build_messages(
     if isinstance(asked, str):
         # Without an id, each message draws one from the system's random source, which is slow.
         question = HumanMessage(join(statement(answer_type), *notes), id="howsure-question")
-        return [SystemMessage(instructions, id="howsure-instructions"), question]
+        return _with_tail([SystemMessage(instructions, id="howsure-instructions"), question], notes)
     turns: list[BaseMessage] = []
     for message in [*asked, SystemMessage(instructions)]:
         if isinstance(message, SystemMessage):
@@ -35,7 +36,7 @@ def build_messages(
         if not isinstance(message, SystemMessage):
             _add(turns, _without_tools(message))
     _add(turns, HumanMessage(join(_context(answer_type), answer_type.details(), *notes, _REMINDER)))
-    return turns
+    return _with_tail(turns, [*notes, _REMINDER])
 
 
 def with_note(messages: Sequence[BaseMessage], *paragraphs: str) -> list[BaseMessage]:
@@ -64,6 +65,12 @@ def last_request(question: Question) -> str:
 def join(*paragraphs: str | None) -> str:
     """Join the paragraphs that are not empty."""
     return "\n\n".join(filter(None, paragraphs))
+
+
+def _with_tail(turns: list[BaseMessage], notes: Sequence[str | None]) -> list[BaseMessage]:
+    """Note where the calls for one question begin to differ. No client sends this."""
+    turns[-1].response_metadata[TAIL_KEY] = sum(len(f"\n\n{note}") for note in notes if note)
+    return turns
 
 
 def _context(answer_type: AnswerType) -> str:

@@ -16,7 +16,7 @@ from langchain_core.tools import tool
 from howsure import create_estimator, with_confidence
 from howsure.testing import ScriptedChatModel, tool_call
 from tests.chain.invoices import INPUT, PROMPT, Invoice, invoice, reader
-from tests.provider_server import Reply, sent
+from tests.provider_server import Reply, but_sampling, sent
 
 
 def cut_off(text):
@@ -199,9 +199,7 @@ def test_real_clients_send_the_same_request(provider, include_raw, server, run):
     assert set(faults(estimate)) == {None, "cut_off"}
     plain, *requests = server.requests
     assert requests.count(plain) == 1
-    for body in server.requests:
-        body.get("options", body).pop("temperature")
-    assert requests == [plain] * 4
+    assert list(map(but_sampling, requests)) == [but_sampling(plain)] * 4
 
 
 def test_a_refusal_is_lost_though_another_model_replies_after_it():

@@ -2,7 +2,16 @@
 
 from tests.provider_server.clients import CLIENTS
 from tests.provider_server.formats import Reply
-from tests.provider_server.requests import offered, prompt, sent
+from tests.provider_server.requests import but_sampling, markers, offered, prompt, sent
 from tests.provider_server.server import ProviderServer
 
-__all__ = ["CLIENTS", "ProviderServer", "Reply", "offered", "prompt", "sent"]
+__all__ = [
+    "CLIENTS",
+    "ProviderServer",
+    "Reply",
+    "but_sampling",
+    "markers",
+    "offered",
+    "prompt",
+    "sent",
+]

@@ -12,9 +12,29 @@ def sent(body, name):
     return next((p[key] for p in places for key in (name, to_camel(name)) if key in p), None)
 
 
+def but_sampling(body):
+    """Return a request without its temperature, and what tells its draw from others."""
+    blank = {"temperature": None, "seed": None}
+    stops = [stop for stop in body.get("stop_sequences", ()) if not stop.startswith("howsure-")]
+    return {**body, **blank, "options": body.get("options", {}) | blank, "stop_sequences": stops}
+
+
 def prompt(body):
     """Return all the text of a request's messages."""
     return "\n".join(_texts([body.get(part) for part in _PROMPT]))
+
+
+def markers(body):
+    """Return the text ahead of each of a request's cache markers."""
+    system = body.get("system") or []
+    turns = [{"content": system}, *body.get("messages", ())]
+    contents = [turn["content"] for turn in turns]
+    blocks = [b for each in contents for b in ([each] if isinstance(each, str) else each)]
+    return [
+        "".join(_texts(blocks[: place + 1]))
+        for place, block in enumerate(blocks)
+        if isinstance(block, dict) and {"cache_control", "cachePoint"} & set(block)
+    ]
 
 
 def offered(body):

@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
 from howsure import create_estimator
-from tests.provider_server import Reply, sent
+from tests.provider_server import Reply, but_sampling, sent
 from tests.scripts import THREAD
 from tests.shop import ASK, LOOK, change, gate, refund, resume
 
@@ -47,11 +47,6 @@ def paused(server, shop):
     return start
 
 
-def but_temperature(body):
-    options = {k: v for k, v in body.get("options", {}).items() if k != "temperature"}
-    return {**body, "temperature": None, "options": options}
-
-
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_an_edited_call_runs_once_and_is_what_the_provider_hears(server, shop, paused, provider):
     agent = paused(server.client(provider))
@@ -73,7 +68,7 @@ def test_samples_are_the_agents_own_request(server, paused, provider, wanted):
     model = server.client(provider, temperature=0, top_p=0.9)
     paused(model, settings, system_prompt="Be fair.", response_format=wanted)
     draft, *samples = server.requests
-    assert list(map(but_temperature, samples)) == [but_temperature(draft)] * 5
+    assert list(map(but_sampling, samples)) == [but_sampling(draft)] * 5
     assert [sent(body, "temperature") for body in server.requests] == [0] + [0.7] * 5
 
 
@@ -94,7 +89,7 @@ def test_samples_get_the_conversation_as_it_is(server, paused, provider):
     earlier = wrap_model_call(lambda r, call: call(r.override(messages=history + r.messages)))
     paused(server.client(provider), earlier, system_prompt=SystemMessage([marked]))
     draft, *samples = server.requests
-    assert list(map(but_temperature, samples)) == [but_temperature(draft)] * 5
+    assert list(map(but_sampling, samples)) == [but_sampling(draft)] * 5
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -50,6 +50,7 @@ def eval(
     limit: flags.Limit = None,
     seed: flags.RunSeed = None,
     concurrency: flags.Concurrency = 16,
+    prompt_cache: flags.PromptCache = "mark",
     max_calls: flags.MaxCalls = None,
     dry_run: flags.DryRun = False,
     rescore: Annotated[
@@ -96,6 +97,7 @@ def eval(
             "early_stop": early_stop,
             "timeout": "auto" if timeout is None else timeout,
             "concurrency": concurrency,
+            "prompt_cache": prompt_cache,
             "max_calls": max_calls,
             "progress": True,
         }

@@ -58,6 +58,7 @@ def score(
     limit: flags.Limit = None,
     seed: flags.RunSeed = None,
     concurrency: flags.Concurrency = 16,
+    prompt_cache: flags.PromptCache = "mark",
     max_calls: flags.MaxCalls = None,
     dry_run: flags.DryRun = False,
 ) -> None:
@@ -88,6 +89,7 @@ def score(
         seed=seed,
         version=version,
         concurrency=concurrency,
+        prompt_cache=prompt_cache,
         max_calls=max_calls,
         progress=True,
     )

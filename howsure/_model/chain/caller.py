@@ -27,6 +27,7 @@ from howsure._model.chain.watcher import VARIED_KEY, Watcher
 from howsure._model.errors import Failure
 from howsure._model.patience import Patience
 from howsure._model.rejections import Rejections, Yielding
+from howsure._model.replays import Replays
 from howsure._model.replies import describe_error, failed_attempt, record_error, reply_fault
 from howsure._model.secrets import scrub
 from howsure._model.sync_client import unpooled
@@ -41,7 +42,7 @@ _STEPS = 10_000
 class _Lead:
     """What the steps before the first model made of one input. All its runs wait for that."""
 
-    watcher: Watcher = field(default_factory=lambda: Watcher(is_sample=False))
+    watcher: Watcher = field(default_factory=lambda: Watcher(Replays()))
     lock: Lock = field(default_factory=Lock)
     is_done: bool = False
     value: Any = None
@@ -70,12 +71,13 @@ class ChainCaller(Caller):
         self._copies: dict[object, Any] = {}
         self._rejections: Rejections = {}
         self._patience = Patience(self._rest, max_wait)
+        self._replays = Replays()
         self.has_warned = False
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
         lead = self._leads.setdefault(request.asked, _Lead())
-        watcher = Watcher(is_sample=request.draw > 0, reads_json=self._reads_json)
+        watcher = Watcher(self._replays, request.draw, reads_json=self._reads_json)
         try:
             with lead.lock:
                 if not lead.is_done:
@@ -97,7 +99,7 @@ class ChainCaller(Caller):
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
         lead = self._leads.setdefault(request.asked, _Lead())
-        watcher = Watcher(is_sample=request.draw > 0, reads_json=self._reads_json)
+        watcher = Watcher(self._replays, request.draw, reads_json=self._reads_json)
         try:
             async with lead.lock:
                 if not lead.is_done:

@@ -15,7 +15,7 @@ from howsure._core.internals import is_configurable
 from howsure._core.tools import may_act
 from howsure._model.chain.steps import Step, is_model, split, walk
 from howsure._model.connect import warn_if_greedy
-from howsure._model.tuning import EXTRAS
+from howsure._model.providers import places
 
 UNVARIED = (
     "so howsure cannot set its temperature or turn off its cache. Its samples are only independent "
@@ -54,13 +54,12 @@ def _effect(step: Step) -> str | None:
         isinstance(step, Pregel) and step.checkpointer
     ):
         return "write to the conversation's history"
-    places = [step.kwargs] if isinstance(step, RunnableBindingBase) else []
-    places += [vars(step)] if isinstance(step, BaseChatModel) else []
-    return "let the provider run a tool that may act" if any(map(_acts_on_server, places)) else None
+    held = [step.kwargs] if isinstance(step, RunnableBindingBase) else []
+    held += [vars(step)] if isinstance(step, BaseChatModel) else []
+    acts = any(_acts_on_server(place) for parameters in held for place in places(parameters))
+    return "let the provider run a tool that may act" if acts else None
 
 
 def _acts_on_server(parameters: Mapping[str, Any]) -> bool:
     """Say whether a request offers a tool of the provider's that is not known to only read."""
-    extras = [parameters[name] for name in EXTRAS if isinstance(parameters.get(name), Mapping)]
-    offers = parameters.get("mcp_servers") or any(map(may_act, parameters.get("tools") or ()))
-    return bool(offers) or any(map(_acts_on_server, extras))
+    return bool(parameters.get("mcp_servers")) or any(map(may_act, parameters.get("tools") or ()))

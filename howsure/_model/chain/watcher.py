@@ -14,6 +14,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.utils.json import parse_json_markdown
 
 from howsure._core.estimate import Call, Fault, Usage
+from howsure._model.replays import Replays
 from howsure._model.replies import record_reply
 
 VARIED_KEY = "howsure_varied"
@@ -42,12 +43,13 @@ class Watcher(BaseCallbackHandler):
     run_inline = True
     raise_error = True
 
-    def __init__(self, *, is_sample: bool, reads_json: bool = False) -> None:
+    def __init__(self, replays: Replays, draw: int = 0, *, reads_json: bool = False) -> None:
         self.usage = Usage()
         self.varied: list[bool] = []
         self.model_errors: list[BaseException] = []
         self.stopped: ToolInSampleError | None = None
-        self._is_sample, self._reads_json = is_sample, reads_json
+        self._replays, self._draw = replays, draw
+        self._is_sample, self._reads_json = draw > 0, reads_json
         self._parents: dict[UUID, UUID | None] = {}
         self._must_finish: set[UUID] = set()
         self._replies: list[_Reply] = []
@@ -136,7 +138,9 @@ class Watcher(BaseCallbackHandler):
             fault = None if fault == "empty" else fault
         if getattr(reply, "invalid_tool_calls", None) or (self._reads_json and _breaks_off(text)):
             fault = "unreadable" if fault in (None, "empty") else fault
-        return call.model_copy(update={"text": text, "fault": fault})
+        call = call.model_copy(update={"text": text, "fault": fault})
+        checked = self._replays.check(call, reply, self._draw)
+        return checked if self._is_sample else call
 
 
 def _breaks_off(text: str) -> bool:

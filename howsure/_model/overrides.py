@@ -1,0 +1,117 @@
+"""Change the settings of the user's model that would win over ours, or spoil a reply."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.language_models import BaseChatModel
+from pydantic import BaseModel
+from pydantic.alias_generators import to_snake
+
+from howsure._core.tools import may_act, only_reads
+from howsure._model import probabilities
+from howsure._model.draws import seed_for
+from howsure._model.providers import UNKNOWN, Provider, kind_of
+
+if TYPE_CHECKING:
+    from howsure._model.tuning import Tuning
+
+_SERVERS = "mcp_servers"  # whose tools Anthropic runs
+_NARROWEST_TOP_P = 0.1  # the likeliest token alone nearly always reaches this
+
+
+def is_greedy(name: str, value: Any) -> bool:
+    """Say whether a parameter leaves a model no choice of token, at any temperature."""
+    if not isinstance(value, int | float):
+        return False
+    kind = kind_of(name)
+    is_narrow = kind == "top_p" and 0 <= value <= _NARROWEST_TOP_P
+    return is_narrow or (kind, value) in (("top_k", 1), ("do_sample", False))
+
+
+def changed_fields(model: BaseChatModel, provider: Provider, tuning: "Tuning") -> dict[str, Any]:
+    """Return the fields in which a call's copy of a model differs from it."""
+    values, fields = vars(model), type(model).model_fields
+
+    def unset(name: str) -> Any:
+        """A client's own default would be sent, in place of the provider's."""
+        return fields[name].get_default() if provider is UNKNOWN and name in fields else None
+
+    update: dict[str, Any] = {}
+    for name, value in values.items():
+        if value is None and name != "seed":
+            continue
+        kind = kind_of(name)
+        if kind == "extras" and isinstance(value, Mapping):
+            update[name] = overridden(value, tuning)
+        elif kind == "seed":
+            update[name] = seed_for(value, tuning)
+        elif kind == _SERVERS or (kind == "format" and value and not tuning.verbatim):
+            update[name] = None
+        elif kind == "stop" and value and not tuning.verbatim:
+            update[name] = _harmless(value)
+        elif tuning.temperature and is_greedy(name, value):
+            update[name] = True if kind == "do_sample" else unset(name)
+    if tuning.temperature is not None and "temperature" in fields:
+        is_refused = "temperature" in tuning.rejected
+        update["temperature"] = unset("temperature") if is_refused else tuning.temperature
+    return update | _requested(model, tuning)
+
+
+def overridden(
+    parameters: Mapping[str, Any], tuning: "Tuning", whole: str | None = None
+) -> dict[str, Any]:
+    """Return a request's fixed parameters as a call needs them.
+
+    `whole` names a set among them that takes the place of the model's own, temperature and all.
+    """
+    dropped = {
+        *tuning.rejected,
+        _SERVERS,
+        *(() if tuning.top is None else probabilities.PARAMETERS),
+    }
+    offered = parameters.get("tools") or ()
+    tools = [t for t in offered if (not may_act(t) if tuning.verbatim else only_reads(t))]
+    dropped |= set() if tuning.verbatim else {"format", "tool option"}
+    dropped |= {"tool option"} if offered and not tools else set()
+    result: dict[str, Any] = {}
+    for name, value in parameters.items():
+        if tuning.temperature and is_greedy(name, value):
+            result |= {name: True} if kind_of(name) == "do_sample" else {}
+        elif kind_of(name) not in dropped:
+            result[name] = _changed(name, value, tuning, whole)
+    return result | ({"tools": tools} if tools else {})
+
+
+def _changed(name: str, value: Any, tuning: "Tuning", whole: str | None) -> Any:
+    kind = kind_of(name)
+    if kind == "temperature" and tuning.temperature is not None:
+        return tuning.temperature
+    if kind == "seed":
+        return seed_for(value, tuning)
+    if kind == "stop" and value and not tuning.verbatim:
+        return _harmless(value)
+    if kind == "extras" and isinstance(value, Mapping | BaseModel):
+        inner = value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
+        is_whole = to_snake(name) == whole and tuning.temperature is not None
+        changed = overridden({"temperature": 0, **inner} if is_whole else inner, tuning)
+        # Bedrock's client takes no null inside a set of parameters.
+        return {k: v for k, v in changed.items() if v is not None or inner.get(k) is None}
+    return value
+
+
+def _requested(model: BaseChatModel, tuning: "Tuning") -> dict[str, Any]:
+    values = vars(model)
+    update: dict[str, Any] = {}
+    if tuning.top is not None and values.get("top_logprobs"):
+        update["top_logprobs"] = None
+    if "n" in values and tuning.n and "n" not in tuning.rejected:
+        update["n"] = tuning.n
+    if model.rate_limiter:
+        update["rate_limiter"] = tuning.pace(model.rate_limiter)
+    return update
+
+
+def _harmless(stops: str | list[str]) -> list[str] | None:
+    """Drop stops such as a blank line. A reply that they cut short would pass for a whole one."""
+    stops = [stops] if isinstance(stops, str) else stops
+    return [stop for stop in stops if any(map(str.isalpha, stop))] or None

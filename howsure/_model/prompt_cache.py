@@ -1,0 +1,123 @@
+"""Find the start of a prompt that other calls repeat, and mark it for a provider's cache."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, SystemMessage
+
+from howsure._core.reply_format import TAIL_KEY
+from howsure._model.caller import Request
+from howsure._model.providers import Provider, places
+
+Scope = Literal["instructions", "question", "all"]
+"""What is repeated: only what all questions share, one question too, or the user's own request."""
+
+MODES = ("mark", "warm", "off")
+
+MARKER = "cache marker"
+"""Its name among the parameters that a provider has turned down."""
+
+_LONG = 4000  # bytes: about 1,024 tokens, below which few providers cache
+_MOST_MARKERS = 4
+_CONTROL = "cache_control"
+_OWN_MARKER = re.compile(r"'(?:cache_control|cachePoint)': \{")
+
+
+@dataclass(frozen=True)
+class Caching:
+    """How one model's calls use its provider's prompt cache.
+
+    Attributes:
+        mode: The estimator's `prompt_cache`.
+        repeats: Whether the model is sent one question more than once. A write costs extra.
+    """
+
+    mode: str = "off"
+    repeats: bool = False
+
+    def scope(self, request: Request) -> Scope | None:
+        """Return how much of a request's prompt is worth caching."""
+        if self.mode == "off":
+            return None
+        if request.verbatim:
+            return "all"
+        is_asked = self.repeats and _end(request.messages, "question")
+        return "question" if is_asked else "instructions"
+
+
+def long_prefix(messages: Sequence[BaseMessage], scope: Scope, tools: object = ()) -> str | None:
+    """Return the shared start of a prompt as text, if it is long enough to be cached."""
+    if (end := _end(messages, scope)) is None:
+        return None
+    at, tail = end
+    contents = [*(m.content for m in messages[:at]), _cut(messages[at].content, tail)[0]]
+    prefix = str([tools, contents])
+    return prefix if len(prefix.encode(errors="replace")) >= _LONG else None
+
+
+def with_markers(
+    model: BaseChatModel,
+    arguments: Mapping[str, Any],
+    provider: Provider,
+    scope: Scope,
+    messages: list[BaseMessage],
+) -> list[BaseMessage]:
+    """Return the messages with a marker after the instructions and one after the question.
+
+    Each comes only after a long prefix. The user's own markers stay, and may outlive ours, which
+    must then come later.
+    """
+    policy = (model.profile or {}).get("cache")
+    takes = provider.marks_any_model if policy is None else policy and policy.get("explicit")
+    settings = [place for held in (vars(model), arguments) for place in places(held)]
+    if not takes or not isinstance(messages, list) or any(p.get(_CONTROL) for p in settings):
+        return messages
+    tools = arguments.get("tools", ())
+    given = [*(m.content for m in messages), tools, *(p.get("system") for p in settings)]
+    own = len(_OWN_MARKER.findall(str(given)))
+    scopes: list[Scope] = [] if own else ["instructions"]
+    scopes += [scope] if scope != "instructions" and own < _MOST_MARKERS else []
+    marked = list(messages)
+    for each in scopes:
+        if long_prefix(messages, each, tools) and (end := _end(messages, each)):
+            marked[end[0]] = _marked(messages[end[0]], end[1], provider)
+    return marked
+
+
+def _end(messages: Sequence[BaseMessage], scope: Scope) -> tuple[int, int] | None:
+    """Return the message in which a prefix ends, and how many of its characters come after."""
+    if scope == "all":
+        return len(messages) - 1, 0
+    if scope == "instructions":
+        return (0, 0) if isinstance(messages[0], SystemMessage) else None
+    tails = (message.response_metadata.get(TAIL_KEY) for message in messages)
+    return next(((at, tail) for at, tail in enumerate(tails) if tail is not None), None)
+
+
+def _cut(content: str | list[Any], tail: int) -> tuple[list[Any], list[Any]]:
+    """Return the blocks of a message without its last characters, and a block with those."""
+    parts = [content] if isinstance(content, str) else content
+    blocks = [_text(part) if isinstance(part, str) else part for part in parts if part]
+    if not tail:
+        return blocks, []
+    *blocks, last = blocks
+    head, rest = last["text"][:-tail], last["text"][-tail:]
+    return [*blocks, _text(head)] if head else blocks, [_text(rest)]
+
+
+def _marked(message: BaseMessage, tail: int, provider: Provider) -> BaseMessage:
+    shared, rest = _cut(message.content, tail)
+    if not shared or _OWN_MARKER.search(str(shared[-1])):
+        return message
+    if provider.marker == _CONTROL:
+        shared[-1] = {**shared[-1], _CONTROL: {"type": "ephemeral"}}
+    else:
+        shared.append({provider.marker: {"type": "default"}})
+    return message.model_copy(update={"content": [*shared, *rest]})
+
+
+def _text(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
