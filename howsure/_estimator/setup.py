@@ -13,6 +13,7 @@ from howsure._core.tools import METHOD
 from howsure._estimator.estimator import assembly_of
 from howsure._estimator.fingerprint import fingerprint
 from howsure._estimator.kinds import kind_of, misfit
+from howsure._model.description import ADDED, as_released
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.tool_calls import for_calls
 
@@ -75,6 +76,8 @@ def refuse_other(policy: Policy, setup: dict[str, Any]) -> None:
     old, new = ({**each, "questions": None} for each in (policy.setup, setup))
     if "model" not in old:  # the rows did not say what scored them, and the user said a little
         new = {name: new.get(name) for name in old}
+    elif any(ADDED not in (each["model"] or ()) for each in (old, new)):
+        old, new = map(_judged_as_released, (old, new))
     kinds = (setup.get("questions") or {}).items()
     _refuse([*differences("", old, new), *(_misfit(policy, *kind) for kind in kinds)])
 
@@ -96,13 +99,21 @@ def check_answers(policy: Policy, existing: bool) -> None:
 
 
 def differences(name: str, old: Any, new: Any) -> Iterator[str]:
-    """Yield a phrase for each place where two descriptions differ."""
+    """Yield a phrase for each place where two descriptions differ, as far as both could see."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
+        if (ADDED in old) != (ADDED in new):
+            old, new = as_released(old), as_released(new)
+        for key in (key for key in old | new if key != ADDED):
             yield from differences(f"{name} {key}".lstrip(), old.get(key), new.get(key))
     elif old != new:
         is_short = len(f"{old!r}{new!r}") < 120
         yield f"{name} was {old!r} and is now {new!r}" if is_short else f"{name} has changed"
+
+
+def _judged_as_released(setup: dict[str, Any]) -> dict[str, Any]:
+    """Version 0.1 took a judge for the model itself, if it saw no difference between them."""
+    is_same = as_released(setup.get("judge")) == as_released(setup["model"])
+    return {**setup, "judge": True} if is_same else setup
 
 
 def _misfit(policy: Policy, name: str, choices: list[str] | None) -> str | None:

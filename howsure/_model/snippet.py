@@ -2,6 +2,7 @@
 
 import re
 import sys
+from functools import reduce
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
 from howsure._core.internals import client_name
-from howsure._model.description import address_of, describe_model
+from howsure._model.description import ADDED, address_of, describe_model
 from howsure._model.wrappers import Model
 
 NO_KEY = "none"
@@ -37,6 +38,11 @@ def source_of(given: Model | str, model: Model) -> Snippet:
         for name, value in described.items()
         if name in model.model_fields_set - {"name"}
     }
+    for path in (path for path in described[ADDED] if "." in path):
+        *steps, last = path.split(".")
+        reduce(lambda held, step: held.setdefault(step, {}), steps, arguments)[last] = described[
+            path
+        ]
     package = kind.__module__.partition(".")[0]
     if client_name(model) == "howsure-local":
         path = vars(model)["path"]
