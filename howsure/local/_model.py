@@ -21,7 +21,7 @@ from pydantic import ConfigDict, Field
 from howsure._core.reply_format import FORMAT_KEY
 from howsure.local._request import Request, Settings
 from howsure.local._tools import Toolbox
-from howsure.local._weights import MODEL_NAME, default_weights
+from howsure.local._weights import MODEL_NAME, default_weights, is_converted
 from howsure.local._worker import Worker
 
 _FETCHING_PACKAGES = ("gguf", "huggingface_hub", "ml_dtypes", "safetensors", "tqdm")
@@ -73,13 +73,22 @@ class LocalChatModel(BaseChatModel):
         """The name that replies and traces carry."""
         return Path(self.path).stem if self.path else MODEL_NAME
 
-    def load(self) -> Self:
-        """Download, convert and load the weights now rather than at the first call.
+    @property
+    def quantization(self) -> str | None:
+        """`Q4_K_M` for the publisher's file. A policy records it, since the replies differ."""
+        return None if self.path or is_converted() else "Q4_K_M"
+
+    def load(self, *, convert: bool = False) -> Self:
+        """Download and load the weights now rather than at the first call.
+
+        `convert` makes the built-in model's larger Q8_0 file, which is used from then on.
 
         Raises:
             ConnectionError: The built-in model is not cached and cannot be downloaded.
             ValueError: The file cannot be loaded, or has no chat template.
         """
+        if convert and not self.path:
+            default_weights(convert=True)
         self._worker()
         return self
 
@@ -143,11 +152,11 @@ class LocalChatModel(BaseChatModel):
     def _worker(self) -> Worker:
         from howsure.local._context import Context
 
-        # A forked process inherits the table, but not the threads that serve it.
-        key = (os.getpid(), self.path, self.context_size, self.threads)
         with _loading:
+            file = self.path or default_weights()
+            # A forked process inherits the table, but not the threads that serve it.
+            key = (os.getpid(), file, self.context_size, self.threads)
             if key not in _workers:
-                file = self.path or default_weights()
                 context = Context(file, self.context_size, self.threads or _cores())
                 _workers[key] = Worker(context)
             return _workers[key]

@@ -13,7 +13,8 @@ from howsure._core.atomic import replacing
 MODEL_NAME = "SmolLM2-1.7B-Instruct"
 
 _REPOSITORY = f"HuggingFaceTB/{MODEL_NAME}"
-_FILE_NAME = "smollm2-1.7b-instruct-q8_0.gguf"
+_PUBLISHED = "smollm2-1.7b-instruct-q4_k_m.gguf"
+_CONVERTED = "smollm2-1.7b-instruct-q8_0.gguf"
 _CHECKPOINT = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
 
@@ -23,22 +24,28 @@ def cache_folder() -> Path:
     return Path(chosen).expanduser() if chosen else user_cache_path("howsure", appauthor=False)
 
 
-def default_weights() -> Path:
+def default_weights(*, convert: bool = False) -> Path:
     """Return the built-in model's GGUF file. The network is used only if none is cached.
+
+    A converted file comes first, since policies and runs may rest on it. `convert` insists on one.
 
     Raises:
         ConnectionError: Nothing is cached and nothing can be downloaded.
     """
-    target = cache_folder() / _FILE_NAME
-    if target.is_file():
-        return target
+    folder = cache_folder()
+    files = [folder / _CONVERTED] if convert else [folder / _CONVERTED, folder / _PUBLISHED]
+    if not any(map(Path.is_file, files)):
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(files[0].with_suffix(".lock")):
+            # Another process may have done the work while this one waited for the lock.
+            if not any(map(Path.is_file, files)):
+                _fetch(folder, convert)
+    return next(filter(Path.is_file, files))
 
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_suffix(".lock")):
-        # Another process may have done the work while this one waited for the lock.
-        if not target.is_file():
-            _fetch(target)
-    return target
+
+def is_converted() -> bool:
+    """Say whether the built-in model is the converted file, and not the publisher's smaller one."""
+    return (cache_folder() / _CONVERTED).is_file()
 
 
 def convert_repository(repository: str, target: Path) -> None:
@@ -60,13 +67,14 @@ def convert_repository(repository: str, target: Path) -> None:
         convert(files[0].parent, draft)
 
 
-def _fetch(target: Path) -> None:
+def _fetch(folder: Path, convert: bool) -> None:
     from huggingface_hub import hf_hub_download
 
-    print(f"Fetching {MODEL_NAME} into {target.parent} (once).", file=sys.stderr)
-    # Whatever keeps the ready-made file away, the checkpoint may still be within reach.
-    with suppress(Exception):
-        # The hub moves a download into place only when it is complete.
-        hf_hub_download(f"{_REPOSITORY}-GGUF", target.name, local_dir=target.parent)
-    if not target.is_file():
-        convert_repository(_REPOSITORY, target)
+    print(f"Fetching {MODEL_NAME} into {folder} (once).", file=sys.stderr)
+    if not convert:
+        # Whatever keeps the ready-made file away, the checkpoint may still be within reach.
+        with suppress(Exception):
+            # The hub moves a download into place only when it is complete.
+            hf_hub_download(f"{_REPOSITORY}-GGUF", _PUBLISHED, local_dir=folder)
+    if convert or not (folder / _PUBLISHED).is_file():
+        convert_repository(_REPOSITORY, folder / _CONVERTED)

@@ -1,14 +1,22 @@
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
 
+from howsure import create_estimator, create_gate, fit_policy
+from howsure._model.description import as_released
+from howsure.evals import evaluate
+from howsure.local import LocalChatModel
 from howsure.local._weights import default_weights
 
 for package in ("gguf", "huggingface_hub", "platformdirs"):
     pytest.importorskip(package, reason="needs the local extra")
 
 NAME = "smollm2-1.7b-instruct-q8_0.gguf"
+PUBLISHED = "smollm2-1.7b-instruct-q4_k_m.gguf"
 
 
 @pytest.fixture
@@ -17,7 +25,8 @@ def hub(tmp_path, monkeypatch):
 
     def download(repository, name, local_dir=None):
         hub.requests.append((repository, name))
-        if not (hub.gguf if repository.endswith("-GGUF") else hub.checkpoint):
+        is_there = hub.gguf and name == PUBLISHED
+        if not (is_there if repository.endswith("-GGUF") else hub.checkpoint):
             raise OSError("403")
         if local_dir:
             (local_dir / name).write_text("published")
@@ -38,10 +47,45 @@ def hub(tmp_path, monkeypatch):
 
 def test_the_publishers_file_is_preferred(hub, tmp_path, capsys):
     hub.gguf = True
-    assert default_weights() == tmp_path / NAME
-    assert (tmp_path / NAME).read_text() == "published"
-    assert hub.requests == [("HuggingFaceTB/SmolLM2-1.7B-Instruct-GGUF", NAME)]
+    assert default_weights() == default_weights() == tmp_path / PUBLISHED
+    assert (tmp_path / PUBLISHED).read_text() == "published"
+    assert hub.requests == [("HuggingFaceTB/SmolLM2-1.7B-Instruct-GGUF", PUBLISHED)]
     assert capsys.readouterr().out == ""
+
+
+def test_a_converted_file_is_kept_and_can_be_asked_for(hub):
+    hub.gguf = True
+    assert default_weights().read_text() == "published"
+    assert default_weights(convert=True).read_text() == "converted"
+    hub.requests.clear()
+    assert (default_weights().read_text(), hub.requests) == ("converted", [])
+
+
+@pytest.mark.parametrize(("fitted_on", "used_with"), [(NAME, PUBLISHED), (PUBLISHED, NAME)])
+def test_a_policy_holds_for_one_of_the_files(hub, tmp_path, monkeypatch, fitted_on, used_with):
+    monkeypatch.setattr("howsure.local._model._require_extra", lambda *packages: None)
+    (tmp_path / fitted_on).touch()
+    policy = fit_policy([True, False], [0.9, 0.1], estimator=create_estimator("local"))
+    create_gate(create_estimator("local"), policy=policy, on_low="flag")
+    (tmp_path / fitted_on).rename(tmp_path / used_with)
+    for each in (policy, policy.model_copy(update={"setup": as_released(policy.setup)})):
+        with pytest.raises(ValueError, match="model quantization was"):
+            create_gate(create_estimator("local"), policy=each, on_low="flag")
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(("is_published", "quantization"), [(True, "Q4_K_M"), (False, None)])
+def test_a_run_records_the_file_that_came(hub, tmp_path, monkeypatch, is_published, quantization):
+    hub.gguf = is_published
+    monkeypatch.setattr("howsure.local._model._require_extra", lambda *packages: None)
+    monkeypatch.setattr(LocalChatModel, "load", lambda self: self)
+    reply = ChatResult(generations=[ChatGeneration(message=AIMessage("Answer: 1, 80%"))])
+    monkeypatch.setattr(LocalChatModel, "_agenerate", AsyncMock(return_value=reply))
+    (rows := tmp_path / "rows.csv").write_text("question,gold\nHow many?,1\n")
+    evaluate(rows, "local", ["cot"], out=tmp_path / "run", dry_run=True)
+    assert hub.requests == []
+    run = evaluate(rows, "local", ["cot"], out=tmp_path / "run")
+    assert run.describe("cot")["model"].get("quantization") == quantization
 
 
 def test_a_warm_start_makes_no_request(hub):
