@@ -11,6 +11,9 @@ from typing import Any, Literal
 FORMAT_KEY = "howsure_form"
 """The key of a call's metadata that holds its form. Metadata passes through any model wrapper."""
 
+INSTRUCTIONS_ID = "howsure-instructions"
+"""The id of a system message that holds nothing of the question."""
+
 TAIL_KEY = "howsure_tail"
 """In the metadata of the message that ends a question: how many of its last characters vary."""
 

@@ -92,8 +92,8 @@ def create_estimator(
         early_stop: The gate's threshold. Samples are then drawn in small rounds, until it is
             settled which side of it the confidence falls on.
         one_request: Whether to draw the K samples in one request, where the provider takes `n`.
-        prompt_cache: `mark` marks a long prompt's shared start for the providers that need it.
-            `warm` also sends one call ahead of the rest, which can then read it from the cache.
+        prompt_cache: `mark` marks long instructions for the providers whose cache needs it. `warm`
+            also marks a long question, and sends one call ahead so that the rest can read it.
         concurrency: The most calls in flight, over all questions, threads and tasks, for each
             member of a panel. A config's `max_concurrency` takes its place.
         timeout: The seconds after which a call is a lost sample. `auto` is 120, and no limit for
@@ -148,9 +148,10 @@ def connect_all(
         for member in asked_again:
             warn_if_greedy(models[member], settings.temperature)
     slots = [Slots(settings.concurrency) for _ in models]
+    in_turn = method.source.converses or settings.concurrency == 1
 
     def caller(model: Model, place: int, *, repeats: bool) -> Caller:
-        caching = Caching(settings.prompt_cache, repeats)
+        caching = Caching(settings.prompt_cache, repeats=repeats, in_turn=in_turn)
         return connect(model, settings.seed, timeout, max_wait, slots[place], caching)
 
     members = [

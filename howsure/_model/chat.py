@@ -92,7 +92,7 @@ class ChatCaller(Caller):
             n=request.replies if request.replies > 1 else None,
             copies=self._copies,
             verbatim=request.verbatim,
-            cache=self._caching.scope(request),
+            cache=self._caching.scope(request, exchange.config),
             bind=binder(request.tools, exchange.config) if request.tools else None,
             pace=request.clock.excusing,
         )

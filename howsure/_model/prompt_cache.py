@@ -1,15 +1,17 @@
 """Find the start of a prompt that other calls repeat, and mark it for a provider's cache."""
 
 import re
+import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig
 
-from howsure._core.reply_format import TAIL_KEY
+from howsure._core.reply_format import INSTRUCTIONS_ID, TAIL_KEY
 from howsure._model.caller import Request
+from howsure._model.limiter import began
 from howsure._model.providers import Provider, places
 
 Scope = Literal["instructions", "question", "all"]
@@ -20,32 +22,57 @@ MODES = ("mark", "warm", "off")
 MARKER = "cache marker"
 """Its name among the parameters that a provider has turned down."""
 
+KEPT_SECONDS = 240
+"""How long a prefix is taken to stay cached. Providers keep one for five minutes."""
+
+_REMEMBERED = 1024
 _LONG = 4000  # bytes: about 1,024 tokens, below which few providers cache
 _MOST_MARKERS = 4
 _CONTROL = "cache_control"
 _OWN_MARKER = re.compile(r"'(?:cache_control|cachePoint)': \{")
 
 
-@dataclass(frozen=True)
 class Caching:
     """How one model's calls use its provider's prompt cache.
 
-    Attributes:
+    A write costs extra, and calls that are sent together all write. So a prefix is worth caching
+    only if a later call will read it.
+
+    Args:
         mode: The estimator's `prompt_cache`.
-        repeats: Whether the model is sent one question more than once. A write costs extra.
+        repeats: Whether the model is sent one question more than once.
+        in_turn: Whether such calls follow one another, even if none is sent ahead.
     """
 
-    mode: str = "off"
-    repeats: bool = False
+    def __init__(self, mode: str = "off", *, repeats: bool = False, in_turn: bool = False) -> None:
+        self.mode = mode
+        self._repeats, self._in_turn = repeats, in_turn or mode == "warm"
+        self._sent: dict[int, list[float]] = {}
+        self._lock = threading.Lock()
 
-    def scope(self, request: Request) -> Scope | None:
+    def scope(self, request: Request, config: RunnableConfig) -> Scope | None:
         """Return how much of a request's prompt is worth caching."""
         if self.mode == "off":
             return None
-        if request.verbatim:
+        if self._in_turn and request.verbatim:
             return "all"
-        is_asked = self.repeats and _end(request.messages, "question")
-        return "question" if is_asked else "instructions"
+        if self._in_turn and self._repeats and _end(request.messages, "question"):
+            return "question"
+        # A conversation's system message may hold a context that is new with each question.
+        is_shared = request.messages[0].id == INSTRUCTIONS_ID or self._was_sent(request, config)
+        return "instructions" if is_shared else None
+
+    def _was_sent(self, request: Request, config: RunnableConfig) -> bool:
+        """Say whether another question has lately had the same long instructions."""
+        if not (prefix := long_prefix(request.messages, "instructions", request.tools)):
+            return False
+        own = began(config)
+        with self._lock:
+            others = self._sent.pop(hash(prefix), [])
+            self._sent[hash(prefix)] = sorted({*others, own})[-2:]
+            if len(self._sent) > _REMEMBERED:
+                del self._sent[next(iter(self._sent))]
+        return any(0 < abs(own - other) < KEPT_SECONDS for other in others)
 
 
 def long_prefix(messages: Sequence[BaseMessage], scope: Scope, tools: object = ()) -> str | None:

@@ -11,9 +11,7 @@ from typing_extensions import override
 
 from howsure._model.caller import Attempt, Caller, Layer, Request
 from howsure._model.limiter import BLOCKING_KEY
-from howsure._model.prompt_cache import Caching, long_prefix
-
-_WARM_SECONDS = 240  # providers keep a prefix for five minutes
+from howsure._model.prompt_cache import KEPT_SECONDS, Caching, long_prefix
 
 
 class Warming(Layer):
@@ -45,7 +43,7 @@ class Warming(Layer):
     @contextmanager
     def _turn(self, request: Request, config: RunnableConfig) -> Iterator[Event | None]:
         """Yield the end of the call to wait for, or `None` if this one may go at once."""
-        scope = self._caching.scope(request)
+        scope = self._caching.scope(request, config)
         if not (prefix := scope and long_prefix(request.messages, scope, request.tools)):
             yield None
             return
@@ -53,7 +51,7 @@ class Warming(Layer):
         key = hash(prefix), request.structured, config.get("configurable", {}).get(BLOCKING_KEY)
         own, now = Event(), time.monotonic()
         with self._lock:
-            while self._leads and next(iter(self._leads.values()))[0] < now - _WARM_SECONDS:
+            while self._leads and next(iter(self._leads.values()))[0] < now - KEPT_SECONDS:
                 del self._leads[next(iter(self._leads))]
             _, lead = self._leads.setdefault(key, (now, own))
         try:

@@ -13,7 +13,7 @@ from langchain_core.messages import (
 )
 
 from howsure._core.question import Question
-from howsure._core.reply_format import TAIL_KEY
+from howsure._core.reply_format import INSTRUCTIONS_ID, TAIL_KEY
 from howsure.parsers.types import AnswerType
 
 _REMINDER = "Answer the user's last request, in the form that the instructions lay down."
@@ -27,7 +27,7 @@ def build_messages(
     if isinstance(asked, str):
         # Without an id, each message draws one from the system's random source, which is slow.
         question = HumanMessage(join(statement(answer_type), *notes), id="howsure-question")
-        return _with_tail([SystemMessage(instructions, id="howsure-instructions"), question], notes)
+        return _with_tail([SystemMessage(instructions, id=INSTRUCTIONS_ID), question], notes)
     turns: list[BaseMessage] = []
     for message in [*asked, SystemMessage(instructions)]:
         if isinstance(message, SystemMessage):

@@ -32,7 +32,7 @@ def prefixes(server):
 @pytest.mark.parametrize("method", ["support", "hybrid", "metacognitive"])
 def test_all_calls_share_one_marked_prefix_and_the_words_stay(server, model, method, question):
     words = []
-    for mode in ("off", "mark"):
+    for mode in ("off", "warm"):
         server.requests.clear()
         create_estimator(model, method, repair=False, prompt_cache=mode).invoke(question)
         words.append(sorted(prompt(body).split() for body in server.requests))
@@ -40,6 +40,32 @@ def test_all_calls_share_one_marked_prefix_and_the_words_stay(server, model, met
     assert (len(first), others) == (1, [first] * len(others))
     assert TEXT in first[0]
     assert words[0] == words[1]
+
+
+def briefed(text):
+    return {**CITIES, "question": [SystemMessage(text), HumanMessage("Which city?")]}
+
+
+def test_by_default_nothing_is_written_that_no_call_reads(server, model):
+    estimator = create_estimator(model, samples=1)
+    calls = {"question": TEXT, "tools": Shop().tools, "answer": [refund(40)]}
+    for question in (LONG, briefed(f"One. {TEXT}"), briefed(f"Two. {TEXT}"), calls):
+        estimator.invoke(question)
+    assert (len(server.requests) > 6, any(prefixes(server))) == (True, False)
+
+
+def test_a_system_message_is_marked_once_questions_share_it(server, model):
+    estimator = create_estimator(model, samples=1)
+    for _ in range(3):
+        estimator.invoke(briefed(TEXT))
+    assert list(map(len, prefixes(server))) == [0, 0, 1, 1, 1, 1]
+    assert "Which city?" not in prefixes(server)[-1][0]
+
+
+@pytest.mark.parametrize("options", [{"method": "metacognitive"}, {"samples": 1, "concurrency": 1}])
+def test_calls_that_follow_one_another_mark_their_question(server, model, options):
+    create_estimator(model, repair=False, **options).invoke(LONG)
+    assert [TEXT in marked for (marked,) in prefixes(server)] == [True] * len(server.requests)
 
 
 def test_short_prompts_and_single_calls_go_out_as_they_are(server, model):
@@ -65,7 +91,7 @@ def test_a_tool_calls_samples_mark_the_end_of_the_conversation(server, model):
         ToolMessage(TEXT, tool_call_id="a"),
     ]
     asked = {"question": turns, "tools": Shop().tools, "answer": [refund(40)]}
-    assert create_estimator(model, samples=2).invoke(asked).confidence == 1
+    assert create_estimator(model, samples=2, prompt_cache="warm").invoke(asked).confidence == 1
     last = [body["messages"][-1]["content"][-1] for body in server.requests]
     assert all({"cache_control", "cachePoint"} & set(block) for block in last)
     assert turns[-1].content == TEXT
@@ -74,27 +100,30 @@ def test_a_tool_calls_samples_mark_the_end_of_the_conversation(server, model):
 @pytest.mark.parametrize(("own", "total"), [(1, 2), (3, 4), (4, 4)])
 def test_the_users_markers_stay_and_come_first(server, own, total):
     turns = [SystemMessage([TEXT, *[OWN] * own]), HumanMessage("Which city?")]
-    create_estimator(server.client("anthropic"), samples=1).invoke({**CITIES, "question": turns})
+    estimator = create_estimator(server.client("anthropic"), samples=1, prompt_cache="warm")
+    estimator.invoke({**CITIES, "question": turns})
     for marked in prefixes(server):
         assert (len(marked), marked[own - 1].endswith("Mine.")) == (total, True)
 
 
 def test_bedrocks_own_system_markers_count(server):
     system = ["Mine.", {"cachePoint": {"type": "default"}}] * 4
-    create_estimator(server.client("bedrock", system=system), samples=1).invoke(LONG)
+    model = server.client("bedrock", system=system)
+    create_estimator(model, samples=1, prompt_cache="warm").invoke(LONG)
     assert list(map(len, prefixes(server))) == [4, 4]
 
 
 def test_a_bound_marker_is_left_to_do_the_work(server, model):
     bound = model.bind(cache_control={"type": "ephemeral"})
-    for mode in ("off", "mark"):
+    for mode in ("off", "warm"):
         create_estimator(bound, samples=1, prompt_cache=mode).invoke(LONG)
     assert prefixes(server)[:2] == prefixes(server)[2:]
 
 
 @pytest.mark.parametrize("name", ["us.meta.llama3-3-70b-instruct-v1:0", "acme.unheard-of"])
 def test_a_bedrock_model_without_markers_gets_none(server, name):
-    create_estimator(server.client("bedrock", model=name), samples=1).invoke(LONG)
+    model = server.client("bedrock", model=name)
+    create_estimator(model, samples=1, prompt_cache="warm").invoke(LONG)
     assert prefixes(server) == [[], []]
 
 
@@ -111,7 +140,7 @@ def test_a_bedrock_model_without_markers_gets_none(server, name):
 )
 def test_a_refused_marker_is_dropped_and_remembered(server, model, refusal):
     server.respond = lambda body: refusal if markers(body) else Reply()
-    estimator = create_estimator(model, samples=1)
+    estimator = create_estimator(model, samples=1, prompt_cache="warm")
     assert [estimator.invoke(LONG).status for _ in range(2)] == ["ok", "ok"]
     assert len(server.requests) == 4 + 2
 
