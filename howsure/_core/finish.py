@@ -22,7 +22,8 @@ _BAD: dict[Fault, re.Pattern[str]] = {
 # Every word must be harmless: `tool_calls` is a good ending, and `too_many_tool_calls` is not.
 _GOOD = re.compile(
     r"(?:(?:stop|stopp|end|eos|complete?|finish|normal|success|ok|done|null|unknown|tool|function)"
-    r"(?:ed|ful|ing)?|reason|turn|of|text|token|sequence|word|criteria|calls?|use|[\W_])+"
+    r"(?:ed|ful|ing)?|reason|turn|of|text|token|sequence|word|criteria|calls?|use|[\W_]"
+    r"|natural|string|found|reached|matched|met|hit)+"
 )
 
 

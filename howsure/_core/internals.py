@@ -133,7 +133,8 @@ def generating_on(
         manager = run_manager and run_manager.get_sync()
         return await run(partial(model._generate, messages, stop, manager, **own))
 
-    return model.model_copy(update={"_agenerate": generate})
+    # Sync calls go to the model itself too, or one that counts its calls would lose its place.
+    return model.model_copy(update={"_agenerate": generate, "_generate": model._generate})
 
 
 def agent_tools(config: RunnableConfig) -> dict[str, Any]:

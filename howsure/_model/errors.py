@@ -80,7 +80,13 @@ class Failure:
         words = words or [str(error).lower()]
         codes = {*(kind.__name__ for kind in type(error).__mro__), *(name for name, _ in fields)}
         codes |= {str(value) for name, value in fields if name in _CODES}
-        known = (cause for sign, cause in ERRORS.items() if _fits(sign, codes, words))
+        # With no server behind it, the text may be the user's or the model's. It stops no batch.
+        said = words if status or body else []
+        known = (
+            cause
+            for sign, cause in ERRORS.items()
+            if _fits(sign, codes, words if cause == "filter" else said)
+        )
         is_web_page = isinstance(body, str) and body.lstrip().startswith("<")
         # A firewall forbids a request for what it holds, so the next may pass.
         usual = None if status == 403 and is_web_page else _STATUSES.get(status)
@@ -94,8 +100,8 @@ def _fits(sign: str, codes: set[str], words: list[str]) -> bool:
 def _answer(error: Any) -> tuple[int | None, Mapping[str, str], Any] | None:
     """Return the status, the headers and the body that an error holds, if it holds any."""
     response = getattr(error, "raw_response", None) or getattr(error, "response", None)
-    if isinstance(response, Mapping):  # botocore's
-        sent = response.get("ResponseMetadata", {})
+    if isinstance(response, Mapping) and ("Error" in response or "ResponseMetadata" in response):
+        sent = response.get("ResponseMetadata") or {}  # botocore's
         return sent.get("HTTPStatusCode"), sent.get("HTTPHeaders", {}), response.get("Error")
     statuses = [getattr(each, "status_code", None) for each in (error, response)]
     statuses += filter(_is_status, [getattr(error, "code", None)])

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -29,6 +30,7 @@ MAX_WAIT = 120.0
 """Long enough for a limit by the minute to renew twice."""
 
 _MOST_MODELS = 32  # a configurable model makes a new one for every call
+_ACCOUNT = re.compile("headers|api_key|token_provider|credentials")
 
 _StandIn = Callable[[BaseChatModel], Model]
 
@@ -163,7 +165,9 @@ class _Turn:
 def _limit_of(model: BaseChatModel) -> _Limit:
     """Clients share a limit if their name, address, key and other text settings are the same."""
     texts = tuple(value for value in vars(model).values() if isinstance(value, str | SecretStr))
-    key = id(model) if provider_of(model) is UNKNOWN else (type(model), texts)
+    # A gateway may know its tenants by a header, and a key may come from a function.
+    account = hash(repr([value for name, value in vars(model).items() if _ACCOUNT.search(name)]))
+    key = id(model) if provider_of(model) is UNKNOWN else (type(model), texts, account)
     with _lock:
         return _limits.setdefault(key, _Limit())
 

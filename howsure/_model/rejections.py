@@ -30,6 +30,8 @@ _OPTIONAL = {
     MARK: re.compile(r"\bstop\b|stop.?sequences|metadata"),
 }
 _MARKER = re.compile(r"cache.?(?:control|point)|prompt cach")
+# A router that is told to require every parameter says this with a 404, and names none.
+_UNROUTED = "no endpoints found that can handle the requested parameters"
 _COMPLAINT = re.compile(
     r"support|invalid|unexpected|unknown|unrecogni|unavailable|deprecated|only|must be"
     r"|not (?:allow|permit|enabled)"
@@ -90,6 +92,7 @@ class Yielding(Runnable[Any, Any]):
         if not is_of_a_reply and failure.may_be_of_a_parameter and _COMPLAINT.search(message):
             used = {name for name in _OPTIONAL if getattr(tuning, name, True) is not None}
             named = {name for name in {*used, "seed"} if _OPTIONAL[name].search(message)}
+        named = named - tuning.rejected or _unasked_for(failure, tuning)
         # Bedrock turns a marker down as a lack of permission.
         if tuning.cache and failure.status in (400, 403, 422) and _MARKER.search(message):
             named = {MARKER}
@@ -116,6 +119,17 @@ class Yielding(Runnable[Any, Any]):
             if "temperature" in new and self._tuning.temperature:
                 _logger.warning("the provider refuses a temperature, so samples use its default")
         return reply
+
+
+def _unasked_for(failure: Failure, tuning: Tuning) -> set[str]:
+    """Return what only keeps draws apart, if an error may be of that, in whatever words."""
+    if tuning.temperature == 0 or failure.status is None:
+        return set()
+    for name in (name for name in ("seed", MARK) if name not in tuning.rejected):
+        is_named = failure.may_be_of_a_parameter and _OPTIONAL[name].search(failure.message)
+        if is_named or failure.message.startswith(_UNROUTED):
+            return {name}
+    return set()
 
 
 def _within(tuning: Tuning) -> Tuning:

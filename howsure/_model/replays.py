@@ -8,6 +8,7 @@ from howsure._core.estimate import Call
 
 _REMEMBERED = 4096
 _RANDOM_ID = re.compile(r"(?=.{20})(?:.*?(?:\d[A-Za-z]|[a-z][A-Z])){2}")
+_CLOCK_ID = re.compile(r"\D*[12]\d{9}(?:\d{3})?")  # the time, in seconds or milliseconds
 
 
 class Replays:
@@ -15,7 +16,8 @@ class Replays:
 
     Equal texts prove nothing, since a sure model repeats itself. Equal ids do, but some servers
     give every reply the same one. So an id counts once the server has been seen to give another, or
-    if it looks random; and no id counts after one has come with two texts.
+    if it looks random; and no id counts after one has come with two texts. An id that is the time
+    never counts, since the samples of one question share it.
     """
 
     def __init__(self) -> None:
@@ -29,6 +31,8 @@ class Replays:
         id = metadata.get("id") or metadata.get("ResponseMetadata", {}).get("RequestId")
         model = str(metadata.get("model_name"))
         if call.fault or not isinstance(id, str) or not id or model in self._untrusted:
+            return call
+        if _CLOCK_ID.fullmatch(id):
             return call
         with self._lock:
             seen = self._seen.setdefault(model, {})

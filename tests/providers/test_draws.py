@@ -6,6 +6,8 @@ import threading
 from uuid import uuid4
 
 import pytest
+from langchain_core.language_models import FakeMessagesListChatModel
+from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
 
 from howsure import create_estimator, with_confidence
@@ -67,6 +69,22 @@ def test_a_refused_seed_gives_way_to_a_stop_and_that_to_nothing(server):
         assert len(set(map(json.dumps, samples(server)))) == distinct
 
 
+@pytest.mark.parametrize(
+    ("message", "status"),
+    [
+        ("This server takes no {}.", 400),
+        ("No endpoints found that can handle the requested parameters.", 404),
+    ],
+)
+def test_what_keeps_draws_apart_gives_way_in_any_words(server, message, status):
+    def respond(body):
+        names = [name for name in ("seed", "stop") if name in body]
+        return Reply(message.format(*names), status=status) if names else Reply()
+
+    server.respond = respond
+    assert create_estimator(server.client("openai"), samples=1).invoke(CITIES).status == "ok"
+
+
 @pytest.mark.parametrize("is_bound", [False, True])
 @pytest.mark.parametrize(
     ("provider", "name", "own"),
@@ -114,6 +132,19 @@ def test_honest_replies_may_be_the_same_to_the_letter(server, id):
     server.respond = lambda body: reply
     estimator = create_estimator(server.client("openai"))
     assert [tuple(each) for each in estimator.batch([CITIES] * 2)] == [("Lyon", 0.9)] * 2
+
+
+def test_an_id_that_is_the_time_proves_nothing(server):
+    estimator = create_estimator(server.client("openai"), samples=2)
+    for second in (1798232280, 1798232281):
+        server.respond = lambda body, second=second: Reply(says("B", 90), id=f"chatcmpl-{second}")
+        assert faults(estimator.invoke(CITIES)) == [None] * 3
+
+
+def test_a_chains_first_run_is_made_by_the_model_itself():
+    model = FakeMessagesListChatModel(responses=list(map(AIMessage, "abcdef")), cache=False)
+    estimator = with_confidence(model | StrOutputParser(), samples=1, concurrency=1)
+    assert estimator.invoke("Which?").answer != estimator.invoke("Which?").answer
 
 
 def test_an_id_that_comes_with_two_texts_proves_nothing(server):

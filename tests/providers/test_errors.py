@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from howsure import create_estimator, create_gate, with_confidence
 from howsure._model.errors import Failure
+from howsure.testing import ScriptedChatModel
 from tests.provider_server import CLIENTS, Reply, offered, sent
 from tests.scripts import CITIES
 
@@ -95,6 +96,18 @@ def test_equal_clients_share_a_limit_and_another_key_or_model_does_not(server):
     results = [each.batch([CITIES], return_exceptions=True)[0] for each in estimators]
     assert [isinstance(result, Exception) for result in results] == [True, True, False, False]
     assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [lambda name: {"default_headers": {"x-tenant": name}}, lambda name: {"api_key": lambda: name}],
+)
+def test_one_tenants_limit_does_not_hold_up_another(server, options):
+    first, second = (create_estimator(server.client("openai", **options(n)), "cot") for n in "ab")
+    server.respond = lambda body: Reply("slow down", status=429, headers={"retry-after": "9999"})
+    assert isinstance(first.batch([CITIES], return_exceptions=True)[0], Exception)
+    server.respond = lambda body: Reply()
+    assert second.invoke(CITIES).status == "ok"
 
 
 @pytest.mark.parametrize(
@@ -232,6 +245,27 @@ def test_one_bad_reply_does_not_switch_the_schema_off(server, error):
     estimator = create_estimator(server.client("groq"), samples=1, answer_type=City, repair=False)
     estimator.batch(["Where?"] * 2)
     assert [offered(body) for body in server.requests] == [["Reply"]] * 4
+
+
+def test_words_that_no_server_sent_are_no_mistake():
+    model = ScriptedChatModel(lambda call: ValueError("API key not valid, the customer wrote"))
+    assert gate_on(model).invoke(CITIES)["answer"] is None
+
+
+def test_a_status_counts_beside_a_response_that_is_plain_data():
+    error = OSError("refused")
+    vars(error).update(status_code=401, response={"error": "no"})
+    with pytest.raises(OSError, match="refused"):
+        gate_on(ScriptedChatModel(lambda call: error)).invoke(CITIES)
+
+
+@pytest.mark.parametrize(
+    ("reason", "status"),
+    [("eosFound", "ok"), ("stop_sequence_reached", "ok"), ("token_limit_reached", "no_answer")],
+)
+def test_other_servers_words_for_an_ending(reason, status):
+    reply = AIMessage("Answer: B\nConfidence: 80%", response_metadata={"finish_reason": reason})
+    assert create_estimator(ScriptedChatModel([reply]), "vanilla").invoke(CITIES).status == status
 
 
 def test_a_reply_that_a_client_cannot_parse_does_not_switch_the_temperature_off(server):
