@@ -31,6 +31,9 @@ from howsure.nodes.gate.schemas import fitting_schema
 Member = type | str
 """A class, or a JSON schema as text."""
 
+# A paused thread finds its class by this and its name. Its schema can change with pydantic.
+_STORED_MODULE = "howsure.nodes.formats"
+
 
 class _Wrapper(RootModel[Any]):
     model_config = ConfigDict(title="Response")
@@ -56,7 +59,7 @@ def answer_class(members: tuple[Member, ...]) -> type[BaseModel]:
     root = reduce(or_, map(_keyed, members)) if others else _annotation(first)
     name = f"Response_{digest(dump_members(members))}"  # a stored question finds it by this name
     base = _Union if others else _Wrapper
-    return create_model(name, __base__=base, __module__=__name__, root=(root, ...))
+    return create_model(name, __base__=base, __module__=_STORED_MODULE, root=(root, ...))
 
 
 def to_answer(kind: type[BaseModel], response: Any, name: str | None) -> BaseModel:

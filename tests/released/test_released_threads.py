@@ -77,6 +77,16 @@ def test_a_thread_resumes_through_the_inbox(name, saver, inbox_file):
     assert_no_repeated_call(name, model)
 
 
+@pytest.mark.parametrize("name", ["middleware-dataclass", "middleware-union"])
+def test_a_thread_resumes_though_pydantic_words_its_schema_anew(
+    name, saver, inbox_file, monkeypatch
+):
+    monkeypatch.setattr("howsure._core.stored._schema", lambda kind: {"title": "Another"})
+    graph = program.gated(name, program.agent_model(), saver, Inbox(inbox_file, queue=name))
+    result = graph.invoke(program.resume({"type": "approve"}), program.thread(name))
+    assert answer_in(name, result) == ANSWERS[name][0]
+
+
 def test_an_inbox_keeps_its_reviews_and_verdicts(release, inbox_file):
     inbox, verdicts = Inbox(inbox_file, queue="desk", create=False), read(release / "verdicts.json")
     assert [(r.thread_id, r.kind, r.question, r.answer, r.confidence) for r in inbox.pending()] == [
