@@ -25,7 +25,7 @@ from howsure.evals.runs.recording import request_key
 from howsure.local import LocalChatModel
 
 SEED = 0
-QUESTIONS = 24
+QUESTIONS = 20
 ANSWERS = 3
 
 
