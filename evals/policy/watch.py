@@ -15,11 +15,9 @@ def watch(inbox: Inbox, policy: Policy) -> Watch:
 
     Only random audits of answers that this policy let through count.
     """
-    if not isinstance(inbox, Inbox):
-        raise TypeError(f"inbox must be an Inbox, not {type(inbox).__name__}")
+    store = store_of(inbox)
     if not isinstance(policy, Policy):
         raise TypeError(f"policy must be a Policy, not {type(policy).__name__}")
-    store = store_of(inbox)
     store.sweep()
     own = (use.audits for use in policies_in(store) if use.id == policy.id)
     result = Watch.of(next(own, Audits()), policy.max_error)

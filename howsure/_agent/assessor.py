@@ -13,7 +13,7 @@ from howsure._core.checks import tag
 from howsure._core.estimate import Estimate
 from howsure._core.question import Question
 from howsure._estimator.factory import create_estimator, create_method
-from howsure._estimator.method_labels import parse_label
+from howsure._estimator.method_labels import arguments_in
 from howsure.graphs.compiled import Graph
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.rules import Rules
@@ -85,8 +85,6 @@ class Assessor:
 
 def _by_label(label: str) -> Callable[[Any], Estimating]:
     """Return what makes a method label's estimator on a model. A mistake shows at once."""
-    name, options = parse_label(str(tag("method", label)))
-    if options.get("judge"):  # the model itself, which is the default
-        del options["judge"]
+    name, options = arguments_in(str(tag("method", label)))
     create_method(name, **options)
     return partial(create_estimator, method=name, **options)

@@ -11,7 +11,7 @@ from langgraph.types import Checkpointer, Command, GraphOutput
 from typing_extensions import override
 
 from howsure._core.chain_question import to_chain_question
-from howsure._core.checks import one_of, share
+from howsure._core.checks import duration, one_of, share
 from howsure._core.doubt import DEFAULT_THRESHOLD
 from howsure._core.estimate import Estimate, restore_instance
 from howsure._core.internals import has_checkpointer
@@ -109,8 +109,7 @@ def intake_of(inbox: "Inbox | None", expires_in: float | None = None) -> Queue |
 
 
 def _check_expiry(seconds: object, on_low: OnLow, inbox: object) -> None:
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= 1e9:
-        raise ValueError(f"expires_in must be a positive number of seconds, not {seconds!r}")
+    duration("expires_in", seconds)
     if inbox is None:
         raise ValueError("expires_in needs an inbox, which keeps the time")
     if on_low not in ("review", "queue"):

@@ -18,6 +18,13 @@ def share(option: str, value: Any) -> float:
     return float(value)
 
 
+def duration(option: str, value: Any) -> float:
+    """Return the value, if it is a positive number of seconds that a date can be moved by."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= 1e9:
+        raise ValueError(f"{option} must be a positive number of seconds, not {value!r}")
+    return value
+
+
 def whole_number(option: str, value: Any, most: int, least: int = 1) -> int:
     """Return the value, if it is a whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:

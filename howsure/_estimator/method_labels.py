@@ -60,3 +60,11 @@ def parse_label(label: str) -> tuple[str, dict[str, Any]]:
         except ValueError:
             raise ValueError(f"{text!r} is not a value for {option} in {label!r}") from None
     return one_of("method", name, METHODS), options
+
+
+def arguments_in(label: str) -> tuple[str, dict[str, Any]]:
+    """Return the same as `create_estimator` takes them: the model judges unless one is named."""
+    name, options = parse_label(label)
+    if options.get("judge"):
+        del options["judge"]
+    return name, options

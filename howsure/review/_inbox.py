@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
 
+from howsure._core.checks import duration
 from howsure.review._apply import Worker
 from howsure.review._claims import Claims, Reviewer
 from howsure.review._database import Database
@@ -87,8 +88,7 @@ class Inbox:
             metadata: Only a review whose metadata has all these values.
             lease: The seconds after which the review is offered to others again.
         """
-        if isinstance(lease, bool) or not isinstance(lease, int | float) or not 0 < lease <= 1e9:
-            raise ValueError(f"lease must be a positive number of seconds, not {lease!r}")
+        duration("lease", lease)
         name = reviewer_name(by)
         reviewer = Reviewer(f"name:{name}" if name else uuid4().hex, name)
         self._store.sweep()
@@ -205,4 +205,6 @@ def _checked(limit: int) -> int:
 
 def store_of(inbox: Inbox) -> ReviewStore:
     """Return an inbox's rows, for the parts of howsure that need more than its public methods."""
+    if not isinstance(inbox, Inbox):
+        raise TypeError(f"inbox must be an Inbox, not {type(inbox).__name__}")
     return inbox._store

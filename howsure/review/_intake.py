@@ -25,8 +25,6 @@ class Intake:
     """Takes a gate's cases, and the decisions that reach its threads without a worker."""
 
     def __init__(self, inbox: Inbox, expires_in: float | None = None) -> None:
-        if not isinstance(inbox, Inbox):
-            raise TypeError(f"inbox must be an Inbox, not {type(inbox).__name__}")
         self._store, self._expires_in = store_of(inbox), expires_in
 
     def begin(self) -> None:

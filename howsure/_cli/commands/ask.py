@@ -44,7 +44,7 @@ def ask(
 
     from howsure import Question, create_estimator
     from howsure._cli.display import print_estimate, with_progress
-    from howsure._estimator.method_labels import parse_label
+    from howsure._estimator.method_labels import arguments_in
     from howsure._estimator.setup import check_answers, check_question, check_setup
     from howsure._model.connect import resolve_model
 
@@ -53,7 +53,7 @@ def ask(
     )
     policy = open_policy(policy_file, any_setup)
     models = list(map(resolve_model, open_models(model, base_url)))
-    name, options = parse_label(method)
+    name, options = arguments_in(method)
     flags = {
         "samples": samples,
         "seed": seed,
@@ -62,8 +62,6 @@ def ask(
         "version": version,
     }
     options |= {option: value for option, value in flags.items() if value is not None}
-    if options.get("judge"):  # the model itself, which is the default
-        del options["judge"]
     estimator = create_estimator(models, name, **options)
     if policy is not None:
         check_setup(policy, estimator)
