@@ -44,7 +44,7 @@ class Caching:
         in_turn: Whether such calls follow one another, even if none is sent ahead.
     """
 
-    def __init__(self, mode: str = "off", *, repeats: bool = False, in_turn: bool = False) -> None:
+    def __init__(self, mode: str, *, repeats: bool, in_turn: bool) -> None:
         self.mode = mode
         self._repeats, self._in_turn = repeats, in_turn or mode == "warm"
         self._sent: dict[int, list[float]] = {}

@@ -14,7 +14,6 @@ from howsure.review._inbox import Inbox, store_of
 from howsure.review._pauses import ask_again, drop, pauses_on
 from howsure.review._review import AlreadyDecidedError, Kind, Review
 from howsure.review._run_config import read_config
-from howsure.review._store import now
 from howsure.review._tables import reviews
 from howsure.review._threads import MARK, asked_in
 
@@ -72,7 +71,7 @@ class Intake:
         while (review := store.find(case_id)) and review.decision is None:
             if review.status == "dropped":  # the thread was rewound to it
                 ask_again(store, case_id, None)
-            elif store.change(case_id, "open", decision=decision, decided_at=now(), **direct):
+            elif store.change(case_id, "open", decision=decision, **direct):
                 return decision
         if review is None:
             return decision

@@ -21,8 +21,7 @@ async def _decide(request: Request) -> Response:
     form = await read_form(request)
     request.state.typed = form
     response = await run_in_threadpool(_store, request, form)
-    if resumer := desk_of(request).resumer:
-        resumer.wake()
+    desk_of(request).resumer.wake()
     name = quote(first(form, "by").strip()[:100])
     response.set_cookie(NAME_COOKIE, name, max_age=365 * 86400)
     return response

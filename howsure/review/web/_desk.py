@@ -24,7 +24,7 @@ class Desk:
     """What the server was started with."""
 
     inbox: Inbox
-    resumer: Resumer | None
+    resumer: Resumer
 
     def decide(self, review: Review, decision: Mapping[str, Any], form: Form) -> Review:
         """Store a form's decision. The page asks for time to undo it, and a script need not."""
