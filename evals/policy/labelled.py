@@ -14,8 +14,6 @@ from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Usage, every_call
 from howsure._core.tools import are_calls
 from howsure.evals._arrays import Flags, Floats, checked
-from howsure.evals.data.files.exports import is_labelled, is_verdict
-from howsure.evals.data.files.verdicts import as_verdict
 
 if TYPE_CHECKING:
     from howsure.evals.runs.run import Result, Run
@@ -135,6 +133,9 @@ def from_rows(rows: Iterable[Any]) -> Labelled:
 
 def _check_verdict(result: "Result") -> None:
     """Refuse a run on an inbox's export that is no fair sample, or that overrules a reviewer."""
+    from howsure.evals.data.files.exports import is_verdict
+    from howsure.evals.data.files.verdicts import as_verdict
+
     if not is_verdict(row := result.row.columns):
         return
     if row["kind"] != "audit":
@@ -148,6 +149,8 @@ def _check_verdict(result: "Result") -> None:
 
 
 def _from_records(records: Iterator[tuple[str, Any]]) -> Labelled:
+    from howsure.evals.data.files.exports import is_labelled
+
     right, scores, tool_calls = list[bool](), [], False
     for place, record in records:
         if not isinstance(record, Mapping):
@@ -200,6 +203,9 @@ def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
 
 
 def _read(row: Mapping[str, Any]) -> tuple[bool, float]:
+    from howsure.evals.data.files.exports import is_verdict
+    from howsure.evals.data.files.verdicts import as_verdict
+
     if row.get("kind") == "review" or (is_verdict(row) and row["kind"] != "audit"):
         raise ValueError(_REVIEW)
     label, figure, status = row.get("correct"), row.get("confidence"), row.get("status")

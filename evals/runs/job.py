@@ -107,6 +107,7 @@ class Job:
                     positions = check_same(store, self.folder, self._facts, self.dataset)
                     facts, stored_at = store.facts(), {new: n for n, new in enumerate(positions)}
             setups = facts.get("methods", {}) | self._setups
+            by_claim = any(is_by_claim(setup["method"]) for setup in setups.values())
 
             @cache
             def plan(label: str, has: _Has) -> set[Hashable]:
@@ -114,7 +115,9 @@ class Job:
                 return planned_calls(setups[label], **has._asdict(), tool_calls=tool_calls)
 
             for position, row in enumerate(self.dataset):
-                has = _Has(row.question.answer is not None, bool(evidence_of(row.question)))
+                has = _Has(
+                    row.question.answer is not None, by_claim and bool(evidence_of(row.question))
+                )
                 kinds.add(has)
                 done, paid = set[str](), 0
                 if (at := stored_at.get(position)) is not None:
@@ -126,8 +129,8 @@ class Job:
         unwritten = set(self._styles) - {exemplars.PLAIN, *facts.get("exemplars", ())}
         per_row = {label: max(len(plan(label, has)) for has in kinds) for label in self._setups}
         stops_early = any(setups[label].get("early_stop") is not None for label in setups)
-        if not all(has.has_evidence for has in kinds):  # small talk ends at the first call
-            stops_early |= any(is_by_claim(setups[label]["method"]) for label in setups)
+        # With no evidence, small talk ends at the first call.
+        stops_early |= by_claim and not all(has.has_evidence for has in kinds)
         calls += self.shots * len(unwritten)
         return Forecast(len(self.dataset), pending, calls, per_row, stops_early)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from howsure._core.stored import load_question
 from howsure.nodes.gate.cases import Case
-from howsure.nodes.gate.decisions import result_of
+from howsure.nodes.gate.decisions import Ruling, result_of
 from howsure.parsers.types import answer_type_of
 from howsure.review._review import Review
 
@@ -25,7 +25,7 @@ def labelled_row(review: Review) -> dict[str, Any]:
         "method": review.case["estimate"]["method"],
         "answer": review.answer,
         "confidence": review.confidence,
-        "correct": is_correct(review),
+        "correct": is_correct(review, result),
         "outcome": result and result["outcome"],
         "reviewer_answer": result and result["answer"],
         "message": result and result["message"],
@@ -37,11 +37,14 @@ def labelled_row(review: Review) -> dict[str, Any]:
     }
 
 
-def is_correct(review: Review) -> bool | None:
-    """Say whether the model's answer stood, or `None` where no person has said."""
+def is_correct(review: Review, result: Ruling | None = None) -> bool | None:
+    """Say whether the model's answer stood, or `None` where no person has said.
+
+    `result` is that of the review's decision, if it has been worked out already.
+    """
     if review.decision is None or review.expired or review.status == "undoable":
         return None
-    result = result_of(review.case, review.decision)
+    result = result or result_of(review.case, review.decision)
     if review.answer is None or result["outcome"] == "rejected":
         return False
     if result["answer"] is not None and _same(review.case, review.answer, result["answer"]):

@@ -1,14 +1,16 @@
 """Split an answer into sentences. Each of its letters and digits lies in exactly one."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import regex
-from markdown_it import MarkdownIt
 from sentencex import get_sentence_boundaries
 
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
 _WHOLE = ("fence", "code_block", "tr_open")
 _LISTS = ("bullet_list_open", "ordered_list_open")
 _OTHER_LANGUAGES = ("de", "fr", "es", "pt", "ru")  # whose abbreviations are seldom English words
@@ -72,9 +74,16 @@ def split_sentences(answer: str) -> list[Sentence]:
     return sentences
 
 
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # which no other method should wait for
+
+    return MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
+
+
 def _blocks(answer: str, lines: int) -> Iterator[_Block]:
     """Cut at the edges of every block, so that what the parser passes over is in a block too."""
-    tokens = [(each.type, each.map[0], each.map[1]) for each in _MARKDOWN.parse(answer) if each.map]
+    tokens = [(each.type, each.map[0], each.map[1]) for each in _parser().parse(answer) if each.map]
     edges = sorted({0, lines, *(line for token in tokens for line in token[1:])})
     opening: dict[int, dict[str, int]] = {}
     for kind, first, end in tokens:
