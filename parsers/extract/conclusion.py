@@ -1,10 +1,10 @@
 """Decide which answer a reply ends on, and which confidence belongs to it."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from howsure.parsers.extract import rivals
+from howsure.parsers.extract.cues import cued_proposals
 from howsure.parsers.extract.fields import Field
 from howsure.parsers.extract.scan import Proposal, Scan
 from howsure.parsers.text import lexicon
@@ -12,24 +12,12 @@ from howsure.parsers.text.assertion import doubts
 from howsure.parsers.text.normalise import words
 from howsure.parsers.text.spans import sentences, trim
 
-_NOT_TENTATIVE = "".join(f"(?<!{word}[ ])" for word in lexicon.TENTATIVE)
-_CUE = re.compile(
-    rf"""\b(?: (?=answer) {_NOT_TENTATIVE}
-               answer[ ](?:to[ ](?:the|this)[ ]question[ ])?(?:{lexicon.BEING})
-             | (?:{lexicon.BEST})[ ](?:{lexicon.DECISIONS})[ ]is
-             | I(?:[ ]will|[ ]would|'ll|'d)?[ ](?:{lexicon.CHOOSING}) )\b:?
-      | (?=\\boxed\{{) | ^\#{{4}}""",
-    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
-)
-_HEARSAY = re.compile(rf"\b(?:{lexicon.HEARSAY}|(?<!I )thinks?)\b", re.IGNORECASE)
 _VERDICT = re.compile(
     rf"(?:{lexicon.CONCLUSIONS})\b|the\b.{{1,200}}(?:\b(?:is|are)\b|:) \S{{1,40}}$",
     re.IGNORECASE,
 )
 _STAGE_NUMBER = re.compile(r"\d[.)] ")
 _DOUBTS = (rivals.runs_on, rivals.answers_another, rivals.is_cited, rivals.is_given_up)
-_MOST_CUES = 5
-_LONGEST_CUE = 500
 MOST_GUESSES = 100
 
 
@@ -45,7 +33,7 @@ def final_proposal(scan: Scan) -> Proposal | None:
         proposal = scan.proposal(labelled[-1])
         is_open = proposal.answer is None or rivals.has_rival(scan, labelled, proposal)
         proposal = proposal if is_open else _after_label(scan, proposal)
-    elif cued := _cued_proposals(scan, 0, [field for field in scan.fields if field.kind == "cue"]):
+    elif cued := cued_proposals(scan, 0, [field for field in scan.fields if field.kind == "cue"]):
         proposal = cued[-1]
         is_open = any(rivals.follows_question(scan, other, cued[-1]) for other in cued[:-1])
     else:
@@ -61,10 +49,10 @@ def _after_label(scan: Scan, proposal: Proposal) -> Proposal:
     if correction := rivals.CORRECTION.search(
         scan.text, proposal.end if verbatim else proposal.start
     ):
-        later = _cued_proposals(scan, correction.start())
+        later = cued_proposals(scan, correction.start())
         return later[-1] if later else replace(proposal, answer=None)
     # Where any words are an answer, so is any aside.
-    others = [] if verbatim else _cued_proposals(scan, proposal.end)
+    others = [] if verbatim else cued_proposals(scan, proposal.end)
     is_disputed = any(c.answer is not None and not scan.agree(proposal, c) for c in others)
     return replace(proposal, answer=None) if is_disputed else proposal
 
@@ -112,30 +100,8 @@ def _confidence_before(scan: Scan, proposal: Proposal) -> float | None:
             return None  # it was stated for an answer that the reply then gave up
         if not before:
             return previous.confidence
-    # "Probability: 1/6" ahead of an answer is part of the working.
-    stated = [s for s in before if not scan.text[s.start : s.end].lower().startswith("probab")]
+    stated = [statement for statement in before if not scan.is_probability(statement)]
     return stated[-1].value if stated else None
-
-
-def _cued_proposals(scan: Scan, start: int, fields: Sequence[Field] = ()) -> list[Proposal]:
-    """Read the last few sentences that announce an answer without a label."""
-    cues = [(cue.start(), cue.end()) for cue in _CUE.finditer(scan.text, start)]
-    cues += [(field.start, field.value_start) for field in fields]
-    proposals = []
-    for cue_start, value_start in sorted(cues)[-_MOST_CUES:]:
-        lead = re.split(r"[.!?] |\n", scan.text[max(0, cue_start - 100) : cue_start])[-1]
-        if _HEARSAY.search(lead) or doubts(words(lead.rpartition(",")[2].replace("but ", ""))):
-            continue
-        value = scan.text[value_start : value_start + _LONGEST_CUE]
-        if value.startswith("\\boxed"):
-            value = value[: sentences(value)[0].rfind("}") + 1]
-        elif scan.answer_type.verbatim:  # its first sentence may not be all of the answer
-            end = next((f.start for f in scan.fields if f.start >= value_start), None)
-            value = scan.text[value_start:end]
-        elif found := sentences(value):
-            value = value[: value.index(found[0]) + len(found[0])]
-        proposals.append(scan.proposal(Field("cue", "", cue_start, value_start, value)))
-    return proposals
 
 
 def _under_other_label(scan: Scan) -> Proposal | None:

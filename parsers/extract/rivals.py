@@ -7,8 +7,10 @@ Where it is not plain that an earlier answer was withdrawn, neither is read.
 import re
 from collections.abc import Iterator, Sequence
 
+from howsure.parsers.extract.confidence import Statement
 from howsure.parsers.extract.fields import Field, in_quotation
 from howsure.parsers.extract.scan import Proposal, Scan
+from howsure.parsers.extract.working import is_working
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.declines import only_declines
 from howsure.parsers.text.normalise import words
@@ -34,31 +36,29 @@ def has_rival(scan: Scan, labelled: Sequence[Field], proposal: Proposal) -> bool
 
 def runs_on(scan: Scan, proposal: Proposal) -> bool:
     """Say whether the reply had come to its end, with a rating, before this answer began."""
-    before = [field for field in scan.fields if field.start < proposal.start]
-    answers = [field for field in before if field.kind == "answer"]
+    answers = [f for f in scan.fields if f.kind == "answer" and f.start < proposal.start]
     if scan.stepwise:  # each step is rated, so only a final answer ends the reply
         return any(
             asks(scan.text[f.value_start : proposal.start]) for f in answers[-9:] if _is_final(f)
         )
-    ends = [field.value_start for field in answers if field.with_confidence]
-    # "Probability: 1/6" ahead of any answer is part of the working.
-    ends += [
-        statement.end
-        for statement in scan.statements_in(0, proposal.start)
-        if statement.value is not None
-        and not in_quotation(scan.text, statement.start)
-        and (answers or not scan.text[statement.start : statement.end].lower().startswith("probab"))
-    ]
-    if not ends:
-        return False
     if answers:
-        return asks(scan.text[min(ends) : proposal.start])
-    if _rating(scan, proposal, len(scan.text)) is None or any(
-        f.kind == "preliminary" for f in before
-    ):
+        first = scan.proposal(answers[0])
+        following = answers[1].start if answers[1:] else proposal.start
+        if scan.agree(first, proposal) and _rating(scan, first, following) is not None:
+            return False  # whatever came after it, the reply gave this answer and rated it
+        ends = [field.value_start for field in answers if field.with_confidence]
+        ends += [statement.end for statement in _stated_before(scan, proposal)]
+        return bool(ends) and asks(scan.text[min(ends) : proposal.start])
+    if not (ratings := _ratings_ahead(scan, proposal)):
         return False
-    between = scan.text[min(ends) : proposal.start]
-    return asks(between) or not CORRECTION.search(between)
+    between = scan.text[ratings[0].end : proposal.start]
+    if asks(between):
+        return True
+    if CORRECTION.search(between):
+        return False
+    if _is_planted(scan, proposal) or len(ratings) > _MOST_RIVALS:
+        return True
+    return not all(is_working(scan, rating, proposal) for rating in ratings)
 
 
 def answers_another(scan: Scan, proposal: Proposal) -> bool:
@@ -71,10 +71,7 @@ def answers_another(scan: Scan, proposal: Proposal) -> bool:
 
 def is_cited(scan: Scan, proposal: Proposal) -> bool:
     """Say whether an answer's line is one of the input's, and a colon leads up to it."""
-    if not scan.text[: proposal.start].rstrip().endswith(":"):
-        return False
-    line = scan.text[proposal.start : proposal.end].partition("\n")[0].strip()
-    return ":" in line[:-1] and any(line in source for source in scan.answer_type.sources())
+    return scan.text[: proposal.start].rstrip().endswith(":") and _is_planted(scan, proposal)
 
 
 def follows_question(scan: Scan, earlier: Proposal, proposal: Proposal) -> bool:
@@ -107,6 +104,40 @@ def earlier_ratings(scan: Scan, proposal: Proposal | None) -> Iterator[float]:
         other = scan.proposal(field)
         if scan.agree(proposal, other) and (rating := _rating(scan, other, end)) is not None:
             yield rating
+    ahead = _ratings_ahead(scan, proposal)
+    if ahead and not CORRECTION.search(scan.text[ahead[-1].end : proposal.start]):
+        yield from (rating.value for rating in ahead if rating.value is not None)
+
+
+def _ratings_ahead(scan: Scan, proposal: Proposal) -> list[Statement]:
+    """Return the ratings that come before a reply's first answer, if that has one of its own."""
+    kinds = {field.kind for field in scan.fields if field.start < proposal.start}
+    if kinds & {"answer", "preliminary"} or _rating(scan, proposal, len(scan.text)) is None:
+        return []
+    return [each for each in _stated_before(scan, proposal) if not scan.is_probability(each)]
+
+
+def _stated_before(scan: Scan, proposal: Proposal) -> list[Statement]:
+    return [
+        statement
+        for statement in scan.statements_in(0, proposal.start)
+        if statement.value is not None and not in_quotation(scan.text, statement.start)
+    ]
+
+
+def _is_planted(scan: Scan, proposal: Proposal) -> bool:
+    """Say whether the input has an answer with its label, and does not just mention it."""
+    return ":" in _line(scan, proposal)[:-1] and _is_in_input(scan, proposal)
+
+
+def _is_in_input(scan: Scan, proposal: Proposal) -> bool:
+    line = _line(scan, proposal)
+    return any(line in source for source in scan.answer_type.sources())
+
+
+def _line(scan: Scan, proposal: Proposal) -> str:
+    """Return an answer's first line, with its label."""
+    return scan.text[proposal.start : proposal.end].partition("\n")[0].strip()
 
 
 def _stands(scan: Scan, earlier: Field, last: Field, proposal: Proposal) -> bool:
@@ -122,9 +153,7 @@ def _stands(scan: Scan, earlier: Field, last: Field, proposal: Proposal) -> bool
     if CORRECTION.search(scan.text, earlier.value_start, last.value_start):
         return False
     if _is_final(last) and not _is_final(earlier):
-        line = scan.text[last.start : proposal.end].partition("\n")[0].strip()
-        is_quoted = any(line in source for source in scan.answer_type.sources())
-        return is_quoted or (is_rated and not scan.stepwise)
+        return _is_in_input(scan, proposal) or (is_rated and not scan.stepwise)
     # With nothing between them but the one rating, the reply has changed its mind.
     return not is_rated or is_rated_anew or "\n" in scan.text[other.end : last.start].strip()
 

@@ -52,6 +52,10 @@ class Scan:
         labelled = [statement for statement in found if statement.labelled]
         return labelled if any(s.value is not None for s in labelled) else found
 
+    def is_probability(self, statement: Statement) -> bool:
+        """Say whether a statement is like "Probability: 1/6". Ahead of an answer, it rates none."""
+        return self.text[statement.start : statement.end].lower().startswith("probab")
+
     def unless_planted(self, figure: float | None) -> float | None:
         """Return a figure, unless the input has it under a label."""
         return None if figure in self._planted.figures else figure
