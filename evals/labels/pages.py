@@ -21,7 +21,7 @@ from howsure.nodes.gate.cases import new_case
 from howsure.nodes.gate.decisions import check_decision, result_of
 from howsure.parsers.types import answer_type_of
 from howsure.review import Review
-from howsure.review._store import now
+from howsure.review._clock import now
 from howsure.review.web._attachments import serve
 from howsure.review.web._decide import for_script, redrawn
 from howsure.review.web._desk import read_form

@@ -19,6 +19,7 @@ from howsure.nodes.gate.call_decisions import separate
 from howsure.nodes.gate.decisions import check_decision
 from howsure.review import _threads as threads
 from howsure.review._attempts import PROMPT_ATTEMPTS, any_direct, due, progress, put_off
+from howsure.review._clock import now
 from howsure.review._database import InboxUnavailableError
 from howsure.review._driver import Graph, Steps
 from howsure.review._host import (
@@ -32,7 +33,7 @@ from howsure.review._host import (
 from howsure.review._pauses import Lookout, Pauses, drop, pauses_on
 from howsure.review._remote import Server
 from howsure.review._review import Resumed, Review, describe_decision
-from howsure.review._store import ReviewStore, now, reopened
+from howsure.review._store import ReviewStore, reopened
 
 _logger = logging.getLogger("howsure")
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from sqlalchemy import select
 
+from howsure.review._clock import now
 from howsure.review._review import Review
 from howsure.review._rows import storable
-from howsure.review._store import ReviewStore, now
+from howsure.review._store import ReviewStore
 from howsure.review._tables import reviews
 
 _c = reviews.c

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
+from howsure.review._clock import now
 from howsure.review._lists import Waiting
 from howsure.review._review import Review
-from howsure.review._store import ReviewStore, now
+from howsure.review._store import ReviewStore
 from howsure.review._tables import claims
 
 _c = claims.c

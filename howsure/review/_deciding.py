@@ -9,9 +9,10 @@ from datetime import timedelta
 from typing import Any
 
 from howsure.nodes.gate.decisions import check_decision
+from howsure.review._clock import now
 from howsure.review._review import AlreadyDecidedError, Review
 from howsure.review._rows import storable
-from howsure.review._store import ReviewStore, final_status, now, reopened
+from howsure.review._store import ReviewStore, final_status, reopened
 from howsure.review._tables import reviews
 
 UNDO_SECONDS = 6

@@ -10,33 +10,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Literal
-
-from sqlalchemy import Connection, select
 
 from howsure._model.replies import describe_error
-from howsure.review._review import Review, Status
-from howsure.review._tables import events
+from howsure.review import _outbox as outbox
+from howsure.review._database import Database, InboxUnavailableError
+from howsure.review._outbox import Event, Notice
+from howsure.review._review import Review
 
-Event = Literal["opened", "decided", "applied", "expired"]
 Hook = Callable[[Event, Review], object]
-News = list[tuple[Event, Review]]
 
 _logger = logging.getLogger("howsure")
 
 _PATIENCE = 1.0  # seconds for which a change waits for its hook
 _all: weakref.WeakSet["Notifier"] = weakref.WeakSet()
-
-
-def _event_of(was: Status | None, review: Review) -> Event | None:
-    """Return the event, if there is one, in a review's coming from another status."""
-    if review.status == "open":
-        return None if was == "undoable" else "opened"
-    if review.status == "applied":
-        return "applied"
-    if was in ("open", "undoable") and review.status in ("decided", "recorded", "direct"):
-        return "expired" if review.expired else "decided"
-    return None
 
 
 class Notifier:
@@ -46,8 +32,8 @@ class Notifier:
     does not wait behind an earlier call, so a slow hook holds up one change and not all.
     """
 
-    def __init__(self, database: str, queue: str, hook: Hook | None) -> None:
-        self.hook, self.queue, self._place = hook, queue, (database, queue)
+    def __init__(self, database: Database, queue: str, hook: Hook | None) -> None:
+        self.hook, self._database, self._place = hook, database, (database.name, queue)
         self.start()
         _all.add(self)
 
@@ -58,23 +44,26 @@ class Notifier:
         self._slow: Future[None] | None = None
         self._caller: threading.Thread | None = None
         self._guard = threading.Lock()
-        self._deferred: dict[str | None, News] = {}
+        self._deferred: dict[str | None, list[Notice]] = {}
 
     def adopt(self) -> None:
         """Take the hook of another inbox of this process that is open on the same queue."""
         others = (other.hook for other in list(_all) if other._place == self._place)
         self.hook = self.hook or next(filter(None, others), None)
 
-    def tell(self, event: Event, review: Review) -> None:
-        """Have the hook called. The change must be committed."""
-        with self._guard:
-            if review.thread_id in self._deferred:
-                self._deferred[review.thread_id].append((event, review))
-                return
-        try:
-            call = self._calls.submit(self._call, event, review)
-        except RuntimeError:  # the interpreter is closing, and starts no more work
-            self._call(event, review)
+    def tell(self, notices: list[Notice]) -> None:
+        """Have the hook called. The changes must be committed."""
+        call = None
+        for notice in notices:
+            with self._guard:
+                if notice.review.thread_id in self._deferred:
+                    self._deferred[notice.review.thread_id].append(notice)
+                    continue
+            try:
+                call = self._calls.submit(self._deliver, notice)
+            except RuntimeError:  # the interpreter is closing, and starts no more work
+                self._deliver(notice)
+        if call is None:
             return
         is_behind = self._slow is not None and not self._slow.done()
         is_in_hook = threading.current_thread() is self._caller
@@ -93,17 +82,31 @@ class Notifier:
             if is_first:
                 with self._guard:
                     del self._deferred[thread_id]
-                for event, review in kept:
-                    self.tell(event, review)
+                self.tell(kept)
 
-    def _call(self, event: Event, review: Review) -> None:
+    def _deliver(self, notice: Notice) -> None:
+        try:
+            with self._database.connect() as connection:
+                if not outbox.has(connection, notice):
+                    return
+            settle = outbox.remove if self._call(notice.event, notice.review) else outbox.put_off
+            with self._database.connect() as connection:
+                settle(connection, notice)
+        except InboxUnavailableError as error:
+            _logger.warning("review %s: %r is kept: %s", notice.review.id, notice.event, error)
+
+    def _call(self, event: Event, review: Review) -> bool:
+        """Call the hook; returns whether it returned."""
+        assert self.hook is not None
         self._caller = threading.current_thread()
         try:
-            if self.hook is not None and inspect.isawaitable(result := self.hook(event, review)):
+            if inspect.isawaitable(result := self.hook(event, review)):
                 self._loop.run_until_complete(result)
         except Exception as error:
-            reason = describe_error(error)
-            _logger.warning("review %s: on_event failed on %r: %s", review.id, event, reason)
+            failed = "review %s: on_event failed on %r, and will be called again: %s"
+            _logger.warning(failed, review.id, event, describe_error(error))
+            return False
+        return True
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -111,40 +114,6 @@ class Notifier:
         loop = asyncio.new_event_loop()
         weakref.finalize(self, loop.close)
         return loop
-
-
-def news_of(
-    connection: Connection,
-    notifier: Notifier,
-    review: Review,
-    was: Status | None,
-    *,
-    is_watched: bool,
-) -> News:
-    """Return what to tell the hook of a new status, or keep it for one that is elsewhere."""
-    if (event := _event_of(was, review)) is None:
-        return []
-    if was == "decided" and event == "opened":  # the decision was refused, so it is no news
-        connection.execute(events.delete().where(events.c.id == review.id))
-    if notifier.hook is not None:
-        return [*take_kept(connection, review), (event, review)]
-    if is_watched:  # the application has a hook, in another process
-        connection.execute(events.insert().values(queue=notifier.queue, id=review.id, event=event))
-    return []
-
-
-def kept_ids(connection: Connection, queue: str) -> list[str]:
-    """Return the ids of the reviews whose events wait for a hook, oldest first."""
-    kept = select(events.c.id).where(events.c.queue == queue).order_by(events.c.number)
-    return list(dict.fromkeys(connection.scalars(kept)))
-
-
-def take_kept(connection: Connection, review: Review) -> News:
-    """Remove and return the events that were kept for a hook."""
-    kept = select(events).where(events.c.id == review.id).order_by(events.c.number)
-    rows = connection.execute(kept.with_for_update()).all()
-    connection.execute(events.delete().where(events.c.number.in_([row.number for row in rows])))
-    return [(row.event, review) for row in rows]
 
 
 def _restart() -> None:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, func, select
 
 from howsure.nodes.gate.cases import Case
-from howsure.review._store import ReviewStore, now
+from howsure.review._clock import now
+from howsure.review._store import ReviewStore
 from howsure.review._tables import reviews
 
 _c = reviews.c

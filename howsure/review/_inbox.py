@@ -30,8 +30,8 @@ class Inbox:
         queue: Graphs that share a database each need a queue of their own.
         create: Whether to make the inbox if there is none, rather than raise `FileNotFoundError`.
         on_event: Called as `on_event(event, review)` once a review is `"opened"`, `"decided"`,
-            `"applied"` or `"expired"`. It may be async. It runs on a thread of its own, and an
-            error in it is logged.
+            `"applied"` or `"expired"`. It may be async. It runs on a thread of its own. A call
+            that fails is logged, and made again later.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Inbox:
         if url is None:
             url = os.environ.get("HOWSURE_INBOX") or "howsure-inbox.db"
         database = Database(url, create=create)
-        self._store = ReviewStore(database, queue, Notifier(database.name, queue, on_event))
+        self._store = ReviewStore(database, queue, Notifier(database, queue, on_event))
         self._lookout = Lookout(self._store)
 
     def __repr__(self) -> str:

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 
 from howsure._core.checkpoints import Place
+from howsure.review._clock import now
 from howsure.review._lists import Waiting
-from howsure.review._store import ReviewStore, now
+from howsure.review._store import ReviewStore
 from howsure.review._tables import reviews
 
 Pauses = dict[str, Place | None]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, select
@@ -12,8 +12,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.decisions import check_decision
 from howsure.nodes.gate.review import EXPIRED
+from howsure.review import _outbox as outbox
+from howsure.review._clock import now
 from howsure.review._database import Database
-from howsure.review._events import News, Notifier, kept_ids, news_of, take_kept
+from howsure.review._events import Notifier
 from howsure.review._review import Kind, Review, Status
 from howsure.review._rows import COLUMNS, keep_in_step, storable, to_review
 from howsure.review._tables import reviews
@@ -22,11 +24,6 @@ Query = Select[*tuple[Any, ...]]
 _c = reviews.c
 _BATCH = 500
 _EXPIRY = {"type": "reject", "message": EXPIRED}
-
-
-def now() -> datetime:
-    """Return the time in UTC."""
-    return datetime.now(UTC)
 
 
 def unexpired(table: Table = reviews) -> ColumnElement[bool]:
@@ -87,7 +84,7 @@ class ReviewStore:
             if connection.execute(statement).rowcount != 1:
                 return False
             news = self._after_move(connection, case["id"], None)
-        self._tell(news)
+        self.notifier.tell(news)
         return True
 
     def change(self, id: str, was: Status, *only_if: ColumnElement[bool], **values: Any) -> bool:
@@ -105,7 +102,7 @@ class ReviewStore:
                 return False
             is_moved = values.get("status", was) != was
             news = self._after_move(connection, id, was) if is_moved else []
-        self._tell(news)
+        self.notifier.tell(news)
         return True
 
     def find(self, id: str) -> Review | None:
@@ -120,7 +117,7 @@ class ReviewStore:
         return [self.find(review.id) or review for review in near if review.id.startswith(prefix)]
 
     def sweep(self) -> None:
-        """Make the changes that the clock owes, and give the hook the events kept for it."""
+        """Make the changes that the clock owes, and give the hook the events that are due."""
         expired = self.select(_c.status == "open", _c.expires_at <= now())
         final = self.select(_c.status == "undoable", _c.undo_until <= now())
         for query in (expired.order_by(_c.expires_at), final):
@@ -129,11 +126,11 @@ class ReviewStore:
                     self._catch_up(review)
         if self.notifier.hook is not None:
             with self.database.connect() as connection:
-                ids = kept_ids(connection, self.queue)
+                ids, news = outbox.due_ids(connection, self.queue), []
             for review in filter(None, map(self._read, ids)):
                 with self.database.transaction() as connection:
-                    news = take_kept(connection, review)
-                self._tell(news)
+                    news += outbox.take(connection, review)
+            self.notifier.tell(news)
 
     def confirm(self, review: Review) -> bool:
         """Make an undoable decision final; returns whether it was still there to be made so."""
@@ -179,13 +176,14 @@ class ReviewStore:
             return False
         return True
 
-    def _after_move(self, connection: Connection, id: str, was: Status | None) -> News:
+    def _after_move(
+        self, connection: Connection, id: str, was: Status | None
+    ) -> list[outbox.Notice]:
         """Keep the other tables in step with a new status. Returns what to tell the hook."""
         row = connection.execute(select(*COLUMNS, _c.is_watched).where(_c.id == id)).one()
         review = to_review(row)
         keep_in_step(connection, self.queue, review, was)
-        return news_of(connection, self.notifier, review, was, is_watched=row.is_watched)
-
-    def _tell(self, news: News) -> None:
-        for event, review in news:
-            self.notifier.tell(event, review)
+        has_hook = self.notifier.hook is not None
+        if has_hook or row.is_watched:  # in which case the hook is in another process
+            outbox.add(connection, self.queue, review, was)
+        return outbox.take(connection, review) if has_hook else []

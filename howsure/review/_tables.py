@@ -112,5 +112,8 @@ events = Table(
     Column("queue", Text, nullable=False),
     Column("id", Text, nullable=False, index=True),
     Column("event", Text, nullable=False),
+    Column("due_at", _Utc, nullable=False),
+    Column("failures", Integer, nullable=False, default=0),
+    Index("howsure_events_by_time", "queue", "due_at"),
     sqlite_autoincrement=True,
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from howsure import Inbox
-from howsure.review import _store
+from howsure.review import _clock
 
 APP = """
 from contextlib import contextmanager
@@ -47,7 +47,7 @@ def later(monkeypatch):
     def move(seconds):
         Clock.ahead += timedelta(seconds=seconds)
 
-    monkeypatch.setattr(_store, "datetime", Clock)
+    monkeypatch.setattr(_clock, "datetime", Clock)
     return move
 
 

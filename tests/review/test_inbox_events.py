@@ -1,6 +1,7 @@
 import asyncio
 import multiprocessing
 import os
+import signal
 import sys
 from threading import Event
 
@@ -49,7 +50,7 @@ def test_a_command_is_a_decision(tmp_path):
     assert heard == ["opened", "decided"]
 
 
-def test_a_hook_that_raises_loses_nothing(tmp_path, caplog):
+def test_a_hook_that_raises_holds_up_no_decision(tmp_path, caplog):
     gate = gate_for(inbox := Inbox(tmp_path / "inbox.db", on_event=lambda event, review: 1 / 0))
     gate.invoke(CITIES, thread("t"))
     inbox.decide(inbox.pending()[0].id, "approve")
@@ -57,23 +58,61 @@ def test_a_hook_that_raises_loses_nothing(tmp_path, caplog):
     assert caplog.text.count("on_event failed") == caplog.text.count("ZeroDivisionError") == 3
 
 
-def test_a_hook_that_hangs_blocks_no_decision(tmp_path, monkeypatch):
+def test_a_call_that_fails_is_made_again_ever_later_until_it_returns(database, later):
+    heard = []
+
+    def notify(event, review):
+        heard.append(event)
+        if event == "opened" and heard.count(event) <= 2:
+            raise OSError("down")
+
+    def heard_after(seconds):
+        later(seconds)
+        inbox.pending()
+        return heard[2:]
+
+    inbox = Inbox(database, on_event=notify)
+    inbox.decide(queue(inbox), "approve")
+    assert heard == ["opened", "decided"]
+    assert [len(heard_after(seconds)) for seconds in (0, 5, 5, 5, 10**6)] == [0, 1, 1, 2, 2]
+    assert set(heard[2:]) == {"opened"}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_event_of_a_process_that_dies_in_its_hook_is_told_by_another(tmp_path, later):
+    def die():
+        many(Inbox(path, on_event=lambda *_: os.kill(os.getpid(), signal.SIGKILL)), [{}])
+
+    heard, path = [], tmp_path / "inbox.db"
+    (child := multiprocessing.get_context("fork").Process(target=die)).start()
+    child.join(60)
+    inbox = Inbox(path, on_event=lambda event, _: heard.append(event))
+    assert (child.exitcode, len(inbox.pending()), heard) == (-signal.SIGKILL, 1, [])
+    later(300)
+    assert (len(inbox.pending()), heard) == (1, ["opened"])
+
+
+def test_a_hook_that_hangs_blocks_no_decision_and_hears_each_once(tmp_path, monkeypatch, later):
     heard, may_go_on, has_all = [], Event(), Event()
 
     def notify(event, review):
         may_go_on.wait(60)
         heard.append(event)
-        if len(heard) == 6:
+        if len(heard) == 7:
             has_all.set()
 
     inbox = Inbox(tmp_path / "inbox.db", on_event=notify)
     monkeypatch.setattr(_events, "_PATIENCE", 0.01)
     for id in many(inbox, [{}] * 3):
         assert inbox.decide(id, "approve").status == "recorded"
+    later(300)
+    inbox.pending()  # which takes the same events again
+    queue(inbox)
     assert heard == []
     may_go_on.set()
     assert has_all.wait(60)
-    assert heard == ["opened"] * 3 + ["decided"] * 3
+    assert heard == ["opened"] * 3 + ["decided"] * 3 + ["opened"]
 
 
 def test_an_async_hook_keeps_one_loop_whoever_calls(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 from howsure import Inbox
-from howsure.review import AlreadyDecidedError, _store
+from howsure.review import AlreadyDecidedError, _clock
 from howsure.review._deciding import decide, undo
 from howsure.review._inbox import store_of
 from howsure.review._intake import Intake
@@ -94,7 +94,7 @@ def test_a_broken_validator_does_not_stop_the_sweep(inbox, later, monkeypatch):
 
 def test_an_expired_review_is_rejected_and_is_no_label(inbox, gate, heard, later):
     (review,) = inbox.pending()
-    store_of(inbox).change(review.id, "open", expires_at=_store.now())
+    store_of(inbox).change(review.id, "open", expires_at=_clock.now())
     assert (inbox.pending(), inbox.claim()) == ([], None)
     (resumed,) = inbox.apply(gate)
     assert (resumed.result["outcome"], resumed.result["answer"]) == ("rejected", None)

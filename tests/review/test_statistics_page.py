@@ -5,8 +5,8 @@ import pytest
 
 from howsure import Inbox, create_estimator, create_gate, fit_policy
 from howsure.evals import watch
+from howsure.review._clock import now
 from howsure.review._inbox import store_of
-from howsure.review._store import now
 from howsure.testing import ScriptedChatModel
 from tests.review.desk import queue
 from tests.scripts import says

@@ -10,8 +10,8 @@ from starlette.responses import HTMLResponse
 
 from howsure._core.percent import percent
 from howsure.nodes.gate.cases import as_text
+from howsure.review._clock import now
 from howsure.review._review import describe_decision
-from howsure.review._store import now
 from howsure.review.web import _view as view
 from howsure.review.web._markdown import has_unseen, visible
 

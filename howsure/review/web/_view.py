@@ -12,8 +12,8 @@ from howsure._core.tools import are_calls
 from howsure.nodes.gate.cases import Case, as_text, is_calls, score_in
 from howsure.parsers.types.calls import same_value, write_calls
 from howsure.parsers.types.values import children, path_name, walk
+from howsure.review._clock import now
 from howsure.review._review import Review
-from howsure.review._store import now
 from howsure.review.web._attachments import EMBEDDED, Attachment, attachments_in
 from howsure.review.web.form.texts import words
 
