@@ -3,9 +3,7 @@
     python -m benchmarks.inbox
 
 PostgreSQL is measured too if HOWSURE_TEST_POSTGRES names a server to make databases on. The exit
-status is 1 if any page at 100,000 reviews takes more than twice its time at 1,000. A search
-that finds nothing and the statistics go through every review, and miss that bound. The output says
-so, and the exit status leaves them out.
+status is 1 if any page at 100,000 reviews takes more than twice its time at 1,000.
 """
 
 import os
@@ -30,6 +28,8 @@ from howsure.review._attempts import due
 from howsure.review._claims import Reviewer
 from howsure.review._rows import tags_of
 from howsure.review._tables import reviews, tags
+from howsure.review._tallies import recount
+from howsure.review.web._decided import read_decided
 from howsure.review.web._queue import PAGE_SIZE, read_page
 from howsure.review.web._statistics import read_statistics
 from howsure.review.web._visit import Visit
@@ -38,7 +38,7 @@ from howsure.testing import ScriptedChatModel
 SIZES = (1_000, 100_000)
 ROUNDS = 60
 TARGET = 2.0
-SCANS = ("search, no match", "statistics")
+SPAN = timedelta(days=10)
 
 
 def sample_case() -> Case:
@@ -52,13 +52,14 @@ def fill(inbox: Inbox, size: int, case: Case) -> list[Review]:
     """Add reviews, of which the oldest tenth is applied. Returns the last open ones, in order.
 
     They have five priorities and three teams, and thirty of the open ones are one customer's.
+    All were queued in the last ten days under one policy, and the applied ones closed today.
     """
-    random, start = Random(0), datetime(2025, 1, 1, tzinfo=UTC)
+    random, start = Random(0), datetime.now(UTC) - SPAN
     rare = set(random.sample(range(size // 10, size), 30))
     rows: list[dict[str, Any]] = []
     tagged = []
     for n in range(size):
-        time, is_open = start + timedelta(seconds=n), n >= size // 10
+        time, is_open = start + SPAN * n / size, n >= size // 10
         place = {"id": f"{random.getrandbits(128):032x}", "rank": -(n % 5), "created_at": time}
         metadata = {"team": "abc"[n % 3], "customer": "rare" if n in rare else str(n)}
         rows.append(
@@ -71,7 +72,8 @@ def fill(inbox: Inbox, size: int, case: Case) -> list[Review]:
                 "case_data": case,
                 "metadata": metadata,
                 "decision": None if is_open else {"type": "approve"},
-                "decided_at": None if is_open else time,
+                "decided_at": None if is_open else start + SPAN - (time - start) / 2,
+                "policy_id": "policy",
                 "search_text": None if is_open else f"which team takes this ticket? {n}",
             }
         )
@@ -80,6 +82,7 @@ def fill(inbox: Inbox, size: int, case: Case) -> list[Review]:
         for table, values in ((reviews, rows), (tags, tagged)):
             for offset in range(0, len(values), 5000):
                 connection.execute(table.insert(), values[offset : offset + 5000])
+        recount(connection)
     with inbox._store.database.connect() as connection:
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql("VACUUM ANALYZE")  # as autovacuum would
@@ -111,13 +114,13 @@ def postgres() -> Iterator[str]:
 def pages(inbox: Inbox, last: list[Review]) -> dict[str, Callable[[], object]]:
     """Return the queries of each kind of page."""
     visit = Visit(Reviewer("browser", None))
-    early = inbox.get(next(islice(inbox.export(), PAGE_SIZE, None))["id"])
+    early = next(islice(inbox.export(), PAGE_SIZE, None))["id"]
     deep = replace(visit, after=last[0].id)
     common, rare = replace(visit, filters=("team=a",)), replace(visit, filters=("customer=rare",))
     both = replace(visit, filters=("team=a", "customer=rare"))
     for full in (visit, deep, common, rare):
         assert len(read_page(inbox, full)["queue"]) == PAGE_SIZE
-    assert len(inbox.decided(PAGE_SIZE, early, search="ticket")) == PAGE_SIZE
+    assert len(read_decided(inbox, "ticket", early)["found"]) == PAGE_SIZE
 
     def claim() -> None:
         review = inbox.claim()
@@ -132,10 +135,10 @@ def pages(inbox: Inbox, last: list[Review]) -> dict[str, Callable[[], object]]:
         "both filters": lambda: read_page(inbox, both),
         "claim and release": claim,
         "looking for due decisions": lambda: due(inbox._store, False),
-        "decided, first": lambda: inbox.decided(PAGE_SIZE),
-        "decided, last": lambda: inbox.decided(PAGE_SIZE, early),
-        "search, common word": lambda: inbox.decided(PAGE_SIZE, search="ticket"),
-        "search, no match": lambda: inbox.decided(PAGE_SIZE, search="nowhere"),
+        "decided, first": lambda: read_decided(inbox),
+        "decided, last": lambda: read_decided(inbox, after=early),
+        "search, common word": lambda: read_decided(inbox, "ticket"),
+        "search, no match": lambda: read_decided(inbox, "nowhere"),
         "statistics": lambda: read_statistics(inbox._store),
     }
 
@@ -168,9 +171,8 @@ def main() -> int:
                     missed.append((name, page))
                 print(f"| {name} | {page} | {few:.1f} ms | {many:.1f} ms | {many / few:.2f} |")
     for name, page in missed:
-        why = ", which is known and does not fail the run" if page in SCANS else ""
-        print(f"\nOver the bound of {TARGET:g}: {page} on {name}{why}.")
-    return int(any(page not in SCANS for _, page in missed))
+        print(f"\nOver the bound of {TARGET:g}: {page} on {name}.")
+    return int(bool(missed))
 
 
 if __name__ == "__main__":

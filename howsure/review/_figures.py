@@ -1,17 +1,16 @@
-"""Count a queue's reviews. Each count reads an index, and none reads the cases."""
+"""Count a queue's reviews. Each count is kept or bounded, so none reads more as the inbox grows."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, func, select
+from sqlalchemy import Column, ColumnElement, func, select
 
 from howsure.nodes.gate.cases import Case
 from howsure.review._clock import now
 from howsure.review._store import ReviewStore
-from howsure.review._tables import reviews
+from howsure.review._tables import reviews, tallies
 
 _c = reviews.c
 
@@ -29,50 +28,44 @@ class PolicyUse(NamedTuple):
 
     Attributes:
         id: The policy's.
+        waiting: How many of its reviews and audits are open.
         audits: Those of the answers that it accepted.
         last_used: When its latest review or audit was queued.
-        latest: The conditions that find that one.
     """
 
     id: str | None
+    waiting: int
     audits: Audits
     last_used: datetime
-    latest: Sequence[ColumnElement[bool]]
 
 
 def policies_in(store: ReviewStore) -> list[PolicyUse]:
     """Return the policies that have queued something, the latest first."""
-    group = (_c.kind, _c.policy_id, _c.correct)
-    figures = func.count().label("size"), func.max(_c.created_at).label("latest")
-    query = select(*group, *figures).where(_c.queue == store.queue).group_by(*group)
-    groups: dict[str | None, list[Row[*tuple[Any, ...]]]] = defaultdict(list)
+    own = select(tallies).where(tallies.c.queue == store.queue)
     with store.database.connect() as connection:
-        for row in connection.execute(query):
-            groups[row.policy_id].append(row)
-    uses = []
-    for id, rows in groups.items():
-        sizes = {row.correct: row.size for row in rows if row.kind == "audit"}
-        audits = Audits(*(sizes.get(correct, 0) for correct in (True, False, None)))
-        last = max(rows, key=lambda row: row.latest)
-        found = [
-            c == value
-            for c, value in zip((*group, _c.created_at), (*last[:3], last.latest), strict=True)
-        ]
-        uses.append(PolicyUse(id, audits, last.latest, found))
-    return sorted(uses, key=lambda use: use.last_used, reverse=True)
+        rows = connection.execute(own.order_by(tallies.c.last_used.desc())).all()
+    return [
+        PolicyUse(
+            r.policy_id or None, r.waiting, Audits(r.right, r.wrong, r.undecided), r.last_used
+        )
+        for r in rows
+    ]
 
 
-def latest_case(store: ReviewStore, use: PolicyUse) -> Case | None:
-    """Return a policy's latest case, which says what it promised, unless that was just decided."""
-    return next((review.case for review in store.fetch(store.select(*use.latest).limit(1))), None)
+def latest_case(store: ReviewStore, policy_id: str) -> Case | None:
+    """Return a policy's latest case, which says what it promised."""
+    latest = store.select(_c.policy_id == policy_id).order_by(_c.created_at.desc()).limit(1)
+    return next((review.case for review in store.fetch(latest)), None)
 
 
-def count_waiting(store: ReviewStore, ages: Sequence[timedelta]) -> list[int]:
+def count_waiting(store: ReviewStore, ages: Sequence[timedelta], at_most: int) -> list[int]:
     """Count the open reviews that are younger than each of some rising ages, and then the rest."""
     bounds = [None, *(now() - age for age in ages), None]
     return [
         _count(
             store,
+            _c.created_at,
+            at_most,
             _c.status == "open",
             *([_c.created_at <= newest] if newest else []),
             *([_c.created_at > oldest] if oldest else []),
@@ -89,12 +82,14 @@ def oldest_waiting(store: ReviewStore) -> datetime | None:
     return oldest
 
 
-def count_closed(store: ReviewStore, within: timedelta) -> int:
+def count_closed(store: ReviewStore, within: timedelta, at_most: int) -> int:
     """Count the reviews that have lately left the queue."""
-    return _count(store, _c.decided_at > now() - within)
+    return _count(store, _c.decided_at, at_most, _c.decided_at > now() - within)
 
 
-def _count(store: ReviewStore, *conditions: ColumnElement[bool]) -> int:
-    query = select(func.count()).select_from(reviews).where(_c.queue == store.queue, *conditions)
-    with store.database.connect() as connection:
-        return connection.scalar(query) or 0
+def _count(
+    store: ReviewStore, time: Column[Any], at_most: int, *conditions: ColumnElement[bool]
+) -> int:
+    """The order of a time keeps the planner to that time's index."""
+    found = select(time).where(_c.queue == store.queue, *conditions).order_by(time)
+    return store.count(found, at_most)

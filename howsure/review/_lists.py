@@ -1,9 +1,10 @@
-"""Pages of open and of decided reviews. But for a search, none reads more as the inbox grows."""
+"""Pages of open and of decided reviews."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, literal, select, tuple_
 
 from howsure.review._review import Review
 from howsure.review._rows import COLUMNS, folded, storable, tags_of
@@ -14,6 +15,14 @@ _c = reviews.c
 _BATCH = 500
 _FEW = 100
 _SHORT_ID = 8
+_PLACE = tuple_(_c.decided_at, _c.id)
+
+
+class Mark(NamedTuple):
+    """A review's place in the order of decision."""
+
+    decided_at: datetime
+    id: str
 
 
 class Waiting:
@@ -54,22 +63,29 @@ class Waiting:
 
     def count(self, at_most: int) -> int:
         """Count them, and stop at a bound."""
-        some = self.ids().limit(at_most).subquery()
-        with self._store.database.connect() as connection:
-            return connection.scalar(select(func.count()).select_from(some)) or 0
+        return self._store.count(self.ids(), at_most)
 
 
-def decided_page(store: ReviewStore, limit: int, after: Review | None, search: str) -> list[Review]:
-    """Return the decided reviews that hold every word of a search, newest first."""
+def decided_page(
+    store: ReviewStore, limit: int, after: Review | None, search: str, last: Mark | None = None
+) -> list[Review]:
+    """Return the decided reviews that hold every word of a search, newest first.
+
+    A search has no index. It reads until it has a page, or has read the `last` review.
+    """
     if not isinstance(search, str):
         raise TypeError(f"search is text, not {type(search).__name__}")
     words = dict.fromkeys(storable(search).split())
-    query = store.select(_c.decided_at.is_not(None), *map(_found_by, words))
-    if after is not None and after.decided_at is None:
-        raise LookupError(f"review {after.id[:8]} is not decided, so no page follows it")
-    if after is not None:
-        query = query.where(tuple_(_c.decided_at, _c.id) < _place(after))
-    return store.fetch(query.order_by(_c.decided_at.desc(), _c.id.desc()).limit(limit))
+    query = _newest_first(store, after).where(*map(_found_by, words))
+    return store.fetch((query.where(_place(last) <= _PLACE) if last else query).limit(limit))
+
+
+def end_of_stretch(store: ReviewStore, size: int, after: Review | None) -> Mark | None:
+    """Return the last of so many decided reviews, newest first, unless none comes after it."""
+    marks = _newest_first(store, after).with_only_columns(_c.decided_at, _c.id)
+    with store.database.connect() as connection:
+        found = connection.execute(marks.offset(size - 1).limit(2)).all()
+    return Mark(*found[0]) if len(found) == 2 else None
 
 
 def verdicts(store: ReviewStore) -> Iterator[Review]:
@@ -80,11 +96,17 @@ def verdicts(store: ReviewStore) -> Iterator[Review]:
     batch = store.fetch(query)
     while batch:
         yield from batch
-        batch = store.fetch(query.where(tuple_(_c.decided_at, _c.id) > _place(batch[-1])))
+        batch = store.fetch(query.where(_place(batch[-1]) < _PLACE))
 
 
-def _place(review: Review) -> ColumnElement[Any]:
-    """Return a review's place in the order of decision."""
+def _newest_first(store: ReviewStore, after: Review | None) -> Query:
+    if after is not None and after.decided_at is None:
+        raise LookupError(f"review {after.id[:8]} is not decided, so no page follows it")
+    is_older = _c.decided_at.is_not(None) if after is None else _place(after) > _PLACE
+    return store.select(is_older).order_by(_c.decided_at.desc(), _c.id.desc())
+
+
+def _place(review: Review | Mark) -> ColumnElement[Any]:
     return tuple_(literal(review.decided_at, _c.decided_at.type), literal(review.id))
 
 

@@ -5,6 +5,7 @@ from sqlalchemy.schema import CreateColumn
 
 from howsure.review._rows import COLUMNS, derived, to_review
 from howsure.review._tables import FORMAT_VERSION, metadata, reviews, versions
+from howsure.review._tallies import recount
 
 _BATCH = 500
 
@@ -18,6 +19,7 @@ def upgrade(connection: Connection) -> None:
             definition = CreateColumn(column).compile(connection)
             connection.exec_driver_sql(f"ALTER TABLE {reviews.name} ADD COLUMN {definition}")
     _derive(connection)
+    recount(connection)
     for table in metadata.tables.values():
         for index in table.indexes:
             index.create(connection, checkfirst=True)

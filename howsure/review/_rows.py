@@ -9,7 +9,8 @@ from dataclasses import fields
 from hashlib import sha256
 from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection, Row, Table
+from sqlalchemy.dialects import postgresql, sqlite
 
 from howsure.nodes.gate.call_decisions import separate
 from howsure.nodes.gate.cases import as_text
@@ -29,6 +30,11 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 def to_review(row: Row[*tuple[Any, ...]]) -> Review:
     """Return the review in a row that begins with `COLUMNS`."""
     return Review(*row[: len(COLUMNS)])
+
+
+def insert_into(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """Return an INSERT that can be told what to do on a conflict."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
 def storable(text: str) -> str:
@@ -61,10 +67,8 @@ def derived(review: Review) -> dict[str, Any]:
 
 
 def keep_in_step(connection: Connection, queue: str, review: Review, was: Status | None) -> None:
-    """Bring what is kept beside a review into line with its new status."""
+    """Bring a review's tags and claims into line with its new status."""
     id = review.id
-    if was != "decided" or review.status == "open":  # applying it changes no verdict
-        connection.execute(reviews.update().where(reviews.c.id == id).values(derived(review)))
     if was == "open":
         connection.execute(tags.delete().where(tags.c.id == id))
         connection.execute(claims.delete().where(claims.c.id == id))

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.decisions import check_decision
@@ -17,8 +16,9 @@ from howsure.review._clock import now
 from howsure.review._database import Database
 from howsure.review._events import Notifier
 from howsure.review._review import Kind, Review, Status
-from howsure.review._rows import COLUMNS, keep_in_step, storable, to_review
+from howsure.review._rows import COLUMNS, derived, insert_into, keep_in_step, storable, to_review
 from howsure.review._tables import reviews
+from howsure.review._tallies import count_move
 
 Query = Select[*tuple[Any, ...]]
 _c = reviews.c
@@ -64,23 +64,26 @@ class ReviewStore:
         pause: Any = None,
     ) -> bool:
         """Insert a review; returns whether it is new. The metadata must be JSON data."""
-        is_sqlite, created_at = self.database.engine.name == "sqlite", now()
-        insert = (sqlite.insert(reviews) if is_sqlite else postgresql.insert(reviews)).values(
-            id=case["id"],
-            queue=self.queue,
-            kind=kind,
-            status="open",
-            thread_id=thread_id,
-            created_at=created_at,
-            case_data=case,
-            rank=-priority,
-            metadata=dict(metadata or {}),
-            expires_at=None if expires_in is None else created_at + timedelta(seconds=expires_in),
-            pause=pause,
-            is_watched=self.notifier.hook is not None,
-        )
-        statement = insert.on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+        created_at = now()
+        values = {
+            "id": case["id"],
+            "queue": self.queue,
+            "kind": kind,
+            "status": "open",
+            "thread_id": thread_id,
+            "created_at": created_at,
+            "case_data": case,
+            "rank": -priority,
+            "metadata": dict(metadata or {}),
+            "expires_at": None
+            if expires_in is None
+            else created_at + timedelta(seconds=expires_in),
+            "pause": pause,
+            "is_watched": self.notifier.hook is not None,
+        }
         with self.database.transaction() as connection:
+            insert = insert_into(connection, reviews).values(values).on_conflict_do_nothing()
+            statement = insert.execution_options(preserve_rowcount=True)
             if connection.execute(statement).rowcount != 1:
                 return False
             news = self._after_move(connection, case["id"], None)
@@ -159,6 +162,12 @@ class ReviewStore:
         with self.database.connect() as connection:
             return list(map(to_review, connection.execute(query)))
 
+    def count(self, query: Query, at_most: int) -> int:
+        """Count the rows that a query finds, and stop at a bound."""
+        some = query.limit(at_most).subquery()
+        with self.database.connect() as connection:
+            return connection.scalar(select(func.count()).select_from(some)) or 0
+
     def _read(self, id: str) -> Review | None:
         # The queue is compared here, lest the planner prefer its index to the primary key.
         with self.database.connect() as connection:
@@ -180,9 +189,13 @@ class ReviewStore:
         self, connection: Connection, id: str, was: Status | None
     ) -> list[outbox.Notice]:
         """Keep the other tables in step with a new status. Returns what to tell the hook."""
-        row = connection.execute(select(*COLUMNS, _c.is_watched).where(_c.id == id)).one()
-        review = to_review(row)
+        query = select(*COLUMNS, _c.is_watched, _c.correct).where(_c.id == id)
+        review = to_review(row := connection.execute(query).one())
         keep_in_step(connection, self.queue, review, was)
+        if was != "decided" or review.status == "open":  # applying it changes no verdict
+            columns = derived(review)
+            connection.execute(reviews.update().where(_c.id == id).values(columns))
+            count_move(connection, self.queue, review, was, (row.correct, columns["correct"]))
         has_hook = self.notifier.hook is not None
         if has_hook or row.is_watched:  # in which case the hook is in another process
             outbox.add(connection, self.queue, review, was)

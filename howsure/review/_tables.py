@@ -75,7 +75,7 @@ reviews = Table(
     Column("correct", Boolean),
     Column("search_text", Text),
     Index("howsure_reviews_by_thread", "queue", "thread_id", "status"),
-    Index("howsure_reviews_by_policy", "queue", "kind", "policy_id", "correct", "created_at"),
+    Index("howsure_reviews_by_policy", "queue", "policy_id", "created_at"),
     Index("howsure_reviews_by_rank", "queue", "status", "rank", "created_at", "id", "expires_at"),
     Index("howsure_reviews_by_expiry", "queue", "status", "expires_at"),
     Index("howsure_reviews_by_status", "queue", "status", "created_at", "id"),
@@ -92,6 +92,18 @@ tags = Table(
     Column("created_at", _Utc, nullable=False),
     Column("expires_at", _Utc),
     Index("howsure_tags_by_rank", "tag", "rank", "created_at", "id", "expires_at"),
+)
+
+tallies = Table(
+    "howsure_tallies",
+    metadata,
+    Column("queue", Text, primary_key=True),
+    Column("policy_id", Text, primary_key=True),  # empty for plain thresholds
+    Column("last_used", _Utc, nullable=False),
+    *(
+        Column(name, Integer, nullable=False, default=0)
+        for name in ("waiting", "right", "wrong", "undecided")
+    ),
 )
 
 claims = Table(

@@ -13,6 +13,7 @@ from sqlalchemy.engine import Engine
 from howsure import Inbox
 from howsure.review import _migration
 from howsure.review._database import _to_url
+from howsure.review._figures import policies_in
 from tests.released.files import RELEASES, read, restore, within
 from tests.review.desk import at_once
 
@@ -82,6 +83,7 @@ def test_nothing_is_lost_and_old_rows_take_part_in_what_is_new(released, monkeyp
     correct = {row["id"]: row["correct"] for row in after["howsure_reviews"]["rows"]}
     assert [correct[row["id"]] for row in verdicts] == [row["correct"] for row in verdicts]
     assert [r.thread_id for r in inbox.decided(search="ASK again")] == ["applied"]
+    assert sum(use.waiting for use in policies_in(inbox._store)) == len(inbox.pending()) == 2
     review = inbox.claim(by="day-shift")
     assert (review.thread_id, review.priority, review.metadata) == ("open", 0, {})
     assert inbox.decide(review.id, "approve") == inbox.decided()[0]

@@ -16,6 +16,7 @@ pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
 from starlette.testclient import TestClient
 
+from howsure.review.web import _decided
 from howsure.review.web._app import create_app
 from howsure.review.web._resumer import Resumer
 
@@ -161,7 +162,25 @@ def test_the_record_is_searched_paged_and_escaped(inbox):
     pages.append(one.get(html.unescape(re.search(r'href="(\S+)" rel="next"', pages[0].text)[1])))
     assert [id for p in pages for id in re.findall(r'/reviews/(\w+)"', p.text)] == ids[26::-1]
     assert not any("<script>" in page.text for page in pages)
-    assert "No decided review holds" in one.get("/decided?search=nowhere&after=gone").text
+    assert 'quiet">No decided review holds' in one.get("/decided?search=nowhere&after=gone").text
+
+
+def test_a_search_reads_one_stretch_says_so_and_leads_on(database, monkeypatch):
+    monkeypatch.setattr(_decided, "_STRETCH", 3)
+    inbox = Inbox(database)
+    ids = many(
+        inbox, [{"question": word} for word in ["yak", "-", "yak", "yak", "-", "-", "-", "-", "-"]]
+    )
+    for id in ids:
+        inbox.decide(id, "approve")
+    one, pages, link = browser(inbox), [], ["/decided?search=yak"]
+    while link:
+        pages.append(one.get(html.unescape(link[0])).text)
+        link = re.findall(r'href="(\S+)" rel="next"', pages[-1])
+    found = [re.findall(r'/reviews/(\w+)"', page) for page in pages]
+    assert found == [[], [ids[3]], [ids[2], ids[0]]]
+    assert ["Searched back to" in page for page in pages] == [True, True, False]
+    assert not any('quiet">No decided review holds' in page for page in pages)
 
 
 class Order(BaseModel):

@@ -6,15 +6,21 @@ import pytest
 from howsure import Inbox, create_estimator, create_gate, fit_policy
 from howsure.evals import watch
 from howsure.review._clock import now
+from howsure.review._deciding import decide, undo
+from howsure.review._figures import policies_in
 from howsure.review._inbox import store_of
+from howsure.review._pauses import ask_again, drop
+from howsure.review._store import reopened
+from howsure.review._tallies import recount
 from howsure.testing import ScriptedChatModel
-from tests.review.desk import queue
+from tests.review.desk import at_once, many, queue
 from tests.scripts import says
 
 pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
 from starlette.testclient import TestClient
 
+from howsure.review.web import _statistics
 from howsure.review.web._app import create_app
 
 
@@ -49,6 +55,38 @@ def test_it_shows_the_size_and_age_of_this_queue(database):
     assert "Waiting 4 Oldest was queued 8 d ago Closed in the last day 1" in size
     assert size.endswith("Under an hour 2 An hour to a day 1 A day to a week 0 Older 1")
     assert errors.startswith("No audits and no policy")
+
+
+def test_the_size_is_exact_where_the_other_counts_stop(inbox, monkeypatch):
+    monkeypatch.setattr(_statistics, "MOST_COUNTED", 3)
+    for id in many(inbox, [{}] * 9)[:4]:
+        inbox.decide(id, "approve")
+    assert re.search(r"Waiting 5 .* last day 2\+ Under an hour 2\+ An hour", cards(inbox)[0])
+
+
+def test_the_kept_counts_follow_every_change(database, later):
+    store = store_of(inbox := Inbox(database))
+
+    def counts():
+        kept = [use[:3] for use in policies_in(store)]
+        with store.database.transaction() as connection:
+            recount(connection)
+        assert kept == [use[:3] for use in policies_in(store)]
+        return kept[0][1:]
+
+    audits = at_once(4, lambda n: queue(inbox, kind="audit"))
+    refused, dropped, _ = queue(inbox), queue(inbox), queue(inbox, expires_in=60)
+    assert counts() == (7, (0, 0, 4))
+    at_once(4, lambda n: inbox.decide(audits[n], "reject" if n else "approve") if n < 3 else None)
+    undo(store, decide(store, inbox.get(audits[3]), "approve", None, undo_for=6))
+    store.change(refused, "decided", **reopened(inbox.decide(refused, "approve"), "no"))
+    drop(store, dropped, None)
+    assert counts() == (3, (1, 2, 1))
+    ask_again(store, dropped, None)
+    decide(store, inbox.get(audits[3]), "approve", None, undo_for=6)
+    later(60)
+    store.sweep()
+    assert counts() == (2, (2, 2, 0))
 
 
 def test_each_policy_is_held_against_its_own_audits_alone(database):

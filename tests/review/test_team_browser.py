@@ -84,3 +84,16 @@ def test_a_slip_is_undone_and_the_decision_is_found_later(page, serve, database)
         expect(page.get_by_role("listitem")).to_contain_text([found])
         expect(page.get_by_role("listitem")).to_have_count(1)
     assert problems == []
+
+
+def test_a_search_goes_on_by_itself_to_the_oldest_decision(page, home, inbox, monkeypatch):
+    monkeypatch.setattr("howsure.review.web._decided._STRETCH", 2)
+    for id in many(
+        inbox, [{"question": word} for word in ["yak1", "-", "-", "yak2", "-", "-", "-"]]
+    ):
+        inbox.decide(id, "approve")
+    for search, found in [("yak", ["yak2", "yak1"]), ("gnu", [])]:
+        page.goto(f"{home}/decided?search={search}")
+        expect(page.get_by_role("link", name="Search further")).to_have_count(0)
+        expect(page.locator(".asked:visible")).to_have_text(found)
+        expect(page.get_by_text("No decided review holds")).to_be_visible(visible=not found)

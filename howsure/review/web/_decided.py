@@ -9,22 +9,41 @@ from starlette.routing import Route
 
 from howsure._core.tools import are_calls
 from howsure.nodes.gate.decisions import result_of
-from howsure.review._inbox import store_of
+from howsure.review._inbox import Inbox, store_of
+from howsure.review._lists import decided_page, end_of_stretch
 from howsure.review.web._desk import desk_of
 from howsure.review.web._html import render
 from howsure.review.web._queue import PAGE_SIZE
 
+_STRETCH = 500  # the decided reviews that one request searches
+
+
+def read_decided(inbox: Inbox, search: str = "", after: str | None = None) -> dict[str, Any]:
+    """Make every query of the page. None reads more as the inbox grows."""
+    store, start = store_of(inbox), inbox.get(after) if after else None
+    store.sweep()
+    end = end_of_stretch(store, _STRETCH, start) if search.strip() else None
+    found = decided_page(store, PAGE_SIZE + 1, start, search, end)
+    is_full = len(found) > PAGE_SIZE
+    return {
+        "name": store.queue,
+        "found": found[:PAGE_SIZE],
+        "search": search,
+        "after": after,
+        "last": found[PAGE_SIZE - 1] if is_full else end,
+        "is_full": is_full,
+    }
+
 
 def _show(request: Request) -> Response:
     inbox, query = desk_of(request).inbox, request.query_params
-    search, after = query.get("search", ""), query.get("after") or None
+    search = query.get("search", "")
     try:
-        found = inbox.decided(PAGE_SIZE + 1, after, search=search)
+        page = read_decided(inbox, search, query.get("after"))
     except LookupError:  # the page before ended on a decision that has since been undone
-        found, after = inbox.decided(PAGE_SIZE + 1, search=search), None
-    rows = [(r, r.decision and result_of(r.case, r.decision)) for r in found[:PAGE_SIZE]]
-    page = {"rows": rows, "search": search, "after": after, "more": len(found) > PAGE_SIZE}
-    return render("decided.html", 200, name=store_of(inbox).queue, changes=_changes, **page)
+        page = read_decided(inbox, search)
+    rows = [(r, r.decision and result_of(r.case, r.decision)) for r in page["found"]]
+    return render("decided.html", rows=rows, size=PAGE_SIZE, changes=_changes, **page)
 
 
 def _changes(old: Any, new: Any, path: str = "") -> list[tuple[str, Any, Any]]:

@@ -22,7 +22,7 @@ from howsure.review.web._view import Form, first
 from howsure.review.web._visit import Visit
 
 PAGE_SIZE = 25
-_MOST_COUNTED = 1000
+MOST_COUNTED = 1000
 _MOST_COUNTED_IN_A_FILTER = 100
 
 
@@ -69,7 +69,7 @@ def read_page(
         review = _own_review(inbox, visit)
     elif review.status == "open":
         claims.take(visit.reviewer, review.id, visit.lease)
-    most = _MOST_COUNTED_IN_A_FILTER if visit.metadata else _MOST_COUNTED
+    most = _MOST_COUNTED_IN_A_FILTER if visit.metadata else MOST_COUNTED
     count = waiting.count(most)
     pairs = {f"{key}={as_text(value)}" for item in found for key, value in item.metadata.items()}
     others = {id: who for id, who in claims.holders().items() if who.key != visit.reviewer.key}

@@ -13,6 +13,7 @@ from howsure.review._inbox import store_of
 from howsure.review._store import ReviewStore
 from howsure.review.web._desk import desk_of
 from howsure.review.web._html import render
+from howsure.review.web._queue import MOST_COUNTED
 
 _DAY = timedelta(days=1)
 _AGES = {"Under an hour": timedelta(hours=1), "An hour to a day": _DAY, "A day to a week": 7 * _DAY}
@@ -21,16 +22,18 @@ _USUAL_ERROR = 0.05  # with no promise, this only says where the interval is sha
 
 
 def read_statistics(store: ReviewStore) -> dict[str, Any]:
-    """Make every query of the page."""
+    """Make every query of the page. None reads more as the inbox grows."""
     store.sweep()
-    counts = figures.count_waiting(store, list(_AGES.values()))
-    uses = [use for use in figures.policies_in(store) if use.id or any(use.audits)]
+    counts = figures.count_waiting(store, list(_AGES.values()), MOST_COUNTED)
+    every = figures.policies_in(store)
+    uses = [use for use in every if use.id or any(use.audits)]
     return {
         "name": store.queue,
-        "waiting": sum(counts),
+        "waiting": sum(use.waiting for use in every),
         "ages": list(zip([*_AGES, "Older"], counts, strict=True)),
         "oldest": figures.oldest_waiting(store),
-        "closed": figures.count_closed(store, _DAY),
+        "closed": figures.count_closed(store, _DAY, MOST_COUNTED),
+        "most": MOST_COUNTED,
         "policies": [_policy(store, use) for use in uses[:_MOST_POLICIES]],
         "older": len(uses[_MOST_POLICIES:]),
     }
@@ -43,7 +46,7 @@ def _show(request: Request) -> Response:
 def _policy(store: ReviewStore, use: figures.PolicyUse) -> dict[str, Any]:
     from howsure.review._audits import Watch  # which loads SciPy
 
-    case = figures.latest_case(store, use) if use.id else None
+    case = figures.latest_case(store, use.id) if use.id else None
     promise, threshold = (case.get("max_error"), case.get("threshold")) if case else (None, None)
     watch = Watch.of(use.audits, promise or _USUAL_ERROR)
     return {
