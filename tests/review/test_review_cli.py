@@ -6,7 +6,7 @@ import pytest
 
 from howsure._cli import main
 from tests.review.desk import gate_for, queue, saver_for, thread
-from tests.scripts import CITIES
+from tests.scripts import CITIES, SUM
 
 APP = """
 from contextlib import asynccontextmanager, contextmanager
@@ -57,6 +57,19 @@ def test_list_decide_and_export(review, inbox):
     assert (status, "already edited by day-shift" in err) == (1, True)
     row = json.loads(review("export")[1])
     assert (row["answer"], row["reviewer_answer"], row["correct"]) == ("Paris", "Lyon", False)
+
+
+@pytest.mark.parametrize("words", [("edit", "--answer"), ("respond", "--message")])
+def test_a_number_whose_comma_is_ambiguous_is_refused(review, inbox, words):
+    numbers = [queue(inbox, SUM, (41, 50), (41, 50)) for _ in range(3)]
+    for typed in ("1,250", "7,25", "$1,250", "１，２５０"):
+        status, _, err = review("decide", numbers[0], *words, typed)
+        assert (status, "is ambiguous: write" in err) == (1, True), typed
+    text = queue(inbox, {"question": "Which?"}, ("x", 50), ("x", 50))
+    plain = ["1250", "1,250.5", "1,250,000", "1,250"]
+    for id, typed in zip([*numbers, text], plain, strict=True):
+        review("decide", id, *words, typed)
+    assert [row["reviewer_answer"] for row in inbox.export()] == [1250, 1250.5, 1250000, "1,250"]
 
 
 @pytest.mark.parametrize("app", ["desk_app:plain", "desk_app.py:on_a_loop"])

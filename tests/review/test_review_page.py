@@ -184,3 +184,5 @@ def test_a_decimal_comma_is_refused_beside_its_field(inbox, client):
     id = queue(inbox, SUM, (41, 50), (41, 50))
     page = client.post(f"/reviews/{id}", data={"type": "edit", "answer": "7,25"})
     assert (page.status_code, 'value="7,25" aria-invalid="true"' in page.text) == (422, True)
+    page = client.post(f"/reviews/{id}", data={"type": "respond", "message": "1,250"})
+    assert (page.status_code, "write 1250 or 1.250" in page.text) == (422, True)

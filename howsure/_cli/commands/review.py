@@ -91,6 +91,7 @@ def decide(
     from contextlib import nullcontext
 
     from howsure.review._application import apply_either, open_graph
+    from howsure.review._commas import check_commas
     from howsure.review._inbox import store_of
     from howsure.review._review import describe_decision
 
@@ -105,6 +106,7 @@ def decide(
         async with open_graph(app) if app else nullcontext() as graph:
             store_of(opened).notifier.adopt()
             given = {"type": decision, "answer": answer, "message": message}
+            check_commas(opened.get(id).case, given)
             stored = opened.decide(id, given, by)
             print(_line(f"{stored.id[:8]} was {describe_decision(stored)}"))
             if graph is None or stored.kind != "review":

@@ -4,11 +4,11 @@ import json
 from typing import Any
 
 from howsure.nodes.gate.cases import as_text, calls_in
-from howsure.nodes.gate.misfits import not_one_of
 from howsure.nodes.gate.records import is_record
 from howsure.nodes.gate.schemas import json_data
 from howsure.parsers.types.calls import same_value
 from howsure.parsers.types.values import walk
+from howsure.review._commas import check_commas
 from howsure.review._review import Review
 from howsure.review.web._view import Form, first, shown
 from howsure.review.web.form.cases import sheet_of
@@ -58,18 +58,21 @@ def values_for(review: Review, answer: Any) -> list[str]:
 
 
 def decision_from(review: Review, form: Form) -> dict[str, Any]:
-    """Return the decision that a form holds, which `check_decision` has yet to see.
+    """Return the decision that a form holds, which has yet to be checked and typed.
 
     Raises:
-        ValueError: If the form is incomplete, a field of a record or a call does not fit, or it
+        ValueError: If the form is incomplete, a field does not fit or is ambiguous, or it
             approves an answer that it no longer shows.
     """
     kind = first(form, "type")
     if kind == "approve" and holds_edit(review, form):
         raise ValueError("the answer has been changed, so save the change or discard it")
-    if kind != "edit":
-        return {"type": kind, "message": first(form, "message")}
-    return {"type": kind, "answer": _answer_from(review, form)}
+    if kind == "edit":
+        decision = {"type": kind, "answer": _answer_from(review, form)}
+    else:
+        decision = {"type": kind, "message": first(form, "message")}
+    check_commas(review.case, decision)
+    return decision
 
 
 def holds_edit(review: Review, form: Form) -> bool:
@@ -101,8 +104,6 @@ def _answer_from(review: Review, form: Form) -> Any:
         return [line.strip() for line in text.split("\n") if line.strip()]
     if not text.strip():
         raise ValueError("the answer is empty")
-    if kind == "number" and "," in text:  # "1,250" may be two numbers, a thousand times apart
-        raise ValueError(not_one_of([{"type": "number"}], text))
     return like(review.answer, text)
 
 
