@@ -12,13 +12,13 @@ from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 from langgraph.func import task
 
 from howsure._agent.assessor import Check
-from howsure._agent.claims import claims_apart, with_current_claims
+from howsure._agent.claims import are_in, claims_apart, with_current_claims
 from howsure._agent.drafts import hold, is_notice, read_draft, release, restore, to_score, withheld
-from howsure._agent.messages import last_reply
+from howsure._agent.messages import last_reply, stamped
 from howsure._agent.notices import Notices
 from howsure._agent.retries import is_rejected, rejection, rejections
 from howsure._agent.state import CLEAR, Held, Response, State, Update, noting
-from howsure._agent.streaming import is_screened
+from howsure._agent.streaming import follow_up
 from howsure._agent.usage import billed
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.decisions import Ruling
@@ -70,10 +70,8 @@ class Answers:
     def send(self, state: State) -> Update | None:
         """Finish a reply as the other hooks have left it. A reviewed one is streamed only now."""
         if not (ids := state.get("howsure_unsent")):
-            reply = last_reply(state["messages"])
-            current = reply and with_current_claims(reply, state.get("howsure_claims"))
-            return None if current is reply else {"howsure_claims": None, "messages": [current]}
-        found = [with_current_claims(m, None) for m in state["messages"] if m.id == ids[0]]
+            return _with_kept_claims(state)
+        found = [with_current_claims(m) for m in state["messages"] if m.id == ids[0]]
         messages = [
             m for f in found for m in _in_place_of(f, [f.model_copy(update={"id": ids[1]})])
         ]
@@ -124,9 +122,19 @@ class Answers:
 
 def _going_out(final: ModelResponse[Any], **notes: Any) -> Response:
     """A redactor further out reads only the text, so the claims wait until it has done so."""
-    if is_screened():
-        final, notes["howsure_claims"] = claims_apart(final)
-    return noting(final, **notes)
+    final, claims = claims_apart(final)
+    return noting(final, howsure_claims=claims, **notes)
+
+
+def _with_kept_claims(state: State) -> Update | None:
+    """Give a reply that has gone out its claims, unless other middleware has changed its text."""
+    if (reply := last_reply(state["messages"])) is None:
+        return None
+    if (kept := state.get("howsure_claims")) and are_in(reply, kept):
+        follow_up(reply.id, {"claims": kept})
+        return {"howsure_claims": None, "messages": [stamped(reply, {"claims": kept})]}
+    current = with_current_claims(reply)
+    return None if current is reply else {"messages": [current]}
 
 
 @task

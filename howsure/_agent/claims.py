@@ -29,13 +29,15 @@ def claims_apart(response: ModelResponse[Any]) -> tuple[ModelResponse[Any], Clai
     return ModelResponse(messages, response.structured_response), claims
 
 
-def with_current_claims(message: M, kept: Claims | None) -> M:
+def with_current_claims(message: M) -> M:
     """Leave a message with claims only if it still has their text: they could undo a redaction."""
-    message = stamped(message, {"claims": kept}) if kept else message
-    claims, text = stamp_on(message).get("claims", ()), str(message.text)
-    if all(text[claim["start"] : claim["end"]] == claim["text"] for claim in claims):
-        return message
-    return _without_claims(message)
+    is_current = are_in(message, stamp_on(message).get("claims", []))
+    return message if is_current else _without_claims(message)
+
+
+def are_in(message: BaseMessage, claims: Claims) -> bool:
+    """Say whether a message has the text of each claim, in its place."""
+    return all(message.text[claim["start"] : claim["end"]] == claim["text"] for claim in claims)
 
 
 def _without_claims(message: M) -> M:

@@ -24,7 +24,7 @@ from howsure._agent.guard import guarding
 from howsure._agent.messages import last_reply, stamp_of, stamp_on
 from howsure._agent.notices import read_notices
 from howsure._agent.retries import rejections, with_feedback
-from howsure._agent.state import Response, State, Update, forget_run, noting
+from howsure._agent.state import Response, State, Update, forget_run, notes_of, noting
 from howsure._agent.streaming import follow_up, may_call, unheard
 from howsure._agent.traces import Stamp, atrace, trace
 from howsure._agent.turn_reviews import settle_turn
@@ -196,7 +196,7 @@ class ConfidenceMiddleware(AgentMiddleware[State, Any, Any]):
 
     @override
     def after_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        """Stream a reviewed answer."""
+        """Stream a reviewed answer, or the claims of one that has passed."""
         return self._answers.send(state)
 
     @override
@@ -245,8 +245,11 @@ def _tell(case: Case, response: Response) -> Stamp:
     """Return how a check came out, and send that after a draft that has been streamed."""
     reply = last_reply(response.model_response.result) or AIMessage("")
     stamp = stamp_of(case, None) | stamp_on(reply)
-    follow_up(reply, stamp)
-    return stamp
+    follow_up(
+        reply.id, stamp, **{k: v for k, v in reply.additional_kwargs.items() if k == "turn_usage"}
+    )
+    claims = notes_of(response).get("howsure_claims")
+    return {**stamp, "claims": claims} if claims else stamp
 
 
 def _decided(state: State, update: Update | None) -> Stamp | None:

@@ -86,6 +86,11 @@ def forget_turn(state: State) -> Update:
     return {name: None for name in CLEAR if state.get(name)}
 
 
+def notes_of(response: Response) -> Update:
+    """Return the word that a response leaves for the later hooks."""
+    return dict(response.command.update or {}) if response.command else {}
+
+
 def noting(response: ModelResponse[Any], **notes: Any) -> Response:
     """Leave word for the later hooks, in place of any from an earlier turn."""
     return ExtendedModelResponse(response, Command(update={**CLEAR, **notes}))

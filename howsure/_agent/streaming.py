@@ -4,11 +4,9 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.callbacks import BaseCallbackManager
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages import AIMessageChunk
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import get_callback_manager_for_config
 from langgraph.config import get_config
-from langgraph.constants import TAG_NOSTREAM
 from langgraph.graph.message import push_message
 
 from howsure._agent.gated_tools import GatedTools
@@ -32,16 +30,10 @@ def unheard(config: RunnableConfig) -> RunnableConfig:
     return {**config, "callbacks": quiet}
 
 
-def follow_up(reply: AIMessage, stamp: Stamp) -> None:
-    """Send a result as one more chunk of a reply that has gone out, and will not go out again."""
-    if was_streamed(get_config(), reply.id):
-        usage = {k: v for k, v in reply.additional_kwargs.items() if k == "turn_usage"}
+def follow_up(id: str | None, metadata: Stamp, **extras: Any) -> None:
+    """Send metadata as one more chunk of a reply that has gone out, and will not go out again."""
+    if was_streamed(get_config(), id):
         chunk = AIMessageChunk(
-            content="", id=reply.id, response_metadata=stamp, additional_kwargs=usage
+            content="", id=id, response_metadata=metadata, additional_kwargs=extras
         )
         push_message(chunk, state_key=None)
-
-
-def is_screened() -> bool:
-    """Say whether middleware further out keeps the model off the stream, as a redactor does."""
-    return TAG_NOSTREAM in get_callback_manager_for_config(get_config()).inheritable_tags

@@ -13,7 +13,7 @@ from typing_extensions import override
 
 from howsure._agent.drafts import is_final, is_notice
 from howsure._agent.messages import last_reply
-from howsure._agent.state import Response
+from howsure._agent.state import Response, notes_of
 from howsure._core.estimate import Usage
 
 
@@ -36,8 +36,7 @@ class Meter(BaseCallbackHandler):
 
     def bill(self, response: Response) -> Response:
         """Keep the total for the turn's next step, and put it on a reply that ends the turn."""
-        notes = response.command.update if response.command else None
-        command: Command[Any] = Command(update={**(notes or {}), "howsure_usage": self._total})
+        command: Command[Any] = Command(update={**notes_of(response), "howsure_usage": self._total})
         return ExtendedModelResponse(billed(response.model_response, self._total), command)
 
 

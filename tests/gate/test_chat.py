@@ -4,7 +4,7 @@ from unittest.mock import MagicMock
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelFallbackMiddleware, PIIMiddleware
+from langchain.agents.middleware import ModelFallbackMiddleware, PIIMiddleware, wrap_model_call
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
@@ -136,9 +136,26 @@ def test_claims_do_not_undo_a_redaction(confidence, draft, claims, run):
     agent = agent_for(draft, by_line(confidence), before=[pii])
     inputs = [ASK, decide("approve")][: 1 + (confidence < 0.8)]
     heard = [m for given in inputs for m, _ in agent.stream(given, THREAD, stream_mode="messages")]
-    assert (len(heard), "help@" in str(heard)) == (len(inputs), False)
+    assert (len([m for m in heard if m.text]), "help@" in str(heard)) == (len(inputs), False)
     *_, result = [run(agent, given, THREAD) for given in inputs]
     assert (marked(last(result)), "help@" in str(result)) == (claims, False)
+
+
+@pytest.mark.parametrize(("draft", "claims"), [("Ask help@example.com", []), ("Ask.", ["Ask."])])
+@pytest.mark.parametrize("is_copy", [True, False])
+async def test_claims_are_streamed_only_once_a_custom_redactor_is_done(draft, claims, is_copy):
+    @wrap_model_call
+    async def redact(request, handler):
+        (reply,) = (await handler(request)).result
+        kept = reply.response_metadata if is_copy else {}
+        return AIMessage(reply.text.replace("help@", ""), response_metadata=kept)
+
+    agent = agent_for(draft, by_line(0.9), before=[redact])
+    reply, *rest = [m async for m, _ in agent.astream(ASK, THREAD, stream_mode="messages")]
+    assert "help@" not in str([reply, rest])
+    told = [(m.id, claim["text"]) for m in rest for claim in m.response_metadata["claims"]]
+    assert told == [(reply.id, text) for text in claims]
+    assert marked(last(agent.get_state(THREAD).values)) == claims
 
 
 def used(calls):
