@@ -26,7 +26,7 @@ class RowQueue:
     def __init__(
         self, job: Job, threshold: float | None, policy: Policy | None, inbox: "Inbox"
     ) -> None:
-        from howsure._agent.gate import check_method, gate_rules
+        from howsure._agent.gate_options import check_method, gate_rules
         from howsure.review._inbox import store_of  # which loads SQLAlchemy
 
         self._rules = gate_rules(threshold, policy, "queue", None, inbox, 0.0, None)

@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-from langchain.agents.middleware import AgentMiddleware, AgentState
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import Runtime
 from typing_extensions import override
 
 from howsure._agent.drafts import is_notice
-from howsure._agent.gate import intake_of
+from howsure._agent.gate_options import intake_of
 from howsure._agent.messages import stamp_on, stamped
-from howsure._agent.state import Update
+from howsure._agent.state import State, Update, forget_run
 from howsure._agent.turn_reviews import refusal
 from howsure._core.threads import off_loop
 
@@ -22,7 +22,7 @@ _NOT_RUN = "This call was not run: the conversation went on before it was review
 _NO_RESULT = "This call has no result: the conversation went on before it returned."
 
 
-class FollowUpMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
+class FollowUpMiddleware(AgentMiddleware[State, Any, Any]):
     """Let the user write again while the confidence tool waits for a review.
 
     A tool cannot see new input, so the call would stay unanswered, which providers refuse. This
@@ -37,20 +37,23 @@ class FollowUpMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         self._inbox = intake_of(inbox)
 
     @override
-    def before_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update | None:
+    def before_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
+        """Close a review that the user did not wait for."""
         if self._inbox is not None:
             self._inbox.begin()
-        return mend_history(state) or None
+        return forget_run(state) | _mend_history(state) or None
 
     @override
-    async def abefore_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update | None:
+    async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
+        if self._inbox is None:
+            return self.before_agent(state, runtime)
         return await off_loop(lambda: self.before_agent(state, runtime))
 
 
-def mend_history(state: Any) -> Update:
+def _mend_history(state: State) -> Update:
     """Remove the waiting notices, and answer the calls that the conversation has gone past."""
-    messages: list[BaseMessage] = state["messages"]
-    waiting = (state.get("howsure_held") or {}).get("notice")
+    messages: list[BaseMessage] = list(state["messages"])
+    waiting = held["notice"] if (held := state.get("howsure_held")) else None
     notices = {m.id for m in messages if m.id and (m.id == waiting or is_notice(m))}
     mended: list[BaseMessage] = []
     answered, is_past = set(), False

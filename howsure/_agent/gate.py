@@ -1,42 +1,25 @@
 """`create_gate`."""
 
-import logging
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
-from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from langchain_core.runnables.config import get_config_list
+from langchain_core.runnables import Runnable
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Checkpointer, Command, GraphOutput
-from typing_extensions import override
+from langgraph.types import Checkpointer
 
+from howsure._agent.gate_graph import Gate
+from howsure._agent.gate_options import check_method, gate_rules
 from howsure._core.chain_question import to_chain_question
-from howsure._core.checks import duration, one_of, share
-from howsure._core.doubt import DEFAULT_THRESHOLD
-from howsure._core.estimate import Estimate, restore_instance
-from howsure._core.internals import has_checkpointer
-from howsure._core.packing import check_storable
+from howsure._core.estimate import Estimate
 from howsure._core.policy import Policy
 from howsure._core.question import Question, to_question
-from howsure._core.stored import find_class
 from howsure._estimator.chain import is_chain
 from howsure._estimator.estimator import assembly_of, check_estimator
 from howsure._estimator.setup import check_question, check_setup
-from howsure.graphs.compiled import Graph
 from howsure.graphs.gate import wire_gate
-from howsure.graphs.parts import Method
-from howsure.nodes.gate.cases import question_data
-from howsure.nodes.gate.outputs import restore_output
-from howsure.nodes.gate.review import Queue
 from howsure.nodes.gate.rules import OnLow, Rules
-from howsure.nodes.gate.steps import GateInput
-from howsure.parsers.types import answer_type_of
 
 if TYPE_CHECKING:
     from howsure.review import Inbox
-
-
-_logger = logging.getLogger("howsure")
 
 
 def create_gate(
@@ -74,74 +57,6 @@ def create_gate(
     return compile_gate(estimator, escalate, rules, checkpointer)
 
 
-def gate_rules(
-    threshold: float | None,
-    policy: Policy | None,
-    on_low: OnLow,
-    escalate: object,
-    inbox: "Inbox | None",
-    audit_rate: float,
-    expires_in: float | None,
-) -> Rules:
-    """Check the options that the gate, the tool and the middleware share."""
-    bar = share("threshold", DEFAULT_THRESHOLD if threshold is None else threshold)
-    one_of("on_low", on_low, get_args(OnLow))
-    if share("audit_rate", audit_rate) and inbox is None:
-        raise ValueError("audit_rate needs an inbox to queue the audits in")
-    if on_low == "queue" and inbox is None:
-        raise ValueError("on_low='queue' needs an inbox to queue the answers in")
-    if expires_in is not None:
-        _check_expiry(expires_in, on_low, inbox)
-    intake = intake_of(inbox, expires_in)
-    if policy is None:
-        return Rules(bar, on_low, intake, audit_rate)
-    _check_policy(policy, threshold, escalate)
-    return Rules(policy.threshold, on_low, intake, audit_rate, policy)
-
-
-def intake_of(inbox: "Inbox | None", expires_in: float | None = None) -> Queue | None:
-    """Return a gate's side of an inbox."""
-    if inbox is None:
-        return None
-    from howsure.review._intake import Intake  # which loads SQLAlchemy
-
-    return Intake(inbox, expires_in)
-
-
-def _check_expiry(seconds: object, on_low: OnLow, inbox: object) -> None:
-    duration("expires_in", seconds)
-    if inbox is None:
-        raise ValueError("expires_in needs an inbox, which keeps the time")
-    if on_low not in ("review", "queue"):
-        raise ValueError(f"with on_low={on_low!r} nothing waits, so expires_in has no effect")
-
-
-def _check_policy(policy: object, threshold: float | None, escalate: object) -> None:
-    if not isinstance(policy, Policy):
-        kind = type(policy).__name__
-        raise TypeError(f"policy must be a Policy, as from Policy.load(path), not {kind}")
-    if threshold is not None:
-        raise ValueError("give threshold or policy, not both: a policy has its own threshold")
-    if escalate is not None:
-        raise ValueError(
-            "escalate cannot be used with a policy, whose certificate covers one estimator. Use "
-            "on_low='abstain', and put what is left to a second gate with a policy of its own"
-        )
-    if policy.threshold is None:
-        _logger.warning("%s", policy)
-
-
-def warn_if_unlike(policy: Policy | None, *, existing_answers: bool) -> None:
-    """Warn where a policy was fitted on one kind of answer, and is to judge the other."""
-    if policy is not None and policy.existing_answers not in (None, existing_answers):
-        kinds = ("the estimator's own answers", "existing answers, such as an agent's")
-        _logger.warning(
-            "the policy was fitted on %s. For its certificate to hold here, fit it on %s",
-            kinds[not existing_answers],
-            kinds[existing_answers],
-        )
-
-
 def compile_gate(
     estimator: Runnable[Any, Estimate],
     escalate: Runnable[Any, Estimate] | None,
@@ -149,7 +64,7 @@ def compile_gate(
     checkpointer: Checkpointer,
     *,
     tool_calls: bool = False,
-) -> "_Gate":
+) -> Gate:
     """Wire a gate and compile it. One for `tool_calls` alone never stops early."""
     check_estimator("estimator", estimator)
     if escalate is not None:
@@ -170,115 +85,4 @@ def compile_gate(
     builder = wire_gate(estimator, escalate, rules)
     if assembly_of(escalate) and is_chain(escalate) == asks:
         raise ValueError("both or neither of estimator and escalate must be from with_confidence")
-    return _Gate.of(builder, checkpointer, name="howsure-gate", complete=complete, asks=asks)
-
-
-def check_method(method: Method, rules: Rules) -> None:
-    """Refuse a threshold that a method's scores cannot be held to, and warn of a poor one."""
-    _check_stopping_rule(method, rules)
-    _warn_if_uncertified(method, rules)
-
-
-def _check_stopping_rule(method: Method, rules: Rules) -> None:
-    """A run that stops early is settled for one threshold only. A policy certifies its own."""
-    aim = method.sampling.early_stop
-    if aim is not None and rules.policy is None and aim != rules.threshold:
-        raise ValueError(f"the estimator has early_stop={aim}, so the threshold must be {aim} too")
-
-
-def _warn_if_uncertified(method: Method, rules: Rules) -> None:
-    if method.settings.formula.needs_policy and rules.policy is None:
-        _logger.warning(
-            "the scores of %s rank answers, but are not chances: wrong answers often pass a "
-            "threshold of %s. Give the gate a policy, from fit_policy or howsure calibrate",
-            method.settings.method,
-            rules.threshold,
-        )
-
-
-class _Gate(Graph):
-    """A compiled graph whose state is JSON data, while its callers deal in questions and classes.
-
-    Input is converted before it is checkpointed, and sets every field. On a reused thread, the
-    last question's choices and its answer would otherwise be taken for part of the next.
-    """
-
-    def __init__(
-        self, *, complete: Callable[[Any], Question], asks: bool, **attributes: Any
-    ) -> None:
-        super().__init__(**attributes)
-        self.complete, self.asks = complete, asks  # a chain picks its own input from a state
-
-    @override
-    def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
-        return _typed(super().invoke(input, config, **kwargs))
-
-    @override
-    async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
-        return _typed(await super().ainvoke(input, config, **kwargs))
-
-    @override
-    def batch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
-        run = super().batch
-        return [result for part in self._turns(inputs, config) for result in run(*part, **kwargs)]
-
-    @override
-    async def abatch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
-        results = []
-        for part in self._turns(inputs, config):
-            results += await super().abatch(*part, **kwargs)
-        return results
-
-    def _turns(self, inputs: list[Any], config: Any) -> list[tuple[list[Any], Any]]:
-        """Split a batch into the parts that may run at once.
-
-        A node that runs again gets its subgraphs' results back in the order that they start. If
-        they raced, a question would get the answer to another.
-        """
-        configs = get_config_list(config, len(inputs))
-        if self.checkpointer is False or not any(map(has_checkpointer, configs)):
-            return [(inputs, config)]
-        return [([input], own) for input, own in zip(inputs, configs, strict=True)]
-
-    @override
-    def _adapt(self, input: Any, config: RunnableConfig | None) -> tuple[Any, Any]:
-        if input is not None and not isinstance(input, Command):
-            is_nested = "langgraph_node" in ensure_config(config)["metadata"]
-            question = self.complete(_own_part(input) if is_nested and self.asks else input)
-            check_storable(question.answer_type)
-            # Raises here, where the caller's mistake cannot pass for an outage.
-            given = answer_type_of(question).given_to_store()
-            data = question_data(question.model_copy(update={"answer": given}))
-            input = dict.fromkeys(GateInput.__annotations__) | data
-        return super()._adapt(input, config)
-
-
-def _own_part(state: Any) -> Any:
-    """Pick the question out of a parent graph's state. Beside an outcome, `answer` is our own."""
-    is_object = hasattr(state, "question") or hasattr(state, "messages")
-    if isinstance(state, Question) or not (is_object or isinstance(state, Mapping)):
-        return state
-
-    def read(name: str) -> Any:
-        return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
-
-    fields = {name: read(name) for name in GateInput.__annotations__}
-    fields["question"] = fields["question"] or read("messages")
-    is_ours = isinstance(state, Mapping) and set(state) <= set(fields)
-    if not is_ours and fields["answer_type"] != "calls":  # many a graph has `tools` of its own
-        fields |= {"tools": None, "gated": None}
-    return {**fields, "answer": None} if read("outcome") else fields
-
-
-def _typed(result: Any) -> Any:
-    """Rebuild an answer that its stored form only stands for."""
-    values = result.value if isinstance(result, GraphOutput) else result
-    if isinstance(values, dict):
-        kind, answer = values.pop("answer_class", None), values.get("answer")
-        if isinstance(kind, dict) and "chain_output" in kind:
-            values["answer"] = restore_output(kind, answer, values["outcome"])
-        elif isinstance(kind, dict) and answer is not None:
-            values["answer"] = restore_instance(find_class(kind), answer)
-        elif kind == "number" and isinstance(answer, str) and answer.removeprefix("-").isdecimal():
-            values["answer"] = int(answer)
-    return result
+    return Gate.of(builder, checkpointer, name="howsure-gate", complete=complete, asks=asks)

@@ -6,7 +6,7 @@ from functools import partial
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, hook_config
+from langchain.agents.middleware import ModelRequest, ModelResponse, hook_config
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import merge_configs
@@ -17,14 +17,14 @@ from typing_extensions import override
 from howsure._agent.answers import Answers
 from howsure._agent.assessor import Assessor, Check
 from howsure._agent.drafts import is_final
-from howsure._agent.follow_ups import mend_history
-from howsure._agent.gate import gate_rules, warn_if_unlike
+from howsure._agent.follow_ups import FollowUpMiddleware
+from howsure._agent.gate_options import gate_rules, warn_if_unlike
 from howsure._agent.gated_tools import GatedTools, ToolsOption
 from howsure._agent.guard import guarding
 from howsure._agent.messages import last_reply, stamp_of, stamp_on
 from howsure._agent.notices import read_notices
 from howsure._agent.retries import rejections, with_feedback
-from howsure._agent.state import Response, State, Update, forget_run, notes_of, noting
+from howsure._agent.state import Response, State, Update, notes_of, noting
 from howsure._agent.streaming import follow_up, may_call, unheard
 from howsure._agent.traces import Stamp, atrace, trace
 from howsure._agent.turn_reviews import settle_turn
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 _MOST_RETRIES = 100
 
 
-class ConfidenceMiddleware(AgentMiddleware[State, Any, Any]):
+class ConfidenceMiddleware(FollowUpMiddleware):
     """Gate an agent's final answer and its tool calls. Other options are those of `create_gate`.
 
     An answer is scored against the conversation and the tool results, by calls that have no tools.
@@ -86,7 +86,7 @@ class ConfidenceMiddleware(AgentMiddleware[State, Any, Any]):
         audit_rate: float = 0.0,
         expires_in: float | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(inbox)
         if escalate is not None:
             check_estimator("escalate", escalate)
         if not (isinstance(answers, bool) or callable(answers)) or iscoroutinefunction(answers):
@@ -118,19 +118,6 @@ class ConfidenceMiddleware(AgentMiddleware[State, Any, Any]):
         self._assessor = Assessor(estimator, method, escalate, for_answers, self._gated.distinct())
         if self._gated.rules:
             self.__class__ = guarding(self.__class__)  # type: ignore[arg-type]
-
-    @override
-    def before_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        """Close a review that the user did not wait for."""
-        if (inbox := self._answers.rules.inbox) is not None:
-            inbox.begin()
-        return forget_run(state) | mend_history(state) or None
-
-    @override
-    async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        if self._answers.rules.inbox is None:
-            return self.before_agent(state, runtime)
-        return await off_loop(lambda: self.before_agent(state, runtime))
 
     @override
     def wrap_model_call(

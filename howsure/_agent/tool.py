@@ -7,7 +7,8 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
-from howsure._agent.gate import compile_gate, gate_rules, warn_if_unlike
+from howsure._agent.gate import compile_gate
+from howsure._agent.gate_options import gate_rules, warn_if_unlike
 from howsure._core.estimate import Estimate
 from howsure._core.percent import percent
 from howsure._core.policy import Policy
