@@ -44,6 +44,7 @@ def test_inputs(model, question):
     [
         (" ", "question is empty"),
         ([], "question is empty"),
+        ({"input": "Q"}, "under the key 'question', not 'input'"),
         (42, "text or a list of messages"),
         ({"question": "Q", "options": ["a"]}, "options"),
         ({"question": "Q", "choices": "ab"}, "must be a list"),

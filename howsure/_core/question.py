@@ -76,6 +76,10 @@ class Question(Frozen):
             del fields["choices"]
         if "choices" in fields:
             fields.setdefault("answer_type", "choice")
+        if "question" not in fields and (
+            unknown := sorted(fields.keys() - cls.model_fields, key=str)
+        ):
+            raise ValueError(f"the question goes under the key 'question', not {unknown[0]!r}")
         asked = fields.get("question", "")
         if "tools" in fields:
             fields.setdefault("answer_type", "calls")

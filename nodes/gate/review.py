@@ -1,11 +1,12 @@
 """Pause for a person."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, Protocol
 
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from howsure._core.internals import has_checkpointer
 from howsure.nodes.gate.call_decisions import joined, separate
@@ -70,6 +71,16 @@ class _Resume(BaseModel):
     model_config = ConfigDict(title=RESUME_TITLE, hide_input_in_errors=True)
 
     decisions: list[dict[str, Any]]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_shape(cls, resume: Any) -> Any:
+        if not (isinstance(resume, Mapping) and "decisions" in resume):
+            raise ValueError(
+                "a review is resumed with a list of decisions, as in "
+                'Command(resume={"decisions": [{"type": "approve"}]})'
+            )
+        return resume
 
 
 def _resume_schema(case: Case, inbox: Queue | None) -> type[_Resume]:
