@@ -1,11 +1,13 @@
 """The code in the README and the docs runs, prints what it says, and the diagrams are current."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
-from howsure._cli import main
+from howsure._cli import app, main
 from tests.provider_server import Reply
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -54,12 +56,27 @@ def test_code_runs(page, tmp_path, monkeypatch, server, capsys):
     monkeypatch.setenv("OPENAI_API_KEY", "test-key")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     server.respond = lambda body: Reply("Answer: George Eliot\nConfidence: 95%")
-    namespace = {"__name__": "docs"}
+    namespace = {"__name__": "__main__"}
     for block in blocks(page, "python"):
         exec(compile(block, name(page), "exec"), namespace)
         printed = capsys.readouterr().out.splitlines()
         for expected in re.findall(r"^\s*print\(.*\)  # (.*)$", block, re.MULTILINE):
             assert expected in printed
+
+
+def commands():
+    for page in PAGES:
+        script = "".join(blocks(page, "sh")).replace("\\\n", "")
+        for line in re.findall(r"(?m)^(?:howsure|scripts/try) (?!examples/)([^>\n]*)", script):
+            yield pytest.param(shlex.split(line), id=f"{name(page)}: {line[:40]}")
+
+
+@pytest.mark.parametrize("words", list(commands()))
+def test_the_command_line_takes_each_command(words):
+    command = get_command(app)
+    while words and words[0] in getattr(command, "commands", ()):
+        command, words = command.commands[words[0]], words[1:]
+    command.make_context("howsure", words)
 
 
 def test_diagrams_are_drawn_from_the_real_graphs(capsys):
