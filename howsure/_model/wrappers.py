@@ -18,24 +18,45 @@ from howsure._core.internals import configured, is_configurable
 
 Model = Runnable[Any, Any]
 
+Opened = tuple[list[Model], Callable[[list[Any]], Model]]
+"""What a runnable holds, and a function that makes the same runnable of other parts."""
 
-def rewrap(model: Model, change: Callable[[BaseChatModel], Model], config: RunnableConfig) -> Model:
+
+def opened(model: Model) -> Opened:
+    """Open one wrapper. Anything else holds nothing."""
+
+    def copy(**update: Any) -> Model:
+        return model.model_copy(update=update)  # type: ignore[attr-defined, no-any-return]
+
+    if isinstance(model, RunnableSequence):
+        return model.steps, lambda new: RunnableSequence(*new, name=model.name)
+    if isinstance(model, RunnableBindingBase):
+        return [model.bound], lambda new: copy(bound=new[0])
+    if isinstance(model, RunnableWithFallbacks):
+        return [*model.runnables], lambda new: copy(runnable=new[0], fallbacks=new[1:])
+    if isinstance(model, DynamicRunnable):
+        return [model.default], lambda new: copy(default=new[0])
+    return [], lambda new: model
+
+
+def rewrap(
+    model: Model,
+    change: Callable[[BaseChatModel], Model],
+    config: RunnableConfig,
+    opening: Callable[[Model], Opened] = opened,
+) -> Model:
     """Return the same wrappers, around changed chat models. The config picks among variants."""
     if isinstance(model, BaseChatModel):
         return change(model)
     if isinstance(model, DynamicRunnable):
-        return rewrap(model.prepare(config)[0], change, config)
-    if isinstance(model, RunnableBindingBase):
-        bound = rewrap(model.bound, change, merge_configs(model.config, config))
-        return model.model_copy(update={"bound": bound})
-    if isinstance(model, RunnableWithFallbacks):
-        first, *rest = (rewrap(option, change, config) for option in model.runnables)
-        return model.model_copy(update={"runnable": first, "fallbacks": rest})
-    if isinstance(model, RunnableSequence):
-        return RunnableSequence(*(rewrap(step, change, config) for step in model.steps))
+        return rewrap(model.prepare(config)[0], change, config, opening)
     if is_configurable(model):
-        return rewrap(configured(model, config), change, config)
-    return model
+        return rewrap(configured(model, config), change, config, opening)
+    if isinstance(model, RunnableBindingBase):
+        config = merge_configs(model.config, config)
+    old, close = opening(model)
+    new = [rewrap(each, change, config, opening) for each in old]
+    return model if all(a is b for a, b in zip(old, new, strict=True)) else close(new)
 
 
 def chat_models(model: Model) -> list[BaseChatModel]:
@@ -51,10 +72,5 @@ def bindings(model: Model) -> list[dict[str, Any]]:
 
 def _layers(model: Model) -> Iterator[Model]:
     yield model
-    if isinstance(model, DynamicRunnable):
-        yield from _layers(model.default)
-    elif isinstance(model, RunnableBindingBase):
-        yield from _layers(model.bound)
-    elif isinstance(model, RunnableWithFallbacks | RunnableSequence):
-        for inner in model.steps if isinstance(model, RunnableSequence) else model.runnables:
-            yield from _layers(inner)
+    for inner in opened(model)[0]:
+        yield from _layers(inner)

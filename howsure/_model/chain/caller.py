@@ -1,6 +1,8 @@
 """The caller that runs the user's own chain."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -42,16 +44,36 @@ _STEPS = 10_000
 class _Lead:
     """What the steps before the first model made of one input. All its runs wait for that."""
 
+    steps: Step | None
     watcher: Watcher = field(default_factory=lambda: Watcher(Replays()))
     lock: Lock = field(default_factory=Lock)
     is_done: bool = False
     value: Any = None
     error: Exception | None = None
 
-    def result(self) -> Any:
+    def get(self, input: Any, config: RunnableConfig) -> Any:
+        with self.lock, self._once():
+            if self.steps is not None and not self.is_done:
+                self.value = self.steps.invoke(input, _watched(config, self.watcher))
+        return detached(input if self.steps is None else self.value)
+
+    async def aget(self, input: Any, config: RunnableConfig) -> Any:
+        async with self.lock:
+            with self._once():
+                if self.steps is not None and not self.is_done:
+                    self.value = await self.steps.ainvoke(input, _watched(config, self.watcher))
+        return detached(input if self.steps is None else self.value)
+
+    @contextmanager
+    def _once(self) -> Iterator[None]:
+        """Raise the first run's error in every run. One that is cancelled leaves it to the next."""
+        try:
+            yield
+        except Exception as error:
+            self.error = error
+        self.is_done = True
         if self.error is not None:
             raise self.error
-        return detached(self.value)
 
 
 class ChainCaller(Caller):
@@ -76,43 +98,20 @@ class ChainCaller(Caller):
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        lead = self._leads.setdefault(request.asked, _Lead())
-        watcher = Watcher(self._replays, request.draw, reads_json=self._reads_json)
+        lead, watcher, watched = self._begin(request, config)
         try:
-            with lead.lock:
-                if not lead.is_done:
-                    try:
-                        lead.value = _input(request)
-                        if self._lead is not None:
-                            lead.value = self._lead.invoke(
-                                lead.value, _watched(config, lead.watcher)
-                            )
-                    except Exception as error:
-                        lead.error = error
-                    lead.is_done = True
-            config = _watched(config, watcher, request.draw)
-            output = self._tuned(request, config).invoke(lead.result(), config)
+            led = lead.get(_input(request), config)
+            output = self._tuned(request, watched).invoke(led, watched)
         except Exception as error:
             return self._fail(request, watcher, error)
         return self._record(request, lead, watcher, output)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        lead = self._leads.setdefault(request.asked, _Lead())
-        watcher = Watcher(self._replays, request.draw, reads_json=self._reads_json)
+        lead, watcher, watched = self._begin(request, config)
         try:
-            async with lead.lock:
-                if not lead.is_done:
-                    try:
-                        lead.value = _input(request)
-                        if self._lead is not None:
-                            watched = _watched(config, lead.watcher)
-                            lead.value = await self._lead.ainvoke(lead.value, watched)
-                    except Exception as error:
-                        lead.error = error
-                    lead.is_done = True
-            config = _watched(config, watcher, request.draw)
-            output = await self._tuned(request, config).ainvoke(lead.result(), config)
+            led = await lead.aget(_input(request), config)
+            output = await self._tuned(request, watched).ainvoke(led, watched)
         except Exception as error:
             return self._fail(request, watcher, error)
         return self._record(request, lead, watcher, output)
@@ -120,6 +119,13 @@ class ChainCaller(Caller):
     @override
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
         return describe_chain(self._chain, config)
+
+    def _begin(
+        self, request: Request, config: RunnableConfig
+    ) -> tuple[_Lead, Watcher, RunnableConfig]:
+        lead = self._leads.setdefault(request.asked, _Lead(self._lead))
+        watcher = Watcher(self._replays, request.draw, reads_json=self._reads_json)
+        return lead, watcher, _watched(config, watcher, request.draw)
 
     def _tuned(self, request: Request, config: RunnableConfig) -> Step:
         tuning = Tuning(

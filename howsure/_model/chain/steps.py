@@ -14,16 +14,13 @@ from langchain_core.runnables import (
     RunnableParallel,
     RunnablePassthrough,
     RunnableSequence,
-    RunnableWithFallbacks,
 )
-from langchain_core.runnables.base import RunnableBindingBase, RunnableEachBase
-from langchain_core.runnables.config import merge_configs
-from langchain_core.runnables.configurable import DynamicRunnable
+from langchain_core.runnables.base import RunnableEachBase
 from langchain_core.runnables.retry import RunnableRetry
 from langgraph.pregel import Pregel
 
-from howsure._core.internals import configured, is_configurable
-from howsure._model.wrappers import Model
+from howsure._core.internals import is_configurable
+from howsure._model.wrappers import Model, Opened, opened, rewrap
 
 Step = Model
 
@@ -50,17 +47,7 @@ def is_model(step: Step) -> bool:
 
 def rebuild(step: Step, change: Callable[[BaseChatModel], Step], config: RunnableConfig) -> Step:
     """Return the same chain around changed chat models. The config picks among variants."""
-    if isinstance(step, BaseChatModel):
-        return change(step)
-    if isinstance(step, DynamicRunnable):
-        return rebuild(step.prepare(config)[0], change, config)
-    if is_configurable(step):
-        return rebuild(configured(step, config), change, config)
-    if isinstance(step, RunnableBindingBase):
-        config = merge_configs(step.config, config)
-    old, close = _opened(step)
-    new = [rebuild(each, change, config) for each in old]
-    return step if all(a is b for a, b in zip(old, new, strict=True)) else close(new)
+    return rewrap(step, change, config, _opened)
 
 
 def split(chain: Step) -> tuple[Step | None, Step]:
@@ -84,14 +71,12 @@ def _joined(steps: list[Step]) -> Step:
     return steps[0] if len(steps) == 1 else RunnableSequence(*steps)
 
 
-def _opened(step: Any) -> tuple[list[Step], Callable[[list[Any]], Step]]:
-    """Return a step's parts, and a function that makes the same step of other parts."""
+def _opened(step: Any) -> Opened:
+    """Open a model's wrapper, or a step that only a chain has."""
 
     def copy(**update: Any) -> Step:
         return step.model_copy(update=update)  # type: ignore[no-any-return]
 
-    if isinstance(step, RunnableSequence):
-        return step.steps, lambda new: RunnableSequence(*new, name=step.name)
     if isinstance(step, RunnableParallel):
         named = step.steps__
         return [*named.values()], lambda new: copy(steps__=dict(zip(named, new, strict=True)))
@@ -100,18 +85,14 @@ def _opened(step: Any) -> tuple[list[Step], Callable[[list[Any]], Step]]:
         return [*named.values()], lambda new: copy(runnables=dict(zip(named, new, strict=True)))
     if isinstance(step, RunnableAssign):
         return [step.mapper], lambda new: copy(mapper=new[0])
-    if isinstance(step, RunnableBindingBase | RunnableEachBase):
+    if isinstance(step, RunnableEachBase):
         return [step.bound], lambda new: copy(bound=new[0])
-    if isinstance(step, RunnableWithFallbacks):
-        return [*step.runnables], lambda new: copy(runnable=new[0], fallbacks=new[1:])
     if isinstance(step, RunnableBranch):
         parts = [*(part for pair in step.branches for part in pair), step.default]
         return parts, lambda new: copy(
             branches=list(zip(new[:-1:2], new[1::2], strict=True)), default=new[-1]
         )
-    if isinstance(step, DynamicRunnable):
-        return [step.default], lambda new: copy(default=new[0])
-    return [], lambda new: step
+    return opened(step)
 
 
 def _referred(step: Step) -> list[Step]:
