@@ -18,6 +18,8 @@ from howsure._core.reply_format import DRAW_KEY, FORMAT_KEY, json_schema
 from howsure._model.binding import binder
 from howsure._model.caller import Attempt, Caller, Request, SharedCall
 from howsure._model.description import describe_model
+from howsure._model.errors import Failure
+from howsure._model.mistakes import Sent, note_mistake
 from howsure._model.patience import Patience
 from howsure._model.probabilities import NoProbabilitiesError
 from howsure._model.prompt_cache import Caching
@@ -25,11 +27,11 @@ from howsure._model.rejections import Rejections, Yielding
 from howsure._model.replays import Replays
 from howsure._model.replies import (
     describe_error,
-    failed_attempt,
-    is_overflow,
     record_calls,
+    record_error,
     record_replies,
     record_reply,
+    reply_fault,
 )
 from howsure._model.secrets import scrub
 from howsure._model.tokens import entries_of, tokens_of
@@ -50,7 +52,8 @@ class ChatCaller(Caller):
         self._caching = caching
         self._replays = Replays()
         self._copies: dict[object, Any] = {}
-        self._rejections: Rejections = {}
+        self._rejections = Rejections()
+        self._has_answered = False
         self._takes_n = any("n" in type(inner).model_fields for inner in chat_models(model))
 
     @override
@@ -62,9 +65,9 @@ class ChatCaller(Caller):
             reply = self._tuned(exchange).invoke(request.messages, exchange.config)
             return self._record(exchange, reply), None
         except StopIteration:  # from a fake; no future can carry it
-            return exchange.fail(RuntimeError("the model has run out of replies"))
+            return self._fail(exchange, RuntimeError("the model has run out of replies"))
         except Exception as error:
-            return exchange.fail(error)
+            return self._fail(exchange, error)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
@@ -75,7 +78,7 @@ class ChatCaller(Caller):
             reply = await self._tuned(exchange).ainvoke(request.messages, exchange.config)
             return self._record(exchange, reply), None
         except Exception as error:
-            return exchange.fail(error)
+            return self._fail(exchange, error)
 
     @override
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
@@ -105,7 +108,7 @@ class ChatCaller(Caller):
         return rewrap(self._model, patient, exchange.config)
 
     def _record(self, exchange: "_Exchange", reply: Any) -> Call:
-        request = exchange.request
+        request, self._has_answered = exchange.request, True
         if request.replies == 1:
             draw = None if request.temperature == 0 else request.draw
             call = self._replays.check(exchange.record(reply), exchange.raw(reply), draw)
@@ -116,6 +119,19 @@ class ChatCaller(Caller):
         if len(call.parts) == 1:  # the server rejects `n`, ignores it, or copies one reply
             self._takes_n = False
         return exchange.named(call)
+
+    def _fail(self, exchange: "_Exchange", error: Exception) -> Attempt:
+        if isinstance(error, GraphBubbleUp):
+            raise error
+        scrub(error, exchange.reached)
+        request, error = exchange.request, exchange.refusal() or error
+        failure = Failure.of(error)
+        sent = Sent(self.describe(exchange.config)["name"], request.messages)
+        note_mistake(error, failure, sent, has_answered=self._has_answered)
+        call, fault = exchange.named(record_error(request.purpose, error)), reply_fault(failure)
+        if request.divisible and failure.cause == "size":
+            fault = "too_long"
+        return (call.model_copy(update={"fault": fault}), None) if fault else (call, error)
 
 
 class _Exchange:
@@ -163,7 +179,7 @@ class _Exchange:
 
     def _with_tokens(self, call: Call, reply: Any) -> Call:
         """Add a whole reply's tokens. A fallback must not hide that a model has refused them."""
-        if refusal := self._refusal():
+        if refusal := self.refusal():
             raise refusal
         if call.fault:
             return call
@@ -172,23 +188,14 @@ class _Exchange:
             raise NoProbabilitiesError(name, "they were asked for, and its reply has none")
         return call.model_copy(update={"tokens": tokens_of(call.text, entries)})
 
-    def _refusal(self) -> NoProbabilitiesError | None:
+    def refusal(self) -> NoProbabilitiesError | None:
+        """Return the error to raise if a model has turned token probabilities down."""
         for stand_in in self.stand_ins:
             if stand_in.refusal is not None:
                 scrub(stand_in.refusal, self.reached)
                 name = describe_model(stand_in.model)["name"]
                 return NoProbabilitiesError(name, describe_error(stand_in.refusal))
         return None
-
-    def fail(self, error: Exception) -> Attempt:
-        if isinstance(error, GraphBubbleUp):
-            raise error
-        scrub(error, self.reached)
-        error = self._refusal() or error
-        call, failure = failed_attempt(self.request.purpose, error)
-        if self.request.divisible and is_overflow(error):
-            call, failure = call.model_copy(update={"fault": "too_long"}), None
-        return self.named(call), failure
 
     def named(self, call: Call) -> Call:
         """Name the model that a wrapper, such as a fallback, has chosen."""

@@ -28,6 +28,14 @@ def seed_for(own: int | None, tuning: "Tuning") -> int | None:
     return zlib.crc32(f"{base}:{tuning.draw}".encode()) >> 1
 
 
+def apart_by(provider: Provider, tuning: "Tuning") -> str | None:
+    """Return what howsure adds to a call: a `seed`, or else a mark, or nothing."""
+    is_drawn = tuning.temperature != 0 and not tuning.n
+    if provider.seed and "seed" not in tuning.rejected:
+        return "seed" if is_drawn or tuning.seed is not None else None
+    return MARK if provider.mark and is_drawn and MARK not in tuning.rejected else None
+
+
 def set_apart(
     fields: Mapping[str, Any],
     update: dict[str, Any],
@@ -35,20 +43,18 @@ def set_apart(
     provider: Provider,
     tuning: "Tuning",
 ) -> None:
-    """Add a seed, or else a mark, to the `update` of a model's fields or to a call's arguments."""
-    is_drawn = tuning.temperature != 0 and not tuning.n
-    if provider.seed and "seed" not in tuning.rejected:
-        given = (pair for held in (update, arguments) for p in places(held) for pair in p.items())
-        if any(value is not None and kind_of(name) == "seed" for name, value in given):
-            return
-        seed = seed_for(None, tuning)
-        if seed is None and is_drawn:
-            seed = _random.getrandbits(31)
-        if seed is not None:
-            own = arguments if provider.binds else update
-            arguments.get(provider.whole or "", own)[provider.seed] = seed
-    elif provider.mark and is_drawn and MARK not in tuning.rejected:
+    """Add that to the `update` of a model's fields, or to a call's arguments."""
+    if (added := apart_by(provider, tuning)) == MARK:
         _mark({**fields, **update}, update, arguments, provider.mark)
+    elif added and provider.seed and not _has_seed(update, arguments):
+        seed = _random.getrandbits(31) if tuning.seed is None else seed_for(None, tuning)
+        own = arguments if provider.binds else update
+        arguments.get(provider.whole or "", own)[provider.seed] = seed
+
+
+def _has_seed(*parameters: Mapping[str, Any]) -> bool:
+    given = (pair for held in parameters for place in places(held) for pair in place.items())
+    return any(value is not None and kind_of(name) == "seed" for name, value in given)
 
 
 def _mark(

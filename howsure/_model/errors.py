@@ -15,6 +15,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Self
 
 from langchain_core.exceptions import (
+    ContextOverflowError,
     ModelAuthenticationError,
     ModelNotFoundError,
     ModelPermissionDeniedError,
@@ -33,10 +34,11 @@ _STATUSES: dict[int | None, Cause] = {
     401: "key",
     402: "credit",
     403: "forbidden",
-    404: "model",
+    404: "missing",
     413: "size",
     429: "rate",
 }
+_OVERFLOW = re.compile("context.(?:length|size|window)")  # clients know only their own server's
 
 # The fields of an error's body, in lower case.
 _CODES = ("code", "type", "status", "reason", "error_code")
@@ -90,7 +92,10 @@ class Failure:
         is_web_page = isinstance(body, str) and body.lstrip().startswith("<")
         # A firewall forbids a request for what it holds, so the next may pass.
         usual = None if status == 403 and is_web_page else _STATUSES.get(status)
-        return cls(status, " ".join(words), next(known, usual), _delay({**headers, **dict(fields)}))
+        message = " ".join(words)
+        if isinstance(error, ContextOverflowError) or (status == 400 and _OVERFLOW.search(message)):
+            usual = "size"
+        return cls(status, message, next(known, usual), _delay({**headers, **dict(fields)}))
 
 
 def _fits(sign: str, codes: set[str], words: list[str]) -> bool:

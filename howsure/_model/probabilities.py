@@ -31,13 +31,12 @@ def arguments_for(top: int) -> dict[str, Any]:
     return {"logprobs": True, **({"top_logprobs": top} if top else {})}
 
 
-def is_refusal(error: Exception) -> bool:
+def is_refusal(failure: Failure) -> bool:
     """Say whether a provider, or a client before any request, has turned the parameters down."""
-    failure = Failure.of(error)
     is_turned_down = failure.may_be_of_a_parameter or failure.status == 403
     return is_turned_down and bool(_NAMED.search(failure.message))
 
 
-def is_too_many(refusal: Exception) -> bool:
+def is_too_many(refusal: Failure) -> bool:
     """Say whether the number of top tokens may be what was refused."""
-    return bool(_TOO_MANY.search(Failure.of(refusal).message))
+    return bool(_TOO_MANY.search(refusal.message))

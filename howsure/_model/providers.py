@@ -111,9 +111,19 @@ def _row(client: type) -> Provider:
 
 
 Cause = Literal[
-    "key", "model", "credit", "permission", "forbidden", "rate", "size", "filter", "length", "reply"
+    "key",
+    "model",
+    "missing",  # a 404 that does not say whether it is of the model
+    "credit",
+    "permission",
+    "forbidden",
+    "rate",
+    "size",  # a request that no wait lets pass
+    "filter",
+    "length",
+    "reply",  # a malformed one
 ]
-"""Why a call failed. `size` is a request that no wait lets pass; `reply` is a malformed one."""
+"""Why a call failed."""
 
 ERRORS: dict[str, Cause] = {
     "ModelRefusalError": "filter",
@@ -123,6 +133,7 @@ ERRORS: dict[str, Cause] = {
     "billing_not_active": "credit",
     "invalid_api_key": "key",
     "model_not_found": "model",
+    "DeploymentNotFound": "model",
     "unsupported_country_region_territory": "permission",
     "request too large for": "size",
     "rate_limit_exceeded": "rate",
@@ -153,6 +164,7 @@ ERRORS: dict[str, Cause] = {
     "InvalidSignatureException": "key",
     "NoCredentialsError": "key",
     "AccessDeniedException": "permission",
+    "ResourceNotFoundException": "model",
     "the provided model identifier is invalid": "model",
     r"invocation of model id \S+ with on-demand throughput": "model",
     "ThrottlingException": "rate",

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -11,13 +11,12 @@ from pydantic import ValidationError
 from typing_extensions import override
 
 from howsure._model import probabilities
-from howsure._model.draws import MARK
+from howsure._model.draws import MARK, apart_by
 from howsure._model.errors import Failure
 from howsure._model.prompt_cache import MARKER
+from howsure._model.providers import provider_of
 from howsure._model.sync_client import unpooled
 from howsure._model.tuning import Tuning, tune
-
-Rejections = dict[object, frozenset[str]]
 
 # The parameters that a call can do without, and how a provider's complaint names each.
 _OPTIONAL = {
@@ -42,6 +41,19 @@ _FEWER_TOKENS = (5, 2, 0)
 _logger = logging.getLogger("howsure")
 
 
+@dataclass
+class Rejections:
+    """What calls have found out, by `Tuning.key`: a model that refuses 0 may take 0.7.
+
+    Attributes:
+        refused: The parameters that a provider has turned down.
+        answered: The calls for one reply that it has answered, without those.
+    """
+
+    refused: dict[object, frozenset[str]] = field(default_factory=dict)
+    answered: set[object] = field(default_factory=set)
+
+
 class Yielding(Runnable[Any, Any]):
     """Stands in for a chat model, and calls it again without any parameter that it refuses.
 
@@ -51,7 +63,7 @@ class Yielding(Runnable[Any, Any]):
     Args:
         model: The chat model.
         tuning: What the call needs of it.
-        known: What earlier calls were refused. A model that refuses 0 may take other temperatures.
+        known: What earlier calls have found out.
 
     Attributes:
         refusal: The error with which the model turned token probabilities down, if it did.
@@ -59,8 +71,9 @@ class Yielding(Runnable[Any, Any]):
 
     def __init__(self, model: BaseChatModel, tuning: Tuning, known: Rejections) -> None:
         self._known, self._key = known, tuning.key(model)
-        rejected = known.get(self._key)
+        rejected = known.refused.get(self._key)
         self._tuning = _within(replace(tuning, rejected=rejected)) if rejected else tuning
+        self._suspects: set[str] = set()
         self.model = model
         self.refusal: Exception | None = None
 
@@ -70,7 +83,7 @@ class Yielding(Runnable[Any, Any]):
             try:
                 return self._learn(tune(self.model, bound, self._tuning).invoke(input, config))
             except Exception as error:
-                if not (self._give_way(error) or self._ask_for_fewer(error)):
+                if not self._adapt(error, bound):
                     raise
 
     @override
@@ -80,13 +93,21 @@ class Yielding(Runnable[Any, Any]):
                 tuned = tune(self.model, bound, self._tuning, unpooled)
                 return self._learn(await tuned.ainvoke(input, config))
             except Exception as error:
-                if not (self._give_way(error) or self._ask_for_fewer(error)):
+                if not self._adapt(error, bound):
                     raise
 
-    def _give_way(self, error: Exception) -> bool:
+    def _adapt(self, error: Exception, bound: dict[str, Any]) -> bool:
+        """Change what may have caused an error, and say whether there was anything."""
+        failure = Failure.of(error)
+        if self._give_way(error, failure):
+            return True
+        if self._tuning.top is not None and probabilities.is_refusal(failure):
+            return self._ask_for_fewer(error, failure)
+        return self._suspect(failure, bound)
+
+    def _give_way(self, error: Exception, failure: Failure) -> bool:
         """Leave out the optional parameters that an error complains of, if it names any in use."""
-        tuning, failure = self._tuning, Failure.of(error)
-        message = failure.message
+        tuning, message = self._tuning, failure.message
         is_of_a_reply = isinstance(error, ValidationError)  # from a client that parses it
         named = set()
         if not is_of_a_reply and failure.may_be_of_a_parameter and _COMPLAINT.search(message):
@@ -100,24 +121,44 @@ class Yielding(Runnable[Any, Any]):
         self._tuning = replace(tuning, rejected=tuning.rejected | named)
         return bool(named)
 
-    def _ask_for_fewer(self, error: Exception) -> bool:
+    def _ask_for_fewer(self, error: Exception, failure: Failure) -> bool:
         """Go down to fewer top tokens. The probabilities themselves are not optional."""
         tuning = self._tuning
-        if tuning.top is None or not probabilities.is_refusal(error):
-            return False
-        if not (tuning.top and probabilities.is_too_many(error)):
+        if not (tuning.top and probabilities.is_too_many(failure)):
             self.refusal = error
             return False
         self._tuning = _within(replace(tuning, rejected=tuning.rejected | {f"top {tuning.top}"}))
         return True
 
+    def _suspect(self, failure: Failure, bound: dict[str, Any]) -> bool:
+        """Leave out the seed, and then the mark, if a request with it has never been answered.
+
+        A provider need not say why it turns one down, and the user has asked for neither.
+        """
+        tuning = self._tuning
+        is_unexplained = failure.status is not None and failure.may_be_of_a_parameter
+        name = apart_by(provider_of(self.model, bound), tuning)
+        if not (is_unexplained and name) or self._is_settled():
+            return False
+        self._suspects.add(name)
+        self._tuning = replace(tuning, rejected=tuning.rejected | {name})
+        return True
+
+    def _is_settled(self) -> bool:
+        """Say whether another call has been answered with all that this one has."""
+        refused = self._known.refused.get(self._key, frozenset())
+        return self._key in self._known.answered and refused <= self._tuning.rejected
+
     def _learn(self, reply: Any) -> Any:
-        """The call has worked, so what it left out was the cause."""
-        known = self._known.get(self._key, frozenset())
-        if new := self._tuning.rejected - known:
-            self._known[self._key] = known | new
+        """The call has worked, so what it left out was the cause, unless another kept that."""
+        cleared = self._suspects if self._key in self._known.answered else set()
+        known = self._known.refused.get(self._key, frozenset())
+        if new := self._tuning.rejected - known - cleared:
+            self._known.refused[self._key] = known | new
             if "temperature" in new and self._tuning.temperature:
                 _logger.warning("the provider refuses a temperature, so samples use its default")
+        if not self._tuning.n:
+            self._known.answered.add(self._key)
         return reply
 
 

@@ -4,20 +4,17 @@ import json
 import re
 from typing import Any
 
-from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage
 
 from howsure._core.estimate import Call, Fault, Usage
 from howsure._core.finish import bad_finish
 from howsure._core.limits import REPLY_CHARACTERS
 from howsure._core.tools import calls_of
-from howsure._model.caller import Attempt, SharedCall
+from howsure._model.caller import SharedCall
 from howsure._model.errors import Failure
-from howsure._model.mistakes import note_mistake
 
 _LONGEST_COINCIDENCE = 200  # characters
 _LONGEST_ERROR = 500
-_OVERFLOW = re.compile("context.(?:length|size|window)")
 _TOKEN_COUNTS = ("input_tokens", "output_tokens", "total_tokens")
 _REPLY_FAULTS: dict[str, Fault] = {"filter": "refused", "length": "cut_off"}
 # OpenAI's client puts the service tier in front, and others count writes by their lifetime.
@@ -79,18 +76,9 @@ def record_error(purpose: str, error: Exception) -> Call:
     return Call(purpose=purpose, fault="failed", error=describe_error(error))
 
 
-def failed_attempt(purpose: str, error: Exception) -> Attempt:
-    """Record a model's error. One that stands for a bad reply, such as a filter's, is a reply."""
-    call = record_error(purpose, error)
-    if fault := reply_fault(error):
-        return call.model_copy(update={"fault": fault}), None
-    note_mistake(error)
-    return call, error
-
-
-def reply_fault(error: Exception) -> Fault | None:
+def reply_fault(failure: Failure) -> Fault | None:
     """Return the fault of the reply that a model's error stands for, if it stands for one."""
-    return _REPLY_FAULTS.get(Failure.of(error).cause or "")
+    return _REPLY_FAULTS.get(failure.cause or "")
 
 
 def bad_text(text: str) -> Fault | None:
@@ -103,13 +91,6 @@ def bad_text(text: str) -> Fault | None:
 def describe_error(error: Exception) -> str:
     """Return an error as text that may be stored."""
     return _storable(f"{type(error).__name__}: {error}"[:_LONGEST_ERROR])
-
-
-def is_overflow(error: Exception) -> bool:
-    """Say whether a request was too long. Clients do not know how other servers word that."""
-    failure = Failure.of(error)
-    is_worded_so = failure.status == 400 and _OVERFLOW.search(failure.message)
-    return isinstance(error, ContextOverflowError) or failure.cause == "size" or bool(is_worded_so)
 
 
 def _usage(tokens: dict[str, Any]) -> Usage:

@@ -73,6 +73,8 @@ def test_a_refused_seed_gives_way_to_a_stop_and_that_to_nothing(server):
     ("message", "status"),
     [
         ("This server takes no {}.", 400),
+        ("Bad request.", 400),
+        ("Unprocessable.", 422),
         ("No endpoints found that can handle the requested parameters.", 404),
     ],
 )
@@ -83,6 +85,32 @@ def test_what_keeps_draws_apart_gives_way_in_any_words(server, message, status):
 
     server.respond = respond
     assert create_estimator(server.client("openai"), samples=1).invoke(CITIES).status == "ok"
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+@pytest.mark.parametrize("provider", ["openai", "gemini", "groq", "mistral"])
+def test_a_seed_that_is_refused_without_a_reason_gives_way_to_a_stop(server, provider, seed, run):
+    def respond(body):
+        has_seed = sent(body, "seed") or sent(body, "random_seed")
+        return Reply("Bad request.", status=400) if has_seed else Reply()
+
+    server.respond = respond
+    estimator = create_estimator(server.client(provider), seed=seed)
+    assert run(estimator, CITIES).status == "ok"
+    server.requests.clear()
+    assert (run(estimator, CITIES).status, len(server.requests)) == ("ok", 6)
+    assert len(set(map(json.dumps, samples(server)))) == 5
+
+
+def test_a_seed_that_has_been_taken_is_not_suspected(server):
+    estimator = create_estimator(server.client("openai"), samples=1)
+    counts = []
+    for status in (400, 200, 400, 200):
+        server.requests.clear()
+        server.respond = lambda body, status=status: Reply(status=status)
+        estimator.batch([CITIES], return_exceptions=True)
+        counts.append(len(samples(server)))
+    assert (counts, "seed" in samples(server)[0]) == ([3, 1, 1, 1], True)
 
 
 @pytest.mark.parametrize("is_bound", [False, True])

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel
 
 from howsure import create_estimator, create_gate, with_confidence
@@ -209,6 +209,51 @@ def test_one_questions_trouble_is_no_mistake(server, reply):
     assert gate_on(server.client("openai")).invoke(CITIES)["answer"] is None
 
 
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+PICTURED = [HumanMessage([{"type": "text", "text": "What is this?"}, IMAGE])]
+
+
+def over(estimate, model):
+    return create_gate(estimate(model, samples=1), on_low="flag")
+
+
+@pytest.mark.parametrize("estimate", [create_estimator, with_confidence])
+@pytest.mark.parametrize("provider", ["openai", "responses", "anthropic", "gemini", "openrouter"])
+def test_a_404_for_an_attachment_is_that_questions_alone(server, provider, estimate):
+    missing = Reply("File not found: file_011", status=404)
+    server.respond = lambda body: missing if "AAAA" in json.dumps(body) else Reply()
+    gate = over(estimate, server.client(provider))
+    results = [gate.invoke(question) for question in (PICTURED, "Which?")]
+    assert [result["answer"] is None for result in results] == [True, False]
+
+
+@pytest.mark.parametrize("estimate", [create_estimator, with_confidence])
+def test_a_404_from_a_model_that_has_answered_is_no_unknown_model(server, estimate):
+    gate = over(estimate, server.client("openai"))
+    gate.invoke("Which?")
+    server.respond = lambda body: Reply("Not found.", status=404)
+    assert gate.invoke("Which?")["answer"] is None
+
+
+@pytest.mark.parametrize("estimate", [create_estimator, with_confidence])
+@pytest.mark.parametrize(
+    ("provider", "reply"),
+    [
+        ("openai", Reply("No.", status=404, code="model_not_found")),
+        ("azure", Reply("No.", status=404, code="DeploymentNotFound")),
+        ("bedrock", Reply("This version has reached the end of its life.", status=404)),
+        ("anthropic", Reply("model: claude-haiku-4-5", status=404)),
+        ("gemini", Reply("models/gemini-3.5-flash is not found.", status=404)),
+    ],
+)
+def test_a_404_that_names_the_model_is_always_a_mistake(server, provider, reply, estimate):
+    gate = over(estimate, server.client(provider))
+    gate.invoke(PICTURED)
+    server.respond = lambda body: reply
+    with pytest.raises(Exception, match=MODEL):
+        gate.invoke(PICTURED)
+
+
 FILTERED = {"choices": [{"message": {"role": "assistant"}, "finish_reason": "content_filter"}]}
 
 
@@ -244,7 +289,7 @@ def test_one_bad_reply_does_not_switch_the_schema_off(server, error):
     server.respond = first(1, raw(400, **error), Reply('{"answer": {"name": "Lyon"}}'))
     estimator = create_estimator(server.client("groq"), samples=1, answer_type=City, repair=False)
     estimator.batch(["Where?"] * 2)
-    assert [offered(body) for body in server.requests] == [["Reply"]] * 4
+    assert {tuple(offered(body)) for body in server.requests} == {("Reply",)}
 
 
 def test_words_that_no_server_sent_are_no_mistake():

@@ -27,10 +27,11 @@ from howsure._model.chain.description import describe_chain
 from howsure._model.chain.steps import Step, rebuild, split, walk
 from howsure._model.chain.watcher import VARIED_KEY, Watcher
 from howsure._model.errors import Failure
+from howsure._model.mistakes import note_mistake
 from howsure._model.patience import Patience
 from howsure._model.rejections import Rejections, Yielding
 from howsure._model.replays import Replays
-from howsure._model.replies import describe_error, failed_attempt, record_error, reply_fault
+from howsure._model.replies import describe_error, record_error, reply_fault
 from howsure._model.secrets import scrub
 from howsure._model.sync_client import unpooled
 from howsure._model.tuning import Tuning
@@ -91,10 +92,10 @@ class ChainCaller(Caller):
         self._reads_json = any(isinstance(step, JsonOutputParser) for step in steps)
         self._leads: WeakKeyDictionary[Any, _Lead] = WeakKeyDictionary()
         self._copies: dict[object, Any] = {}
-        self._rejections: Rejections = {}
+        self._rejections = Rejections()
         self._patience = Patience(self._rest, max_wait)
         self._replays = Replays()
-        self.has_warned = False
+        self._has_answered = self.has_warned = False
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
@@ -150,9 +151,10 @@ class ChainCaller(Caller):
     def _record(self, request: Request, lead: _Lead, watcher: Watcher, output: Any) -> Attempt:
         if watcher.stopped:
             return self._fail(request, watcher, watcher.stopped)
-        if watcher.fault and not watcher.usage.calls and watcher.model_errors:
+        if watcher.fault and not watcher.usage.calls and watcher.failed:
             # A fallback has answered in the model's place.
-            return self._fail(request, watcher, watcher.model_errors[0])  # type: ignore[arg-type]
+            return self._fail(request, watcher, watcher.failed[0][0])  # type: ignore[arg-type]
+        self._has_answered = True
         is_varied = watcher.varied and all(watcher.varied) and not lead.watcher.varied
         if request.draw and not is_varied and not self.has_warned:
             self.has_warned = True
@@ -180,12 +182,14 @@ class ChainCaller(Caller):
         if watcher.stopped:
             warnings.warn(f"{watcher.stopped}, so it is lost", stacklevel=1)
         fault: Fault | None = None
-        if error in watcher.model_errors:
+        failure = Failure.of(error)
+        if sent := next((sent for raised, sent in watcher.failed if raised is error), None):
             # OpenAI's client parses a reply itself. Taken for an outage, it would be drawn again.
-            fault = "unreadable" if isinstance(error, ValidationError) else reply_fault(error)
+            fault = "unreadable" if isinstance(error, ValidationError) else reply_fault(failure)
             if fault is None:
-                return failed_attempt(request.purpose, error)
-        elif not watcher.usage.calls or Failure.of(error).cause == "rate":
+                note_mistake(error, failure, sent, has_answered=self._has_answered)
+                return record_error(request.purpose, error), error
+        elif not watcher.usage.calls or failure.cause == "rate":
             return record_error(request.purpose, error), error
         call = ChainCall(
             purpose=request.purpose,

@@ -14,6 +14,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.utils.json import parse_json_markdown
 
 from howsure._core.estimate import Call, Fault, Usage
+from howsure._model.mistakes import Sent
 from howsure._model.replays import Replays
 from howsure._model.replies import record_reply
 
@@ -37,7 +38,7 @@ class Watcher(BaseCallbackHandler):
     Attributes:
         usage: Of all replies, also those that a retry replaced.
         varied: For each call to a model, whether it was set up for a sample.
-        model_errors: What the models raised.
+        failed: What the models raised, each with the call that it ended.
     """
 
     run_inline = True
@@ -46,11 +47,12 @@ class Watcher(BaseCallbackHandler):
     def __init__(self, replays: Replays, draw: int = 0, *, reads_json: bool = False) -> None:
         self.usage = Usage()
         self.varied: list[bool] = []
-        self.model_errors: list[BaseException] = []
+        self.failed: list[tuple[BaseException, Sent]] = []
         self.stopped: ToolInSampleError | None = None
         self._replays, self._draw = replays, draw
         self._is_sample, self._reads_json = draw > 0, reads_json
         self._parents: dict[UUID, UUID | None] = {}
+        self._sent: dict[UUID, Sent] = {}
         self._must_finish: set[UUID] = set()
         self._replies: list[_Reply] = []
         self._discarded: list[_Reply] = []
@@ -83,6 +85,8 @@ class Watcher(BaseCallbackHandler):
         """Note where the call is, and whether howsure has set it up."""
         self._parents[run_id] = run.get("parent_run_id")
         metadata = run.get("metadata") or {}
+        messages = prompts[0] if isinstance(prompts[0], list) else []  # or it is plain text
+        self._sent[run_id] = Sent(metadata.get("ls_model_name"), messages)
         self.varied.append(bool(metadata.get(VARIED_KEY)))
         if metadata.get("ls_provider") == "ollama":  # which returns a stream that broke off
             self._must_finish.add(run_id)
@@ -107,7 +111,7 @@ class Watcher(BaseCallbackHandler):
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **run: Any) -> None:
         """Note a call that failed."""
-        self.model_errors.append(error)
+        self.failed.append((error, self._sent[run_id]))
         self.on_chain_error(error, run_id=run_id)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **run: Any) -> None:
