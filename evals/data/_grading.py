@@ -7,19 +7,21 @@ from typing import Any
 from howsure._core.estimate import Estimate
 from howsure._core.question import Question
 from howsure.evals.data._dataset import Row
-from howsure.parsers.text.lexicon import VERDICTS
-from howsure.parsers.text.normalise import normalise
+from howsure.parsers.text import lexicon
+from howsure.parsers.text.assertion import CLAUSE_END, doubts
+from howsure.parsers.text.normalise import is_negation, normalise, words
 from howsure.parsers.text.units import agree
 from howsure.parsers.types import AnswerType, answer_type_of
 
 _NUMERAL = re.compile(r"[-−]?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:[.,]\d+)?")
+_VERDICT_WORDS = set(words(" ".join([*lexicon.VERDICTS, *lexicon.YES, *lexicon.NO])))
 
 
 def is_correct(question: Question, answer: Any, gold: Sequence[Any]) -> bool:
     """Say whether an answer is one of the accepted ones. `None` is wrong.
 
     Answers are compared as samples are, with no judge. Where text gold is a bare number or a yes
-    or no, a terse answer is read as one, so that "12.0" and "twelve" are 12.
+    or no, an answer that says no more than that is read as one, so that "twelve" is 12.
     """
     if answer is None:
         return False
@@ -60,12 +62,24 @@ def _same(answer_type: AnswerType, answer: Any, accepted: Any) -> bool:
 
 
 def _same_value(answer_type: AnswerType, answer: Any, accepted: Any) -> bool:
-    text = str(accepted).strip()
-    if _NUMERAL.fullmatch(text):
-        kind = "number"
-    elif normalise(text).lower() in VERDICTS:
-        kind = "boolean"
+    asked, said, gold = answer_type.question.text, str(answer), str(accepted).strip()
+    if _NUMERAL.fullmatch(gold):
+        kind, is_bare = "number", _is_bare_number(said)
+    elif (verdict := lexicon.VERDICTS.get(normalise(gold).lower())) is not None:
+        kind, is_bare = "boolean", _is_bare_verdict(said, asked, verdict=verdict)
     else:
         return False
-    typed = answer_type_of(Question(answer_type.question.text, answer_type=kind))
-    return typed.is_plainly(str(answer)) and _same(typed, str(answer), text)
+    typed = answer_type_of(Question(asked, answer_type=kind))
+    return is_bare and typed.is_plainly(said) and _same(typed, said, gold)
+
+
+def _is_bare_number(text: str) -> bool:
+    """Say whether a text is one clause, with no condition: "12 km", but not "12, at night"."""
+    clauses = list(filter(None, map(words, CLAUSE_END.split(text))))
+    return len(clauses) == 1 and not doubts(clauses[0])
+
+
+def _is_bare_verdict(text: str, question: str, *, verdict: bool) -> bool:
+    """Say whether a text adds only the question's words to a yes or a no: "Yes, it is late"."""
+    new = set(words(text)) - _VERDICT_WORDS - lexicon.SOFTENERS - lexicon.ECHOES
+    return all(not verdict and is_negation(word) for word in new - set(words(question)))

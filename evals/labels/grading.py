@@ -30,10 +30,7 @@ class Known(NamedTuple):
         return cls(label.gold, [label.answer] if is_wrong else [])
 
     def verdict(self, question: Question, answer: Any) -> bool | None:
-        """Say whether an answer is right, or `None` if only a person can tell.
-
-        A verdict on "Yes" says nothing of "Yes, unless it is late", though `eval` reads it as one.
-        """
+        """Say whether an answer is right, or `None` if only a person can tell."""
         if is_among(question, answer, self.wrong):
             return False
         if is_among(question, answer, self.gold):

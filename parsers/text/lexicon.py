@@ -111,6 +111,11 @@ NO = _set(
     """n nope incorrect inaccurate probablynot definitelynot absolutelynot non nein nee não нет
     否 不是 いいえ لا नहीं"""
 )
+ECHOES = _set(
+    """i you he she it we they there that this it's that's am is are was were do does did has have
+    had can could will would should answer"""
+)
+"""The words of a short answer, such as "Yes, it does"."""
 
 # An empty list.
 NOTHING = _either("nothing, empty")

@@ -217,15 +217,17 @@ def test_only_answers_in_new_words_are_asked_again_and_a_stop_keeps_the_order():
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("Yes", "Yes, unless it is late"), ("12", "12%"), ("1.10", "1.1")]
+    ("old", "new", "gold"),
+    [("Yes", "Yes, unless it is late", ["Yes"]), ("12", "12%", None), ("1.10", "1.1", None)],
 )
-def test_a_verdict_is_not_reused_for_text_that_only_reads_alike(old, new):
+def test_a_verdict_is_not_reused_for_text_that_only_reads_alike(old, new, gold):
+    """Gold that would grade the rejected answer as right is dropped."""
     source = write("in.jsonl", [{"question": "?"}])
     Person(source, saying(old), "gold.jsonl").press("approve")
     again = Person(source, saying(new), "next.jsonl", reuse="gold.jsonl")
     assert again.is_asked
     again.press("reject")
-    assert [(line["correct"], line["gold"]) for line in lines("next.jsonl")] == [(False, None)]
+    assert [(line["correct"], line["gold"]) for line in lines("next.jsonl")] == [(False, gold)]
 
 
 def test_gold_in_the_source_saves_asking_unless_earlier_labels_contradict_it():
