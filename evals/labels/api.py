@@ -16,6 +16,7 @@ from howsure.evals.data.files.exports import is_verdict
 from howsure.evals.labels.grading import Earlier
 from howsure.evals.labels.lines import asked, cells_of, read_labels
 from howsure.evals.labels.sheet import Progress, Sheet, refusal
+from howsure.evals.policy.repeats import repeated_questions
 from howsure.evals.runs import Run, RunStoppedError, output
 from howsure.evals.runs.api import Options, Where, plan
 from howsure.evals.runs.identity import OtherSettingsError
@@ -142,12 +143,7 @@ def _draw(dataset: Dataset, size: int, seed: int, *, is_loud: bool) -> list[Row]
         how = "all" if len(rows) == len(dataset) else f"{len(rows):,} of the"
         print(f"Drawn at random, with seed {seed}: {how} {len(dataset):,} rows", file=sys.stderr)
     if repeats := len(rows) - len({asked(cells_of(row.question)) for row in rows}):
-        _logger.warning(
-            "%d of the %d rows repeat another's question. Each counts, which is right only if "
-            "live questions repeat as often",
-            repeats,
-            len(rows),
-        )
+        _logger.warning("%s", repeated_questions(repeats, len(rows)))
     return rows
 
 

@@ -81,6 +81,8 @@ def fit_policy(
 
     rows, chosen = candidates[place], compared[place]
     right, scores = rows.right, rows.scores
+    for warning in rows.warnings:
+        _logger.warning("%s", warning)
     if rows.failed:
         _logger.warning(
             "%d of %d rows failed and count as unanswered; the run's command retries them",

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from math import isnan
 from pathlib import Path
@@ -40,6 +40,7 @@ class Labelled:
     failed: int = 0
     tokens: float = 0.0
     tool_calls: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 def from_run(run: "Run", method: str, field: str | None = None) -> Labelled:
@@ -48,10 +49,11 @@ def from_run(run: "Run", method: str, field: str | None = None) -> Labelled:
     With a `field`, a row is right if that field is, and has that field's confidence.
     """
     from howsure._estimator.kinds import KindTally
+    from howsure.evals.policy.repeats import Repeats
     from howsure.evals.runs.recording import NOT_STORED
     from howsure.evals.runs.run import UNFINISHED, graded
 
-    setup, tally = run.describe(method), KindTally()
+    setup, tally, repeats = run.describe(method), KindTally(), Repeats()
     right, scores, usage, failed, existing = [], [], Usage(), 0, False
     outages: Counter[str | None] = Counter()
     paths: dict[str, None] = {}
@@ -61,6 +63,8 @@ def from_run(run: "Run", method: str, field: str | None = None) -> Labelled:
             raise ValueError(
                 f"the run at {run.path} has not finished {method!r}; repeat its command first"
             )
+        if not repeats.is_new(result.row.columns, result.row.question):
+            continue
         if estimate := result.estimate:
             made = every_call(estimate.samples, estimate.calls)
             if any(call.error == NOT_STORED for call in made):
@@ -88,7 +92,8 @@ def from_run(run: "Run", method: str, field: str | None = None) -> Labelled:
         _check_outages(method, outages, len(right))
     setup["questions"] = tally.kinds()
     calls, tokens = usage.calls / len(right), usage.total_tokens / len(right)
-    return Labelled(*checked(right, scores), method, calls, existing, setup, failed, tokens)
+    rows = Labelled(*checked(right, scores), method, calls, existing, setup, failed, tokens)
+    return replace(rows, warnings=repeats.warnings())
 
 
 def _check_outages(method: str, outages: Counter[str | None], size: int) -> None:
@@ -149,14 +154,28 @@ def _check_verdict(result: "Result") -> None:
 
 
 def _from_records(records: Iterator[tuple[str, Any]]) -> Labelled:
+    from howsure.evals.policy.repeats import Repeats
+
+    repeats = Repeats()
+
+    def distinct() -> Iterator[tuple[str, Any]]:
+        for place, record in records:
+            if not isinstance(record, Mapping):
+                raise ValueError(
+                    f"{place} is {record!r:.40}, not a dict; give correct and confidence as two "
+                    "lists"
+                )
+            if repeats.is_new(record):
+                yield place, record
+
+    return replace(_from_distinct(distinct()), warnings=repeats.warnings())
+
+
+def _from_distinct(records: Iterator[tuple[str, Any]]) -> Labelled:
     from howsure.evals.data.files.exports import is_labelled
 
     right, scores, tool_calls = list[bool](), [], False
     for place, record in records:
-        if not isinstance(record, Mapping):
-            raise ValueError(
-                f"{place} is {record!r:.40}, not a dict; give correct and confidence as two lists"
-            )
         if is_labelled(record):
             if right:
                 raise ValueError(f"{place}: howsure label wrote it, and not the rows before it")

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from math import nan
+from random import Random
 
 import pytest
 
@@ -98,3 +99,38 @@ def test_no_other_column_hides_a_confident_wrong_row(wrong):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         fit_policy(*arguments)
+
+
+def varied(size):
+    random = Random(0)
+    return [{"correct": True, "confidence": random.choice([0.8, 0.9, 1])} for _ in range(size)]
+
+
+def test_rows_that_were_pasted_twice_certify_no_more(tmp_path, caplog):
+    rows = [{"ID": n, **row} for n, row in enumerate(varied(40))]
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows * 2)))
+    policy = fit_policy(path)
+    assert (policy.rows, policy.threshold) == (40, None)
+    assert policy == fit_policy(rows)
+    assert caplog.messages == ["40 rows are copies of others, id and all, and are left out"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        (varied(40) * 2, "a stretch of rows comes twice"),
+        (
+            [{"Prompt": f"Is it {n // 2}?", **ROWS[0]} for n in range(80)],
+            "40 of the 80 rows repeat",
+        ),
+        ([{"question": "Is it?", "context": n, **ROWS[0]} for n in range(80)], None),
+        ([{"id": "", **ROWS[0]}] * 80, None),
+        (varied(2000), None),
+        (sorted(varied(200), key=str), None),
+    ],
+)
+def test_repeats_with_no_id_count_and_get_a_warning(rows, warning, caplog):
+    assert fit_policy(rows).rows == len(rows)
+    assert [message[: len(warning or "")] for message in caplog.messages] == [warning] * bool(
+        warning
+    )

@@ -184,3 +184,13 @@ def test_an_unfinished_run_is_refused(tmp_path):
         evaluate(quiz(tmp_path), ScriptedChatModel(reply), "cot", out=tmp_path / "r", max_calls=2)
     with pytest.raises(ValueError, match="has not finished"):
         fit_policy(tmp_path / "r")
+
+
+def test_a_run_counts_a_row_that_was_pasted_twice_once(tmp_path, caplog):
+    lines = [f"{n},Is it {n}?,yes,boolean" for n in range(5)]
+    (path := tmp_path / "quiz.csv").write_text(
+        "\n".join(["id,question,gold,answer_type", *lines * 2])
+    )
+    run = evaluate(path, ScriptedChatModel(reply), ["cot", "vanilla"], out=tmp_path / "run")
+    assert fit_policy(run).rows == 5
+    assert caplog.text.count("5 rows are copies of others") == 1
