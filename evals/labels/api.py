@@ -76,6 +76,8 @@ def prepare(
     sample: int,
     reuse: Where | Sequence[Where],
     options: Options,
+    *,
+    dry_run: bool = False,
 ) -> tuple[Job, Sheet]:
     """Draw the sample, and check it against what is stored. Nothing is called or written."""
     out, source, labels = Path(out).expanduser(), Path(source).expanduser(), split_labels(method)
@@ -94,7 +96,7 @@ def prepare(
 
     try:
         folder, unseeded = output.run_of(out), options | {"seed": None}
-        job = plan(source, model, labels, folder, unseeded, needs_gold=False, dry_run=False)
+        job = plan(source, model, labels, folder, unseeded, needs_gold=False, dry_run=dry_run)
         rows = _draw(job.dataset, size, seed, is_loud=job.progress)
         # The run has no gold, so that a row's gold may change and cost no call.
         asking = [replace(row, gold=(), gold_units=()) for row in rows]

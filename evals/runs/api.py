@@ -12,7 +12,8 @@ from howsure._estimator.chain import is_chain
 from howsure._estimator.estimator import Estimator, assembly_of
 from howsure._estimator.method_labels import MethodOptions
 from howsure._estimator.setup import check_answers, check_question, refuse_other
-from howsure._model.connect import Models, fetch_weights, listed, resolve_model
+from howsure._model.connect import Models, listed, load_weights, resolve_model
+from howsure._model.patience import MAX_WAIT
 from howsure._model.snippet import source_of
 from howsure.evals.data import BENCHMARKS, Dataset, open_benchmark, open_file
 from howsure.evals.data.files.inputs import open_inputs
@@ -25,7 +26,7 @@ from howsure.evals.runs.joining import join, newcomers
 from howsure.evals.runs.queueing import RowQueue
 from howsure.evals.runs.roster import Member
 from howsure.evals.runs.run import Run, RunStoppedError
-from howsure.evals.runs.setups import RULES, is_by_claim, split_labels
+from howsure.evals.runs.setups import RULES, is_by_claim, parse, split_labels
 from howsure.evals.runs.store import RunStore, as_json
 from howsure.graphs.chain import CHAIN
 from howsure.nodes.claims.verifying import Verify
@@ -58,6 +59,7 @@ class Options(MethodOptions, total=False):
         concurrency: The most calls in flight to each model. The default is 16.
         prompt_cache: How long prompts use a provider's cache, as for `create_estimator`.
         timeout: The seconds after which a call has failed, as for `create_estimator`.
+        max_wait: The longest wait for a provider's rate limit, as for `create_estimator`.
         max_calls: Stop rather than make more calls than this.
         compare: As for `create_estimator`. It also grades the answers, as the next two do.
         key: As for `create_estimator`.
@@ -76,6 +78,7 @@ class Options(MethodOptions, total=False):
     concurrency: int
     prompt_cache: str
     timeout: float | Literal["auto"] | None
+    max_wait: float
     max_calls: int | None
     compare: Compare | None
     key: Key | None
@@ -255,16 +258,19 @@ def plan(
         ),
         "prompt_cache": options.get("prompt_cache", "mark"),
         "timeout": options.get("timeout", "auto"),
+        "max_wait": options.get("max_wait", MAX_WAIT),
         "max_calls": max_calls and whole_number("max_calls", max_calls, most=10**9),
         "progress": options.get("progress", False),
     }
     if is_chain(model):
         return _chain_job(source, model, labels, options, common, needs_gold=needs_gold)
+    for label in labels:  # a mistyped one must not cost a download
+        parse(label)
     dataset = make_room(_open(source, options, needs_gold=needs_gold), shots)
     given = listed(model)
     models, judging = list(map(resolve_model, given)), resolve_model(judge) if judge else None
     if not dry_run:
-        fetch_weights([*models, *filter(None, [judging])])
+        load_weights([*models, *filter(None, [judging])])
     roster = join(folder, newcomers(given, models))
     return Job(
         **common,

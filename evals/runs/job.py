@@ -15,7 +15,7 @@ from howsure._estimator.setup import describe_assembly
 from howsure._model.caller import Caller
 from howsure._model.description import describe_model
 from howsure._model.snippet import Snippet
-from howsure._model.wrappers import Model, chat_models
+from howsure._model.wrappers import Model
 from howsure.evals.data import Dataset, Row
 from howsure.evals.runs import exemplars
 from howsure.evals.runs.forecast import INCIDENTAL, Forecast
@@ -37,7 +37,6 @@ from howsure.evals.runs.setups import (
 from howsure.evals.runs.store import RunStore, Stored, as_json
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.parts import Method
-from howsure.local import LocalChatModel
 from howsure.nodes.claims.evidence import evidence_of
 from howsure.nodes.scoring.functions import aask
 from howsure.nodes.scoring.matching import Matching
@@ -74,6 +73,7 @@ class Job:
     concurrency: int
     prompt_cache: str
     timeout: float | Literal["auto"] | None
+    max_wait: float
     max_calls: int | None
     progress: bool
 
@@ -138,8 +138,6 @@ class Job:
         """Do the rows that are not done, and return why the run stopped early, if it did."""
         self._begin(store)
         pending, size = store.pending(self.labels), len(self.dataset)
-        if pending:
-            self._load_weights()
         meter = Meter(store, self.concurrency, self.max_calls)
         with show_progress(size - len(pending), size, enabled=self.progress) as advance:
             run_to_end(self._work(store, meter, iter(pending), advance))
@@ -173,7 +171,7 @@ class Job:
             setup, self.rules, concurrency=self.concurrency, prompt_cache=self.prompt_cache
         )
         models = [self.models[name] for name in names]
-        return method, *connect_all(method, models, self.judge, self.timeout)
+        return method, *connect_all(method, models, self.judge, self.timeout, self.max_wait)
 
     @cached_property
     def _setups(self) -> dict[str, Setup]:
@@ -228,12 +226,6 @@ class Job:
             store.put_rows(self.dataset)
             added = {name: old.get(name, {}) | self._facts[name] for name in ("methods", "wording")}
             store.put_facts(**self._facts | added)
-
-    def _load_weights(self) -> None:
-        """Fetch the embedded model now: if that fails, it is one error and not one for each row."""
-        for model in (inner for each in self.models.values() for inner in chat_models(each)):
-            if isinstance(model, LocalChatModel):
-                model.load()
 
     async def _work(
         self, store: RunStore, meter: Meter, pending: Iterator[int], advance: Advance

@@ -9,6 +9,7 @@ from pkgutil import iter_modules
 import typer
 
 from howsure._cli import commands
+from howsure._cli.groups import with_groups
 
 app = typer.Typer(
     help="An answer and a confidence from any chat model.",
@@ -22,7 +23,7 @@ for module in iter_modules(commands.__path__):
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=module.name)
     else:
-        app.command()(command)
+        app.command()(with_groups(command))
 
 
 def main(arguments: list[str] | None = None) -> int:

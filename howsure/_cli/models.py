@@ -1,56 +1,78 @@
 """The options that name a model and a method."""
 
 import os
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
     from howsure._model.wrappers import Model
 
-ModelNames = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--model",
-        help="provider:name, local (the embedded model) or local:PATH.gguf. Repeat it for a panel. "
-        "[env var: HOWSURE_MODEL; default: local]",
-    ),
-]
-BaseUrls = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--base-url",
-        help="The models' server. With no provider in --model, it is OpenAI-compatible. For "
-        "several servers, give one for each --model, with - for a provider's own.",
-    ),
-]
 MethodName = Annotated[
     str, typer.Option("--method", help="The method; see docs/reference/methods.md.")
-]
-Samples = Annotated[int | None, typer.Option(help="The number of samples besides the first.")]
-Seed = Annotated[int | None, typer.Option(help="Seeds hints, and samples where the model can.")]
-EarlyStop = Annotated[
-    float | None,
-    typer.Option(help="Stop sampling once it is settled whether the confidence reaches this."),
-]
-Timeout = Annotated[
-    float | None,
-    typer.Option(help="The seconds that a call may take. [default: 120; no limit for local]"),
-]
-Version = Annotated[
-    str | None,
-    typer.Option(
-        metavar="TAG", help="Your name for what howsure cannot see, for a policy to check."
-    ),
 ]
 
 _PROVIDERS = ("anthropic", "azure_openai", "google_genai", "ollama")
 _OWN = "-"
 
 
+@dataclass(frozen=True)
+class ModelFlags:
+    """The options of every command that calls a model."""
+
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="provider:name, local (the embedded model) or local:PATH.gguf. Repeat it for a "
+            "panel. [env var: HOWSURE_MODEL; default: local]"
+        ),
+    ] = None
+    base_url: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="The models' server. With no provider in --model, it is OpenAI-compatible. For "
+            "several servers, give one for each --model, with - for a provider's own."
+        ),
+    ] = None
+    samples: Annotated[
+        int | None, typer.Option(help="The number of samples besides the first.")
+    ] = None
+    early_stop: Annotated[
+        float | None,
+        typer.Option(help="Stop sampling once it is settled whether the confidence reaches this."),
+    ] = None
+    timeout: Annotated[
+        float | None,
+        typer.Option(help="The seconds that a call may take. [default: 120; no limit for local]"),
+    ] = None
+    max_wait: Annotated[
+        float | None,
+        typer.Option(help="The seconds to wait out a rate limit. [default: 120]"),
+    ] = None
+    prompt_cache: Annotated[
+        str, typer.Option(help="For long prompts: mark, off, or warm to send one call ahead.")
+    ] = "mark"
+    version: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TAG", help="Your name for what howsure cannot see, for a policy to check."
+        ),
+    ] = None
+
+    def open(self) -> "list[Model | str]":
+        """Return the models, or their names where those say it all."""
+        return open_models(self.model, self.base_url)
+
+    def options(self) -> dict[str, Any]:
+        """Return the others that have a value, as `create_estimator` and a run take them."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return {name: value for name, value in given.items() if name not in ("model", "base_url")}
+
+
 def open_models(names: list[str] | None, base_urls: list[str] | None) -> "list[Model | str]":
-    """Return the models that the options name, or their names where those say it all."""
+    """Return the models that some names and servers stand for."""
     names = names or [os.environ.get("HOWSURE_MODEL") or "local"]
     if not base_urls:
         return [*names]
@@ -90,11 +112,3 @@ def _provider(name: str) -> tuple[str, str]:
     if provider == "local" or (colon and is_known):
         return provider, name
     return "openai", f"openai:{name}"
-
-
-def warm_up(model: "Model") -> None:
-    """Fetch the embedded model now, so that its progress bars do not run into the command's."""
-    from howsure.local import LocalChatModel
-
-    if isinstance(model, LocalChatModel):
-        model.load()

@@ -85,13 +85,16 @@ def resolve_model(model: Model | str, **options: Any) -> Model:
     return model
 
 
-def fetch_weights(models: Sequence[Model]) -> None:
-    """Fetch the built-in model before it is described, since either of two files may come."""
-    for model in (inner for each in models for inner in chat_models(each)):
-        if client_name(model) == "howsure-local" and vars(model)["path"] is None:
-            from howsure.local._weights import default_weights
+def load_weights(models: Sequence[Model]) -> None:
+    """Fetch and load the embedded models, so that a failure is one error and not one for each call.
 
-            default_weights()
+    Do so before they are described, since either of two files may come for the built-in one.
+    """
+    from howsure.local import LocalChatModel
+
+    for model in (inner for each in models for inner in chat_models(each)):
+        if isinstance(model, LocalChatModel):
+            model.load()
 
 
 def warn_if_greedy(model: Model, temperature: float | None) -> None:

@@ -158,3 +158,21 @@ def test_a_filtered_row_is_done(server, quiz, model, tmp_path):
     line = ["score", *quiz, *model, "--method", "cot", "--out", str(tmp_path / "out.csv")]
     server.respond = lambda body: Reply("Filtered.", status=400, code="content_filter")
     assert (main(line), main(line), len(server.requests)) == (0, 0, 12)
+
+
+@pytest.mark.parametrize("command", ["ask", "score", "eval", "label"])
+def test_each_command_passes_on_the_options_of_its_calls(
+    command, quiz, model, tmp_path, monkeypatch
+):
+    seen = set()
+
+    def connect(model, seed, timeout, max_wait, slots, caching):
+        seen.add((timeout, max_wait, caching.mode))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("howsure._estimator.factory.connect", connect)
+    source = ["Is it?"] if command == "ask" else [*quiz, "--out", str(tmp_path / "out.jsonl")]
+    gold = ["--gold-column", "Truth"] * (command == "eval")
+    flags = ["--timeout", "3", "--max-wait", "7", "--prompt-cache", "off"]
+    assert main([command, *source, *gold, *model, *flags]) == 130
+    assert seen == {(3, 7, "off")}

@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 from howsure import create_estimator, create_gate, fit_policy
+from howsure._cli import main
 from howsure._model.description import as_released
 from howsure.evals import evaluate
 from howsure.local import LocalChatModel
@@ -78,7 +79,7 @@ def test_a_policy_holds_for_one_of_the_files(hub, tmp_path, monkeypatch, fitted_
 def test_a_run_records_the_file_that_came(hub, tmp_path, monkeypatch, is_published, quantization):
     hub.gguf = is_published
     monkeypatch.setattr("howsure.local._model._require_extra", lambda *packages: None)
-    monkeypatch.setattr(LocalChatModel, "load", lambda self: self)
+    monkeypatch.setattr(LocalChatModel, "_worker", lambda self: default_weights())
     reply = ChatResult(generations=[ChatGeneration(message=AIMessage("Answer: 1, 80%"))])
     monkeypatch.setattr(LocalChatModel, "_agenerate", AsyncMock(return_value=reply))
     (rows := tmp_path / "rows.csv").write_text("question,gold\nHow many?,1\n")
@@ -86,6 +87,16 @@ def test_a_run_records_the_file_that_came(hub, tmp_path, monkeypatch, is_publish
     assert hub.requests == []
     run = evaluate(rows, "local", ["cot"], out=tmp_path / "run")
     assert run.describe("cot")["model"].get("quantization") == quantization
+
+
+@pytest.mark.parametrize("command", ["score", "eval", "label"])
+@pytest.mark.parametrize(("flag", "status"), [("--dry-run", 0), ("--method=suport", 1)])
+def test_no_download_for_a_dry_run_or_a_typo(hub, tmp_path, monkeypatch, command, flag, status):
+    monkeypatch.setattr("howsure.local._model._require_extra", lambda *packages: None)
+    (rows := tmp_path / "rows.csv").write_text("question,gold\nHow many?,1\n")
+    out = tmp_path / "out.jsonl"
+    assert main([command, str(rows), "--out", str(out), "--model", "local", flag]) == status
+    assert hub.requests == []
 
 
 def test_a_warm_start_makes_no_request(hub):

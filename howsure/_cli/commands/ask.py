@@ -5,38 +5,25 @@ from typing import Annotated
 
 import typer
 
-from howsure._cli.models import (
-    BaseUrls,
-    EarlyStop,
-    MethodName,
-    ModelNames,
-    Samples,
-    Seed,
-    Timeout,
-    Version,
-    open_models,
-    warm_up,
-)
+from howsure._cli.models import MethodName, ModelFlags
 from howsure._cli.policies import AnySetup, PolicyFile, open_policy
 from howsure._cli.run_options import TypeFlag
 
 
 def ask(
     question: Annotated[str, typer.Argument(help="The question.")],
+    *,
     choice: Annotated[list[str] | None, typer.Option(help="An option; repeat for each.")] = None,
     answer_type: TypeFlag = None,
     context: Annotated[list[str] | None, typer.Option(help="A passage to answer from.")] = None,
     answer: Annotated[str | None, typer.Option(help="An existing answer to score.")] = None,
-    model: ModelNames = None,
-    base_url: BaseUrls = None,
+    calling: ModelFlags,
     method: MethodName = "support",
-    samples: Samples = None,
-    early_stop: EarlyStop = None,
-    timeout: Timeout = None,
-    version: Version = None,
     policy_file: PolicyFile = None,
     any_setup: AnySetup = False,
-    seed: Seed = None,
+    seed: Annotated[
+        int | None, typer.Option(help="Seeds hints, and samples where the model can.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the estimate as JSON.")] = False,
 ) -> None:
     """Answer a question, and say how sure the answer is."""
@@ -46,29 +33,20 @@ def ask(
     from howsure._cli.display import print_estimate, with_progress
     from howsure._estimator.method_labels import arguments_in
     from howsure._estimator.setup import check_answers, check_question, check_setup
-    from howsure._model.connect import resolve_model
+    from howsure._model.connect import load_weights, resolve_model
 
     asked = Question(
         question, choices=choice, answer_type=answer_type, context=context, answer=answer
     )
     policy = open_policy(policy_file, any_setup)
-    models = list(map(resolve_model, open_models(model, base_url)))
+    models = list(map(resolve_model, calling.open()))
     name, options = arguments_in(method)
-    flags = {
-        "samples": samples,
-        "seed": seed,
-        "early_stop": early_stop,
-        "timeout": timeout,
-        "version": version,
-    }
-    options |= {option: value for option, value in flags.items() if value is not None}
-    estimator = create_estimator(models, name, **options)
+    estimator = create_estimator(models, name, **options | calling.options(), seed=seed)
+    load_weights(models)  # now, so that its progress bars do not run into the command's
     if policy is not None:
         check_setup(policy, estimator)
         check_question(policy, asked)
         check_answers(policy, existing=answer is not None)
-    for member in models:
-        warm_up(member)
     estimate = asyncio.run(with_progress(estimator.astream(asked)))  # Ctrl-C cancels async calls
     if policy is not None:
         estimate = policy.apply(estimate)

@@ -8,16 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from howsure._cli import run_options as flags
-from howsure._cli.models import (
-    BaseUrls,
-    EarlyStop,
-    MethodName,
-    ModelNames,
-    Samples,
-    Timeout,
-    Version,
-    open_models,
-)
+from howsure._cli.models import MethodName
 from howsure._cli.serving import Host, Port, Token
 
 if TYPE_CHECKING:
@@ -27,30 +18,17 @@ if TYPE_CHECKING:
 def label(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSON, JSON Lines or xlsx file.")],
     out: Annotated[Path, typer.Option(help="The labelled rows: a .jsonl file.")],
+    *,
     sample: Annotated[int, typer.Option(min=1, help="The number of rows to draw.")] = 300,
     seed: Annotated[int, typer.Option(help="Seeds the choice of rows, and their order.")] = 0,
     reuse: Annotated[
         list[Path] | None,
         typer.Option(help="A file labelled before, whose labels save asking. Repeat it for more."),
     ] = None,
-    model: ModelNames = None,
-    base_url: BaseUrls = None,
+    calling: flags.RunFlags,
     method: MethodName = "support",
-    samples: Samples = None,
-    early_stop: EarlyStop = None,
-    timeout: Timeout = None,
-    version: Version = None,
-    question_column: flags.QuestionColumn = None,
-    choices_column: flags.ChoicesColumn = None,
-    context_column: flags.ContextColumn = None,
-    answer_column: flags.AnswerColumn = None,
+    reading: flags.FileFlags,
     gold_column: flags.GoldColumn = None,
-    id_column: flags.IdColumn = None,
-    answer_type: flags.TypeFlag = None,
-    choices: flags.Choices = None,
-    encoding: flags.Encoding = None,
-    concurrency: flags.Concurrency = 16,
-    max_calls: flags.MaxCalls = None,
     dry_run: flags.DryRun = False,
     host: Host = "127.0.0.1",
     port: Port = 8766,
@@ -63,31 +41,12 @@ def label(
     """Score a random sample of a file, and label it in a browser. Run it again to resume."""
     from howsure._cli.run_display import attempt, print_forecast
     from howsure.evals.labels import api
-    from howsure.evals.runs.api import Options
 
-    options = Options(
-        columns=flags.named_columns(
-            question=question_column,
-            choices=choices_column,
-            context=context_column,
-            answer=answer_column,
-            gold=gold_column,
-            id=id_column,
-        ),
-        answer_type=answer_type,
-        choices=choices or None,
-        encoding=encoding,
-        samples=samples,
-        early_stop=early_stop,
-        timeout="auto" if timeout is None else timeout,
-        seed=seed,
-        version=version,
-        concurrency=concurrency,
-        max_calls=max_calls,
-        progress=True,
+    options = reading.options(gold=gold_column) | calling.of_run() | {"seed": seed}
+    models = calling.open()
+    job, sheet = api.prepare(
+        file, models, method, out, sample, reuse or (), options, dry_run=dry_run
     )
-    models = open_models(model, base_url)
-    job, sheet = api.prepare(file, models, method, out, sample, reuse or (), options)
     if dry_run:
         print_forecast(job.forecast())
         return

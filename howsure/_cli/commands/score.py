@@ -6,16 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from howsure._cli import run_options as flags
-from howsure._cli.models import (
-    BaseUrls,
-    EarlyStop,
-    MethodName,
-    ModelNames,
-    Samples,
-    Timeout,
-    Version,
-    open_models,
-)
+from howsure._cli.models import MethodName
 from howsure._cli.policies import AnySetup, PolicyFile, open_policy
 
 if TYPE_CHECKING:
@@ -25,13 +16,9 @@ if TYPE_CHECKING:
 def score(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSON, JSON Lines or xlsx file.")],
     out: Annotated[Path, typer.Option(help="The results: a .jsonl or .csv file.")],
-    model: ModelNames = None,
-    base_url: BaseUrls = None,
+    *,
+    calling: flags.RunFlags,
     method: MethodName = "support",
-    samples: Samples = None,
-    early_stop: EarlyStop = None,
-    timeout: Timeout = None,
-    version: Version = None,
     policy_file: PolicyFile = None,
     any_setup: AnySetup = False,
     inbox: Annotated[
@@ -47,19 +34,9 @@ def score(
         bool,
         typer.Option("--merge", help="Only bring the inbox's verdicts into --out; call no model."),
     ] = False,
-    question_column: flags.QuestionColumn = None,
-    choices_column: flags.ChoicesColumn = None,
-    context_column: flags.ContextColumn = None,
-    answer_column: flags.AnswerColumn = None,
-    id_column: flags.IdColumn = None,
-    answer_type: flags.TypeFlag = None,
-    choices: flags.Choices = None,
-    encoding: flags.Encoding = None,
+    reading: flags.FileFlags,
     limit: flags.Limit = None,
     seed: flags.RunSeed = None,
-    concurrency: flags.Concurrency = 16,
-    prompt_cache: flags.PromptCache = "mark",
-    max_calls: flags.MaxCalls = None,
     dry_run: flags.DryRun = False,
 ) -> None:
     """Add an answer and a confidence to each row of a file. Run it again to resume."""
@@ -71,30 +48,9 @@ def score(
             raise ValueError("--merge makes no calls, so it takes no --dry-run")
         _print_outcomes(merging.merge_verdicts(out, _open(inbox, queue, create=False)))
         return
-    options = api.Options(
-        columns=flags.named_columns(
-            question=question_column,
-            choices=choices_column,
-            context=context_column,
-            answer=answer_column,
-            id=id_column,
-        ),
-        answer_type=answer_type,
-        choices=choices or None,
-        encoding=encoding,
-        samples=samples,
-        early_stop=early_stop,
-        timeout="auto" if timeout is None else timeout,
-        limit=limit,
-        seed=seed,
-        version=version,
-        concurrency=concurrency,
-        prompt_cache=prompt_cache,
-        max_calls=max_calls,
-        progress=True,
-    )
+    options = reading.options() | calling.of_run() | {"limit": limit, "seed": seed}
     policy = open_policy(policy_file, any_setup)
-    models = open_models(model, base_url)
+    models = calling.open()
     if dry_run:
         print_forecast(
             api.score(file, models, method, out=out, policy=policy, dry_run=True, **options)
