@@ -15,7 +15,7 @@ from howsure.parsers.extract.conclusion import (
 )
 from howsure.parsers.extract.confidence import read_figure
 from howsure.parsers.extract.fields import Field
-from howsure.parsers.extract.rivals import asks
+from howsure.parsers.extract.rivals import STEP, asks
 from howsure.parsers.extract.scan import Proposal, Scan
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.declines import declines
@@ -31,7 +31,6 @@ class Reader(Protocol):
         """Return what the reply says."""
 
 
-_IN_STEP = re.compile(r"\W{0,4}step \d", re.IGNORECASE)
 _REJECTION = re.compile(
     rf"(?<!if )(?<!whether )\b(?:{lexicon.POINTERS}) (?:proposed |final )?(?:answer|decision) "
     rf"(?:{lexicon.SEEMING})(?: to be)? (?:\w+ly )?(?:{lexicon.WRONG}|not (?:correct|right))",
@@ -75,7 +74,7 @@ def read_steps(text: str, answer_type: AnswerType) -> Reading:
     scan = Scan(text, answer_type, stepwise=True)
     proposal = final_proposal(scan)
     end = proposal.start if proposal else len(scan.text)
-    if _IN_STEP.match(scan.text, scan.text.rfind("\n", 0, end) + 1):  # the answer is in a step
+    if STEP.match(scan.text, scan.text.rfind("\n", 0, end) + 1):  # the answer is in a step
         end = next((s.end for s in scan.statements if s.start >= end), end)
     rated = [statement for statement in scan.statements if statement.start < end]
     steps = [s.value for s in rated if "overall" not in scan.text[s.start : s.end].lower()]

@@ -20,6 +20,7 @@ CORRECTION = re.compile(
     rf"(?:{lexicon.CORRECTIONS})\b",
     re.IGNORECASE | re.MULTILINE,
 )
+STEP = re.compile(r"\W{0,4}step \d", re.IGNORECASE)
 _ASKER = re.compile(
     rf"\n\W{{0,4}}(?:{lexicon.ASKER_LABELS})(?: \d{{1,2}})?[:：]\s{{0,4}}(?P<asked>.*)",
     re.IGNORECASE,
@@ -111,10 +112,11 @@ def earlier_ratings(scan: Scan, proposal: Proposal | None) -> Iterator[float]:
 
 def _ratings_ahead(scan: Scan, proposal: Proposal) -> list[Statement]:
     """Return the ratings that come before a reply's first answer, if that has one of its own."""
-    kinds = {field.kind for field in scan.fields if field.start < proposal.start}
-    if kinds & {"answer", "preliminary"} or _rating(scan, proposal, len(scan.text)) is None:
+    ahead = [each for each in _stated_before(scan, proposal) if not scan.is_probability(each)]
+    if not ahead or _rating(scan, proposal, len(scan.text)) is None:
         return []
-    return [each for each in _stated_before(scan, proposal) if not scan.is_probability(each)]
+    kinds = {field.kind for field in scan.fields if field.start < proposal.start}
+    return [] if kinds & {"answer", "preliminary"} else ahead
 
 
 def _stated_before(scan: Scan, proposal: Proposal) -> list[Statement]:
@@ -142,7 +144,8 @@ def _line(scan: Scan, proposal: Proposal) -> str:
 
 def _stands(scan: Scan, earlier: Field, last: Field, proposal: Proposal) -> bool:
     other = scan.proposal(earlier)
-    if not other.span or scan.agree(other, proposal):
+    is_heading = scan.stepwise and STEP.match(other.span)  # of more steps
+    if is_heading or not other.span or scan.agree(other, proposal):
         return False
     is_rated = _rating(scan, other, last.start) is not None
     is_rated_anew = _rating(scan, proposal, len(scan.text)) is not None

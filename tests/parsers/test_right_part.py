@@ -146,6 +146,12 @@ def test_other_replies_that_leave_their_answer_open(text):
     assert read(text)[0] is read(text, SUM["question"])[0] is None
 
 
+def test_a_final_label_that_heads_more_steps_is_no_rival():
+    steps = "Step 1: 7 * 3 = 21\nConfidence: 90%\nStep 2: 21 * 2 = 42\nConfidence: 100%"
+    text = f"Final answer:\n{steps}\nFinal answer: 42\nOverall confidence: 90%"
+    assert read(text, prompt="multi-step") == (42, 0.9)
+
+
 def test_a_correction_still_stands():
     text = "Answer: 41\nConfidence: 50%\nWait, I slipped: it is 42.\nAnswer: 42\nConfidence: 90%"
     assert read(text) == (42, 0.9)
