@@ -79,4 +79,5 @@ def _is_only_closed(span: str) -> bool:
     """Say whether a last mark just closes a lone sentence, unlike that of `git add .`."""
     if not span.endswith((".", "。", ",")) or _ABBREVIATION.search(span[-6:]):
         return False
-    return span[:-1].rpartition(" ")[2].isalnum() and len(sentences(span)) == 1
+    parts = span[:-1].rpartition(" ")[2].split("-")
+    return all(map(str.isalnum, parts)) and len(sentences(span)) == 1

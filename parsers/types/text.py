@@ -46,7 +46,8 @@ class Text(AnswerType):
 
     @override
     def key(self, answer: Any) -> str:
-        return normalise(answer)
+        # An existing answer still has the fence or the emphasis that a sample has lost.
+        return normalise(answer if answer[:1].isalnum() else unwrapped(answer))
 
     @override
     def resemble(self, one: Any, other: Any) -> bool:

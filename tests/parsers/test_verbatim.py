@@ -220,3 +220,18 @@ def test_the_gate_releases_the_query_as_written(kind):
 )
 def test_brackets_and_tags_that_open_an_answer_are_its_own(written):
     assert parse_reply(f"Answer: {written}\nConfidence: 95%", TEXT).answer == written
+
+
+@pytest.mark.parametrize(
+    "answer", ["```py\nprint(1)\n```", "~~~\nls -l\n~~~", "*Paris*", "\\boxed{x+1}", "“Paris”"]
+)
+def test_an_existing_answer_agrees_with_its_own_copy(answer):
+    model = ScriptedChatModel(f"Answer:\n{answer}\nConfidence: 90%")
+    estimator = create_estimator(model, samples=1, judge=False)
+    estimate = estimator.invoke({"question": "What?", "answer": answer})
+    assert (estimate.answer, estimate.confidence) == (answer, 0.9)
+
+
+def test_a_full_stop_after_a_word_with_a_hyphen_only_closes_it():
+    assert parse_reply("Answer: Ji-hyun.\nConfidence: 90%", "Who?").answer == "Ji-hyun"
+    assert parse_reply("Answer: ls -a.\nConfidence: 90%", "How?").answer == "ls -a."
