@@ -1,5 +1,6 @@
 """`create_gate`."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import Runnable
@@ -7,7 +8,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
 
 from howsure._agent.gate_graph import Gate
-from howsure._agent.gate_options import check_method, gate_rules
+from howsure._agent.gate_options import check_method, gate_rules, warn_if_unlike
 from howsure._core.chain_question import to_chain_question
 from howsure._core.estimate import Estimate
 from howsure._core.policy import Policy
@@ -54,7 +55,7 @@ def create_gate(
         expires_in: The seconds after which a review that nobody has decided counts as rejected.
     """
     rules = gate_rules(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
-    return compile_gate(estimator, escalate, rules, checkpointer)
+    return compile_gate(estimator, escalate, rules, checkpointer, warns=True)
 
 
 def compile_gate(
@@ -64,18 +65,28 @@ def compile_gate(
     checkpointer: Checkpointer,
     *,
     tool_calls: bool = False,
+    warns: bool = False,
 ) -> Gate:
-    """Wire a gate and compile it. One for `tool_calls` alone never stops early."""
+    """Wire a gate and compile it. One for `tool_calls` alone never stops early.
+
+    One that `warns` does so once, at a kind of answer that its policy was not fitted on.
+    """
     check_estimator("estimator", estimator)
     if escalate is not None:
         check_estimator("escalate", escalate)
     assembly, asks = assembly_of(estimator), not is_chain(estimator)
     convert = to_question if asks else to_chain_question
 
+    @cache
+    def warn_once(*, is_existing: bool) -> None:
+        warn_if_unlike(rules.policy, existing_answers=is_existing)
+
     def complete(input: Any) -> Question:
         question = assembly.method.complete(input) if assembly else convert(input)
         if rules.policy is not None:
             check_question(rules.policy, question)
+        if warns:
+            warn_once(is_existing=question.answer is not None)
         return question
 
     for each in filter(None, () if tool_calls else (assembly, assembly_of(escalate))):

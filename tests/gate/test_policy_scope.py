@@ -116,3 +116,15 @@ def test_a_run_keeps_to_one_version(tmp_path):
 def test_a_threshold_prints_exactly_enough_to_be_typed_back(score):
     policy = fit_policy([True] * 50, [score] * 50)
     assert float(re.search(r"confidence of (\S+) or more", str(policy))[1]) == policy.threshold
+
+
+@pytest.mark.parametrize("fitted_on_existing", [False, True])
+def test_a_gate_warns_once_of_the_other_kind_of_answer(policy, fitted_on_existing, caplog):
+    gated = gate(policy.model_copy(update={"existing_answers": fitted_on_existing}), choices=TEAMS)
+    questions = [{"question": "Which team?"}, {"question": "Which team?", "answer": "billing"}]
+    gated.invoke(questions[fitted_on_existing])
+    assert caplog.messages == []
+    for _ in range(2):
+        gated.invoke(questions[not fitted_on_existing])
+    (warning,) = caplog.messages
+    assert ("fitted on existing answers" in warning) == fitted_on_existing
