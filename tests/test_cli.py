@@ -109,3 +109,17 @@ def test_help_loads_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "Commands:" in loaded
     assert "langchain_core" not in loaded
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["review", "serve"], ["label", "rows.csv", "--out", "rows.jsonl", "--model", "openai:gpt-4o"]],
+)
+def test_a_page_names_the_extra_that_it_lacks(command, tmp_path, monkeypatch):
+    (tmp_path / "rows.csv").write_text("question\nWhich team?\n")
+    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    code = "import sys, howsure._cli as c; sys.modules['starlette'] = None; c.main(sys.argv[1:])"
+    ended = subprocess.run(
+        [sys.executable, "-c", code, *command], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert ended.stderr.endswith("needs starlette: pip install 'howsure[review]'\n")

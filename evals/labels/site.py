@@ -5,6 +5,7 @@ import threading
 import webbrowser
 from typing import Self
 
+import howsure.review.web  # noqa: F401  (first, since it names the extra if that is missing)
 from howsure._core.threads import in_thread
 from howsure.evals.labels.pages import Pages
 from howsure.evals.labels.sheet import Sheet

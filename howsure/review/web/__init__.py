@@ -4,6 +4,4 @@ try:
     import starlette  # noqa: F401
     import uvicorn  # noqa: F401
 except ImportError as error:
-    raise ImportError(
-        f"the review page needs {error.name}: pip install 'howsure[review]'"
-    ) from None
+    raise ImportError(f"the page needs {error.name}: pip install 'howsure[review]'") from None
