@@ -12,7 +12,7 @@ from tests.provider_server import Reply
 
 ROOT = Path(__file__).resolve().parents[1]
 INDEX = ROOT / "docs/README.md"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def name(page):
