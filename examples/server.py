@@ -1,6 +1,6 @@
 """The graphs that langgraph.json serves. The server supplies the checkpointer.
 
-`HOWSURE_MODEL` names the model. The agent calls no tools, so the embedded model can drive it.
+`HOWSURE_MODEL` names the model, which is otherwise the embedded one.
 """
 
 import os
