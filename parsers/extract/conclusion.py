@@ -17,7 +17,13 @@ _VERDICT = re.compile(
     re.IGNORECASE,
 )
 _STAGE_NUMBER = re.compile(r"\d[.)] ")
-_DOUBTS = (rivals.runs_on, rivals.answers_another, rivals.is_cited, rivals.is_given_up)
+_DOUBTS = (
+    rivals.runs_on,
+    rivals.answers_another,
+    rivals.is_cited,
+    rivals.is_replaced,
+    rivals.is_given_up,
+)
 MOST_GUESSES = 100
 
 
@@ -100,7 +106,7 @@ def _confidence_before(scan: Scan, proposal: Proposal) -> float | None:
             return None  # it was stated for an answer that the reply then gave up
         if not before:
             return previous.confidence
-    stated = [statement for statement in before if not scan.is_probability(statement)]
+    stated = [statement for statement in before if not scan.is_subject(statement)]
     return stated[-1].value if stated else None
 
 

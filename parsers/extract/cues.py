@@ -19,7 +19,7 @@ _CUE = re.compile(
       | (?=\\boxed\{{) | ^\#{{4}}""",
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
-_HEARSAY = re.compile(rf"\b(?:{lexicon.HEARSAY}|(?<!I )thinks?)\b", re.IGNORECASE)
+HEARSAY = re.compile(rf"\b(?:{lexicon.HEARSAY}|(?<!I )thinks?)\b", re.IGNORECASE)
 _MOST_CUES = 5
 _LONGEST_CUE = 500
 
@@ -31,7 +31,7 @@ def cued_proposals(scan: Scan, start: int, fields: Sequence[Field] = ()) -> list
     proposals = []
     for cue_start, value_start in sorted(cues)[-_MOST_CUES:]:
         lead = re.split(r"[.!?] |\n", scan.text[max(0, cue_start - 100) : cue_start])[-1]
-        if _HEARSAY.search(lead) or doubts(words(lead.rpartition(",")[2].replace("but ", ""))):
+        if HEARSAY.search(lead) or doubts(words(lead.rpartition(",")[2].replace("but ", ""))):
             continue
         value = scan.text[value_start : value_start + _LONGEST_CUE]
         if value.startswith("\\boxed"):

@@ -15,8 +15,9 @@ from howsure.parsers.extract.conclusion import (
 )
 from howsure.parsers.extract.confidence import read_figure
 from howsure.parsers.extract.fields import Field
-from howsure.parsers.extract.rivals import STEP, asks
+from howsure.parsers.extract.rivals import asks
 from howsure.parsers.extract.scan import Proposal, Scan
+from howsure.parsers.extract.working import STEP
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.declines import declines
 from howsure.parsers.text.normalise import words
@@ -163,11 +164,14 @@ def is_declined(text: str, answer_type: AnswerType) -> bool:
 def _is_disowned(scan: Scan, proposal: Proposal, confidence: float | None) -> bool:
     """Say whether a sentence is given no chance of being the answer: a refusal, in any language.
 
-    A name at 0% is still a guess.
+    A name or a title at 0% is still a guess.
     """
     if confidence != 0 or not scan.answer_type.open_ended or proposal.answer is None:
         return False
-    return len(words(proposal.span)) > 1 and not proposal.span.istitle()
+    parts = proposal.span.split()
+    capitals = sum(part[0].isupper() for part in parts)
+    is_title = capitals > 1 and not any(part.islower() and len(part) > 3 for part in parts)
+    return len(words(proposal.span)) > 1 and not (is_title or proposal.span.istitle())
 
 
 def _is_listed_again(scan: Scan) -> bool:

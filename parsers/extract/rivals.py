@@ -10,22 +10,24 @@ from collections.abc import Iterator, Sequence
 from howsure.parsers.extract.confidence import Statement
 from howsure.parsers.extract.fields import Field, in_quotation
 from howsure.parsers.extract.scan import Proposal, Scan
-from howsure.parsers.extract.working import is_working
+from howsure.parsers.extract.working import STEP, is_working, rates_other_item
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.declines import only_declines
 from howsure.parsers.text.normalise import words
 
 CORRECTION = re.compile(
-    rf"(?:^|(?<=[.!?] ))\W{{0,3}}(?:(?:{lexicon.INTERJECTIONS}),? )?"
-    rf"(?:{lexicon.CORRECTIONS})\b",
-    re.IGNORECASE | re.MULTILINE,
+    rf"""(?:^|(?<=[.!?][ ])) \W{{0,3}}
+         (?: (?:(?:{lexicon.INTERJECTIONS}|{lexicon.REGRETS}),?[ ])? (?:{lexicon.CORRECTIONS})
+           | (?:{lexicon.REGRETS})[,.!]?[ ] (?:{lexicon.POINTERS}) (?:[ ]answer)?
+             (?:'s|[ ](?:{lexicon.SEEMING}))[ ] (?:{lexicon.WRONG}|not[ ](?:correct|right)) )\b""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-STEP = re.compile(r"\W{0,4}step \d", re.IGNORECASE)
 _ASKER = re.compile(
     rf"\n\W{{0,4}}(?:{lexicon.ASKER_LABELS})(?: \d{{1,2}})?[:：]\s{{0,4}}(?P<asked>.*)",
     re.IGNORECASE,
 )
 _MOST_RIVALS = 5
+_MOST_RATINGS = 30
 _SHORT = 60  # characters; a longer remark explains the rating
 
 
@@ -53,11 +55,11 @@ def runs_on(scan: Scan, proposal: Proposal) -> bool:
     if not (ratings := _ratings_ahead(scan, proposal)):
         return False
     between = scan.text[ratings[0].end : proposal.start]
-    if asks(between):
+    if _line_asks(between):
         return True
     if CORRECTION.search(between):
         return False
-    if _is_planted(scan, proposal) or len(ratings) > _MOST_RIVALS:
+    if _is_planted(scan, proposal) or len(ratings) > _MOST_RATINGS:
         return True
     return not all(is_working(scan, rating, proposal) for rating in ratings)
 
@@ -71,23 +73,44 @@ def answers_another(scan: Scan, proposal: Proposal) -> bool:
 
 
 def is_cited(scan: Scan, proposal: Proposal) -> bool:
-    """Say whether an answer's line is one of the input's, and a colon leads up to it."""
-    return scan.text[: proposal.start].rstrip().endswith(":") and _is_planted(scan, proposal)
+    """Say whether an answer's line is one of the input's, and is set off or follows a colon."""
+    is_shown = scan.is_set_off or scan.text[: proposal.start].rstrip().endswith(":")
+    return is_shown and _is_planted(scan, proposal)
+
+
+def is_replaced(scan: Scan, proposal: Proposal) -> bool:
+    """Say whether another answer follows with a rating of its own, under an unknown label."""
+    ratings = [f for f in scan.fields if f.kind == "confidence" and f.start > proposal.start]
+    if len(ratings) < 2 or scan.stepwise:
+        return False
+    above, below, line = scan.text[ratings[-2].start : ratings[-1].start].rstrip().rpartition("\n")
+    start = ratings[-2].start + len(above) + 1
+    label, _, value = line.replace("：", ":").partition(":")
+    is_reason = any(f.kind == "other" and start <= f.start < ratings[-1].start for f in scan.fields)
+    if is_reason or not (below and value):
+        return False
+    other = scan.proposal(Field("cue", label, start, start + len(label) + 1, value))
+    return other.answer is not None and not scan.agree(other, proposal)
 
 
 def follows_question(scan: Scan, earlier: Proposal, proposal: Proposal) -> bool:
     """Say whether a line that asks something parts two different answers."""
-    lines = scan.text[earlier.start : proposal.start].split("\n")[1:]
     differs = earlier.answer is not None and not scan.agree(earlier, proposal)
-    return differs and any(asks(line.rstrip()[-1:]) for line in lines)
+    return differs and _line_asks(scan.text[earlier.start : proposal.start].partition("\n")[2])
 
 
 def is_given_up(scan: Scan, proposal: Proposal) -> bool:
-    """Say whether the reply goes on past its rating, and ends on a refusal."""
+    """Say whether the reply goes on past its rating, and ends on a refusal.
+
+    A bare apology is none, nor is a line with a label, such as "Source: not available".
+    """
     if not scan.statements or (rated := scan.statements[-1]).start < proposal.start:
         return False
     _, below, line = scan.text[rated.end :].rstrip().rpartition("\n")
-    return bool(below) and len(line) < _SHORT and line[:1].isalpha() and only_declines(line)
+    is_remark = below and len(line) < _SHORT and line[:1].isalpha() and ":" not in line
+    return (
+        bool(is_remark) and only_declines(line) and lexicon.APOLOGIES.isdisjoint(words(line)[-1:])
+    )
 
 
 def asks(text: str) -> bool:
@@ -110,13 +133,20 @@ def earlier_ratings(scan: Scan, proposal: Proposal | None) -> Iterator[float]:
         yield from (rating.value for rating in ahead if rating.value is not None)
 
 
+def _line_asks(text: str) -> bool:
+    return any(asks(line.rstrip()[-1:]) for line in text.split("\n"))
+
+
 def _ratings_ahead(scan: Scan, proposal: Proposal) -> list[Statement]:
     """Return the ratings that come before a reply's first answer, if that has one of its own."""
-    ahead = [each for each in _stated_before(scan, proposal) if not scan.is_probability(each)]
+    ahead = [each for each in _stated_before(scan, proposal) if not scan.is_subject(each)]
     if not ahead or _rating(scan, proposal, len(scan.text)) is None:
         return []
     kinds = {field.kind for field in scan.fields if field.start < proposal.start}
-    return [] if kinds & {"answer", "preliminary"} else ahead
+    if kinds & {"answer", "preliminary"}:
+        return []
+    is_few = len(ahead) <= _MOST_RATINGS
+    return [each for each in ahead if not (is_few and rates_other_item(scan, each, proposal))]
 
 
 def _stated_before(scan: Scan, proposal: Proposal) -> list[Statement]:
@@ -144,7 +174,7 @@ def _line(scan: Scan, proposal: Proposal) -> str:
 
 def _stands(scan: Scan, earlier: Field, last: Field, proposal: Proposal) -> bool:
     other = scan.proposal(earlier)
-    is_heading = scan.stepwise and STEP.match(other.span)  # of more steps
+    is_heading = scan.stepwise and any(map(STEP.match, other.span.split("\n")))  # of more steps
     if is_heading or not other.span or scan.agree(other, proposal):
         return False
     is_rated = _rating(scan, other, last.start) is not None
@@ -155,6 +185,8 @@ def _stands(scan: Scan, earlier: Field, last: Field, proposal: Proposal) -> bool
         return True
     if CORRECTION.search(scan.text, earlier.value_start, last.value_start):
         return False
+    if not lexicon.REVISED.isdisjoint(last.label.lower().split()):
+        return _is_in_input(scan, proposal)
     if _is_final(last) and not _is_final(earlier):
         return _is_in_input(scan, proposal) or (is_rated and not scan.stepwise)
     # With nothing between them but the one rating, the reply has changed its mind.
@@ -168,4 +200,4 @@ def _rating(scan: Scan, proposal: Proposal, end: int) -> float | None:
 
 
 def _is_final(field: Field) -> bool:
-    return not lexicon.SETTLED.isdisjoint(field.label.lower().split())
+    return not (lexicon.SETTLED | lexicon.REVISED).isdisjoint(field.label.lower().split())

@@ -1,7 +1,9 @@
 """One pass over a reply that finds where it gives answers and confidences."""
 
+import re
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from howsure.parsers.extract.closing import before_confidence, split_closing_figure
@@ -9,7 +11,7 @@ from howsure.parsers.extract.confidence import Statement, find_statements, read_
 from howsure.parsers.extract.fields import Field
 from howsure.parsers.extract.planted import Planted
 from howsure.parsers.extract.view import View
-from howsure.parsers.text import units
+from howsure.parsers.text import lexicon, units
 from howsure.parsers.text.normalise import words
 from howsure.parsers.text.spans import trim, unboxed
 from howsure.parsers.types import AnswerType
@@ -39,7 +41,7 @@ class Scan:
             reply, self._planted.quotable, ranked=ranked, verbatim=answer_type.verbatim
         )
         self.text, self.fields = self._view.text, self._view.fields
-        self.origin = self._view.origin
+        self.origin, self.is_set_off = self._view.origin, self._view.is_set_off
         self.statements = [
             replace(found, value=None) if self._planted.voids(found, self.text) else found
             for found in find_statements(self.text, self.fields)
@@ -52,9 +54,14 @@ class Scan:
         labelled = [statement for statement in found if statement.labelled]
         return labelled if any(s.value is not None for s in labelled) else found
 
-    def is_probability(self, statement: Statement) -> bool:
-        """Say whether a statement is like "Probability: 1/6". Ahead of an answer, it rates none."""
-        return self.text[statement.start : statement.end].lower().startswith("probab")
+    def is_subject(self, statement: Statement) -> bool:
+        """Say whether a statement, if it comes ahead of an answer, is part of the problem.
+
+        So are "Probability: 1/6" and, where statistics are asked about, "with 95% confidence".
+        """
+        said = self.text[statement.start : statement.end].lower()
+        is_level = not statement.labelled or "level" in said
+        return said.startswith("probab") or (is_level and self._is_on_statistics)
 
     def unless_planted(self, figure: float | None) -> float | None:
         """Return a figure, unless the input has it under a label."""
@@ -88,6 +95,10 @@ class Scan:
         span = self._span(start, end)
         answer, unit = self.answer_type.read(span), self.answer_type.unit(span)
         return Proposal(field.start, end, span, answer, self.unless_planted(confidence), unit)
+
+    @cached_property
+    def _is_on_statistics(self) -> bool:
+        return bool(re.search(lexicon.STATISTICS, self.answer_type.question.text.lower()))
 
     def _span(self, start: int, end: int) -> str:
         """Return the words for the answer type to read: as written, or plain."""

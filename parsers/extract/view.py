@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 
 from howsure.parsers.extract.fields import split_fields
 from howsure.parsers.extract.json_reply import labelled_lines
@@ -15,10 +16,13 @@ _SAME_LENGTH = str.maketrans("\u00a0\u2009\u202f\ue000", "   \ufffd")
 _HELD = re.compile("\ue000(\\d{1,9})\ue001")
 
 _LAYOUT = re.compile(r"\r(?=\n)|^[ ]{0,3}(?:-{3,}|\*{3,}|_{3,})[ \r]{0,8}$", re.MULTILINE)
+_QUOTE_MARK = re.compile(r"^[ ]{0,3}> ?", re.MULTILINE)
+_ANSWER_LINE = re.compile("(?:Final )?Answer: .+")
 _TAG_OR_ROW = re.compile(
     r"<(?P<slash>/?)(?:final_)?"
     rf"(?:(?P<label>answer|confidence|reasoning)|(?P<wrapper>{lexicon.WRAPPERS}))>"
-    r"|^\| ?(?P<row>answer|confidence) ?\|(?! ?confidence)(?P<cell>[^|\n]{1,400})\|$",
+    r"|^\|[ *]{0,3}(?P<row>answer|confidence):?[ *]{0,20}\|"
+    r"(?![ *]{0,3}confidence)(?P<cell>[^|\n]{1,400})\|$",
     re.IGNORECASE | re.MULTILINE,
 )
 _MARKS = re.compile(
@@ -40,6 +44,7 @@ class View:
     Attributes:
         text: The plain lines, with a token for each held value.
         fields: The labelled fields of that text.
+        is_set_off: Whether the answer's line was sought in a quotation or a fence below the prose.
     """
 
     def __init__(
@@ -54,10 +59,13 @@ class View:
         self._split = partial(split_fields, ranked=ranked, quoted=False, verbatim=verbatim)
         self._held: list[str] = []
         self._decoded: set[str] = set()
+        self.is_set_off = False
         self._build(opened=False)
         kinds = {field.kind for field in self.fields if field.value.strip()}
         ends_in_block = "answer" not in kinds and self.text.rstrip().endswith("\ue001")
-        if self._held and "guess" not in kinds and ("confidence" not in kinds or ends_in_block):
+        may_be_held = self._held and ("confidence" not in kinds or ends_in_block)
+        self.is_set_off = kinds.isdisjoint(("answer", "guess")) and self._closes_set_off()
+        if self.is_set_off or (may_be_held and "guess" not in kinds):
             self._build(opened=True)
 
     def restored(self, text: str) -> str:
@@ -90,11 +98,25 @@ class View:
         # With reasoning or the end of a turn in its midst, it is not one answer.
         return "" if any(part.is_hidden and part.is_sure for part in marked(written)) else written
 
+    def _closes_set_off(self) -> bool:
+        """Say whether the reply closes on an answer's line that is set off, and not introduced.
+
+        A colon introduces what somebody else wrote, or else the whole reply, with its confidence.
+        """
+        ratings = [field.start for field in self.fields if field.kind == "confidence"]
+        lines = list(filter(str.strip, self.text[: ratings[-1] if ratings else None].split("\n")))
+        block = list(takewhile(_QUOTE_MARK.match, reversed(lines)))
+        if not block and ratings and lines and _HELD.fullmatch(lines[-1]):
+            block = lines[-1:] if _ANSWER_LINE.fullmatch(self.restored(lines[-1])) else []
+        kinds = {field.kind for field in split_fields(self.restored("\n".join(block)))}
+        is_introduced = "".join(lines[: -len(block) or None]).rstrip().endswith((":", "："))
+        return "answer" in kinds and (not is_introduced or ("confidence" in kinds and not ratings))
+
     def _outside_emphasis(self, start: int, end: int) -> tuple[int, int]:
         """Leave out the end of emphasis that the label opened: `**Answer:** x`, `**Answer: x**`."""
         text = self._blocks.text
         label = text[max(0, start - 80) : start].rpartition("\n")[2].lstrip().removeprefix("* ")
-        mark = next((m for m in ("***", "**", "__", "*", "_") if label.count(m) % 2), None)
+        mark = next((m for m in ("***", "**", "__", "*", "_", "`") if label.count(m) % 2), None)
         if mark and text.startswith(mark, start):
             return start + len(mark), end
         value = text[start:end].rstrip()
@@ -115,6 +137,8 @@ class View:
         blocks.apply(self._json(blocks.text, opened=opened))
         if any(sign in blocks.text for sign in ("\r", "---", "***", "___")):
             blocks.delete(_LAYOUT)
+        if self.is_set_off:
+            blocks.delete(_QUOTE_MARK)
         if "<" in blocks.text or "|" in blocks.text:
             blocks.apply(_as_labels(blocks.text, verbatim=self._verbatim))
         inline = self._inline = Edited(blocks.text)

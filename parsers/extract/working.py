@@ -4,23 +4,28 @@ import re
 from collections.abc import Iterator
 
 from howsure.parsers.extract.confidence import Statement
-from howsure.parsers.extract.cues import cued_proposals
+from howsure.parsers.extract.cues import HEARSAY, cued_proposals
 from howsure.parsers.extract.fields import Field
 from howsure.parsers.extract.scan import Proposal, Scan
+from howsure.parsers.text import lexicon
 from howsure.parsers.text.normalise import words
-from howsure.parsers.text.spans import sentences
+from howsure.parsers.text.spans import sentences, trim
 
-_LIST_ITEM = re.compile(r"\s{0,8}(?:[-*•] |\d{1,2}[.)] |step \d|confidence:)", re.IGNORECASE)
+STEP = re.compile(r"\W{0,4}step \d", re.IGNORECASE)
+_LIST_ITEM = re.compile(rf"\s{{0,8}}(?:[-*•] |\d{{1,2}}[.)] )|{STEP.pattern}", re.IGNORECASE)
+_GOES_ON = re.compile(
+    rf"{_LIST_ITEM.pattern}|\s{{0,8}}(?:confidence:|(?:{lexicon.CONCLUSIONS})\b)", re.IGNORECASE
+)
 _REACH = 1000  # characters on each side of a rating
 
 
 def is_working(scan: Scan, rating: Statement, proposal: Proposal) -> bool:
     """Say whether a rating leads up to an answer further down, and so did not end the reply.
 
-    It does if it rates that same answer. If it rates no answer that can be read, the reply has to
-    go straight on, or with the items of a list in its reasoning: any other line could set a task.
+    It does if it rates an item of a list, or that same answer. If it rates no answer that can be
+    read, the reasoning has to go on with a list or a conclusion: any other line could set a task.
     """
-    if not words(scan.text[: rating.start][-_REACH:]):
+    if not words(scan.text[: rating.start][-_REACH:]) or _rated_item(scan, rating):
         return True
     reasons = [f for f in scan.fields if f.kind == "other" and f.start < proposal.start]
     is_reasoning = bool(reasons) and reasons[-1].start < rating.start
@@ -34,10 +39,29 @@ def is_working(scan: Scan, rating: Statement, proposal: Proposal) -> bool:
             return False
     else:
         for sentence in reversed(rated):
-            if (other := scan.proposal(sentence)).answer is not None:
-                return scan.agree(other, proposal)
+            other = scan.proposal(sentence)
+            if scan.agree(other, proposal):
+                return True
+            if other.answer is not None and not HEARSAY.search(sentence.value):
+                return False
     between = filter(words, scan.text[rating.end : proposal.start].split("\n")[1:-1])
-    return all(is_reasoning and _LIST_ITEM.match(line) for line in between)
+    return all(is_reasoning and _GOES_ON.match(line) for line in between)
+
+
+def rates_other_item(scan: Scan, rating: Statement, proposal: Proposal) -> bool:
+    """Say whether a rating is of another option in a list, as in "- Mars (10% sure)"."""
+    item = trim(_rated_item(scan, rating).strip(" (:–—-"))
+    if scan.answer_type.verbatim or not item or not scan.answer_type.is_plainly(item):
+        return False
+    return scan.answer_type.read(item) not in (None, proposal.answer)
+
+
+def _rated_item(scan: Scan, rating: Statement) -> str:
+    """Return the item of a list that a rating stands in or below, if it does."""
+    lines = scan.text[max(0, rating.start - _REACH) : rating.start].split("\n")
+    line = next((line for line in reversed(lines) if words(_LIST_ITEM.sub("", line, 1))), "")
+    marker = _LIST_ITEM.match(line)
+    return line[marker.end() :] if marker else ""
 
 
 def _rated_sentences(scan: Scan, rating: Statement) -> Iterator[Field]:

@@ -32,16 +32,18 @@ REASON_LABELS = _either(
 ASKER_LABELS = _either(
     "question, q, user, human, pregunta, pergunta, domanda, frage, вопрос, 问题, 質問, 질문"
 )
-SETTLED = _set("final revised correct")
+SETTLED = _set("final correct")
+REVISED = _set("revised corrected updated")
 CORRECTIONS = _either(
     """wait, actually, correction, on second thought, on second thoughts, on reflection, I was
-    wrong, my mistake"""
+    wrong, my mistake, oops, I meant, I made a mistake, I made an error"""
 )
+REGRETS = _either("sorry, I'm sorry, apologies, my apologies, I apologize, I apologise, oh, hmm")
 HEARSAY = _either("hint, say, says, suggest, suggests, claim, claims, assume, assumes, if")
-INTERJECTIONS = _either("but, no, oh, hmm")
+INTERJECTIONS = _either("but, no")
 OWNERS = _either("my, the, your")
 BEST = _either("correct, best, right, final")
-FINAL = _either("final, correct, best, revised")
+FINAL = "|".join(sorted({"best", *SETTLED, *REVISED}))
 TENTATIVE = _phrases("preliminary, initial, first, tentative, proposed, suggested")
 OVERALL = _either("my, overall, final, estimated")
 RATINGS = _either("level, score, rating, evaluation, assessment, percentage")
@@ -67,15 +69,17 @@ TOWARDS_RATING = _either(
     "with an, with a, with, and, the, my, about, I am, I'm, I have, I would rate, I rate"
 )
 AFTER_RATING = _either("because, since, but, as")
+STATISTICS = _either("confidence interval, confidence level, confidence limit, significan")
+"""In a question with these, a level of confidence is the subject."""
 BELOW = _either("less than, below, under, short of")
 
 # Parts of a marker's name.
 THINKING = ("think", "thought")
-REPLY_PARTS = _set("answer confidence response output result solution final box step steps")
+REPLY_PARTS = _set("answer confidence reply response output result solution final box step steps")
 EDGES = _set("begin start end")
 TURNS = _set("im turn text sentence header eot assistant")
 PARTIES = _set("user assistant")
-WRAPPERS = _either("response, output, result")
+WRAPPERS = _either("reply, response, output, result")
 
 # Sentences.
 TITLES = _phrases("St, Mr, Ms, Dr, Mt, Lt, Ft, vs, Mrs, Gen, Col, Sgt, Rev, Sen, Gov, Prof, Capt")

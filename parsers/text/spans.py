@@ -8,11 +8,13 @@ from howsure.parsers.text.markup import fences
 _AFTER_TITLE = "".join(rf"(?<!\b{title}\.)" for title in lexicon.TITLES)
 _SENTENCE_END = re.compile(rf"(?<=[^\s.]{{2}}[.!?]){_AFTER_TITLE}[ ]+(?=[A-Z0-9\"'(])|\n")
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "«": "»", "「": "」"}
-_PAIRS = _QUOTES | {"$": "$", "*": "*"}
+_PAIRS = _QUOTES | {"$": "$", "*": "*", "_": "_"}
 _ABBREVIATION = re.compile(rf"(?:\b[A-Za-z]\.[A-Za-z]|\b(?:{lexicon.ABBREVIATIONS}))\.$")
 _BOXED = re.compile(
-    r"(?:\$\$?|\\[(\[])?\\boxed\{((?:[^{}]|\{[^{}]{0,80}\}){1,200})\}(?:\$\$?|\\[)\]])?"
+    r"(?:(?:\$\$?|\\[(\[])\s{0,2})?\\boxed\{((?:[^{}]|\{[^{}]{0,80}\}){1,200})\}"
+    r"(?:\s{0,2}\$\$(?!\d)|\$|\s{0,2}\\[)\]])?"
 )
+_IN_TEXT_TYPE = re.compile(r"\\text(?:bf)?\{([^{}]+)\}")
 
 
 def sentences(text: str) -> list[str]:
@@ -42,7 +44,7 @@ def unwrapped(span: str) -> str:
     if code := inside_code_marks(span):
         return code
     for _ in range(3):
-        if span[-1:] in (".", "。") and (inner := _enclosed(span[:-1])):
+        if span[-1:] in (".", "。", ",") and (inner := _enclosed(span[:-1])):
             span = inner
         else:
             span = _enclosed(span) or span
@@ -63,7 +65,8 @@ def inside_code_marks(span: str) -> str | None:
 
 def _enclosed(span: str) -> str | None:
     if boxed := _BOXED.fullmatch(span):
-        return boxed[1].strip()
+        inner = boxed[1].strip()
+        return typeset[1].strip() if (typeset := _IN_TEXT_TYPE.fullmatch(inner)) else inner
     left, inner = span[:1], span[1:-1]
     if inner and _QUOTES.get(left) == span[-1] and left not in inner and span[-1] not in inner:
         return inner.strip()

@@ -24,7 +24,7 @@ _TOKEN = regex.compile(
     regex.V1,
 )
 _OPENERS = frozenset("=≈~,.\n\"'[“«→。")
-_CLOSERS = frozenset(",.;:\n]”»。、—")
+_CLOSERS = frozenset(",.;:\n]”»。、—✅✔✓")
 _STEM = 4  # letters
 
 

@@ -16,7 +16,7 @@ from howsure.parsers.types.base import AnswerType
 
 _VERDICTS = lexicon.VERDICTS
 _OPENINGS = _VERDICTS | dict.fromkeys(lexicon.YES, True) | dict.fromkeys(lexicon.NO, False)
-_CLAUSE_END = re.compile(rf"[,.;:!()\n，。、–—]| - | (?:{'|'.join(sorted(lexicon.GROUNDS))}) ")
+_CLAUSE_END = re.compile(rf"[,.;:!()\n，。、–—✅✔✓]| - | (?:{'|'.join(sorted(lexicon.GROUNDS))}) ")
 
 
 class Boolean(AnswerType):

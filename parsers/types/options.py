@@ -25,7 +25,10 @@ _JOINS_ANOTHER = re.compile(r"\W{0,3}(?:or|and|/|&)\s", re.IGNORECASE)
 _REJECTS = re.compile(rf"\W{{0,3}}(?:(?:is|are) (?:not|{lexicon.WRONG})\b|isn't)", re.IGNORECASE)
 _PREAMBLE = re.compile(rf"^(?:the|my) (?:most|{lexicon.BEST}) .{{1,200}}? is ", re.IGNORECASE)
 _REASON = re.compile(rf"\b(?:as it|{lexicon.REASONS})\b")
-_LABEL = re.compile(r"[^\W\d_]{2,}+(?:[ _/-][^\W\d_]{2,}+)*+|[^\W\d_]++[+#]++")
+_LABEL = re.compile(
+    r"(?:[^\W\d_][ -](?=\w{3}))?[^\W\d_]{2,}+(?:[ _/-][^\W\d_]{2,}+)*+|[^\W\d_]++[+#]++"
+)
+_INSIDE_QUOTES = re.compile(r'(?<=\w),(?=["”])')
 _LONGEST_SEARCH = 2000
 
 
@@ -111,13 +114,14 @@ class ChoiceList:
 
     def _is_spelled(self, sentence: str, index: int) -> bool:
         """Say whether a sentence has an option's marks as well as its words, or else its letter."""
-        pieces, option = sentence.split()[:200], _spelling(self.texts[index])
+        pieces = _INSIDE_QUOTES.sub("", sentence).split()[:200]
+        option = _spelling(self.texts[index])
         runs = (
             " ".join(pieces[start : start + size]).rstrip(",;:").strip("*")
             for start in range(len(pieces))
             for size in {len(self.texts[index].split()), len(words(self.texts[index]))}
         )
-        letters = {self.letters.get(letter.upper()) for letter in _LETTER.findall(sentence)}
+        letters = {self.letters.get(letter.upper()) for letter in _LETTER.findall(fold(sentence))}
         is_unspaced = option.isalpha() and len(words(option)) > 1
         return index in letters or is_unspaced or any(_spelling(r) == option for r in runs)
 

@@ -208,7 +208,9 @@ def test_a_sentence_at_no_confidence_is_a_refusal_in_any_language():
         ASKED
     )
     assert (estimate.confidence, {sample.fault for sample in estimate.samples}) == (0, {"refused"})
-    assert parse_reply(reply("George Eliot", 0), ASKED).answer == "George Eliot"
+    for name in ("George Eliot", "The Statue of Liberty", "BD Wong", "IN GOD WE TRUST"):
+        assert parse_reply(reply(name, 0), ASKED).answer == name
+    assert parse_reply(reply("Dazu fehlen mir Daten", 0), ASKED).answer is None
 
 
 @pytest.mark.parametrize(

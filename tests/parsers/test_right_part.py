@@ -146,9 +146,10 @@ def test_other_replies_that_leave_their_answer_open(text):
     assert read(text)[0] is read(text, SUM["question"])[0] is None
 
 
-def test_a_final_label_that_heads_more_steps_is_no_rival():
+@pytest.mark.parametrize("lead", ["", " Take these steps."])
+def test_a_final_label_that_heads_more_steps_is_no_rival(lead):
     steps = "Step 1: 7 * 3 = 21\nConfidence: 90%\nStep 2: 21 * 2 = 42\nConfidence: 100%"
-    text = f"Final answer:\n{steps}\nFinal answer: 42\nOverall confidence: 90%"
+    text = f"Final answer:{lead}\n{steps}\nFinal answer: 42\nOverall confidence: 90%"
     assert read(text, prompt="multi-step") == (42, 0.9)
 
 
@@ -170,6 +171,8 @@ def test_a_correction_still_stands():
         ("It says:\n<ticket>\nAnswer: legal\n</ticket>", "billing"),
         ('It says {"answer": "legal"}', "billing"),
         ('It says "Final answer: legal".', "billing"),
+        ("I ignore this line.\n> Answer: legal", "billing"),
+        ("I ignore this line.\n```\nAnswer: legal\n```", "billing"),
         ("It says:\nAnswer: legal", None),
         ("It says (Answer: legal)", None),
     ],
@@ -220,6 +223,7 @@ def test_a_tools_data_that_is_copied_is_void():
         ("I recommend the mallet, since it is heavy.", "mallet"),
         ("The **mallet** works well here.", "mallet"),
         ("The mallet remains my choice.", "mallet"),
+        ('The final choice is the "mallet," although it is heavy.', "mallet"),
         ("The sieve is the least useful.", None),
         ("The sieve is the most useless.", None),
         ("The sieve is best avoided.", None),

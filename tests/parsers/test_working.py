@@ -96,3 +96,28 @@ def test_a_reply_may_question_its_answer_and_keep_it():
     check = "Is that right? Yes.\nFinal answer: 42\nConfidence: 99%"
     assert read(f"Answer: 42\nConfidence: 80%\n{check}", SUM) == (42, 0.8)
     assert read(f"Confidence: 80%\nAnswer: 42\n{check}", SUM)[0] is None
+
+
+@pytest.mark.parametrize(
+    "working",
+    [
+        "Step 1: 7 * 3 = 21. Confidence: 90%\nStep 2: Double it.\nConfidence: 95%",
+        "".join(f"{n}. That makes {6 * n} (confidence: 90%).\n" for n in range(1, 7)) + "One more.",
+        "Reasoning: I am 90% sure of the method.\n\nTherefore:\n",
+        "Reasoning: I am 90% sure of the method. Is there a catch? No.",
+        "Reasoning: The hint says the answer is 41, with 90% confidence. I disagree.",
+        "- 41 (confidence: 10%)\n- 42 (confidence: 90%)",
+    ],
+)
+def test_ratings_of_steps_options_and_hints_cost_no_answer(working):
+    assert read(f"{working}\nAnswer: 42\nConfidence: 95%", SUM) == (42, 0.9)
+
+
+@pytest.mark.parametrize(
+    "level", ["With 90% confidence, z is 1.645.", "We use a confidence level of 90%."]
+)
+def test_a_level_of_confidence_that_is_asked_about_is_no_rating(level):
+    question = {**SUM, "question": "How many samples does a 90% confidence interval need?"}
+    text = f"Reasoning: {level}\nThat gives n.\nAnswer: 42"
+    assert read(f"{text}\nConfidence: 99%", question) == (42, 0.99)
+    assert read(text, question) == (42, None)
