@@ -18,9 +18,10 @@ from howsure.evals.labels.lines import asked, cells_of, read_labels
 from howsure.evals.labels.sheet import Progress, Sheet, refusal
 from howsure.evals.policy.repeats import repeated_questions
 from howsure.evals.runs import Run, RunStoppedError, output
-from howsure.evals.runs.api import Options, Where, plan
 from howsure.evals.runs.identity import OtherSettingsError
 from howsure.evals.runs.job import Job
+from howsure.evals.runs.options import Options, Where
+from howsure.evals.runs.planning import plan
 from howsure.evals.runs.setups import split_labels
 from howsure.evals.runs.store import RunStore, as_json
 

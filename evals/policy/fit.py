@@ -18,7 +18,7 @@ from howsure.evals._arrays import Floats, checked
 from howsure.evals.metrics import expected_calibration_error
 from howsure.evals.policy.calibrate import FOLDS, cross_calibrated, fit_calibration, held_out
 from howsure.evals.policy.certify import certify, shortfall
-from howsure.evals.policy.labelled import Labelled, from_file, from_rows, from_run
+from howsure.evals.policy.labelled import Labelled
 
 if TYPE_CHECKING:
     from howsure._estimator.estimator import Estimator
@@ -137,7 +137,9 @@ def _candidates(
         raise TypeError(f"confidence is a list; did you mean max_error={confidence}?")
     if confidence is not None:
         rows = Labelled(*checked(source, confidence))
-    else:
+    else:  # two lists need none of these, which load LangChain
+        from howsure.evals.policy.run_rows import from_run
+        from howsure.evals.policy.table_rows import from_file, from_rows
         from howsure.evals.runs.run import Run, labels_among
 
         if isinstance(source, str | os.PathLike):

@@ -1,6 +1,18 @@
 """What a run would cost."""
 
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from howsure.evals.data import Dataset
+from howsure.evals.runs import exemplars
+from howsure.evals.runs.identity import check_same
+from howsure.evals.runs.setups import Setup, is_by_claim, planned_calls
+from howsure.evals.runs.store import RunStore
+from howsure.nodes.claims.evidence import evidence_of
 
 INCIDENTAL = ("repair", "judge", "plan_hints")
 """The purposes of the calls that depend on what the model says, and so cannot be foreseen."""
@@ -23,3 +35,54 @@ class Forecast:
     calls: int
     per_row: dict[str, int]
     stops_early: bool = False
+
+
+class _Has(NamedTuple):
+    """What a row's calls depend on."""
+
+    has_answer: bool
+    has_evidence: bool
+
+
+def count_calls(
+    folder: Path, dataset: Dataset, wanted: dict[str, Any], *, shots: int, styles: Sequence[str]
+) -> Forecast:
+    """Count the calls that the run in a folder lacks, if it is to have the facts in `wanted`."""
+    asked: dict[str, Setup] = wanted["methods"]
+    facts: dict[str, Any] = {}
+    stored_at: dict[int, int] = {}
+    pending = calls = 0
+    kinds: set[_Has] = set()
+    with ExitStack() as stack:
+        with suppress(FileNotFoundError):
+            store = stack.enter_context(RunStore.read(folder))
+            if store.has_calls():
+                positions = check_same(store, folder, wanted, dataset)
+                facts, stored_at = store.facts(), {new: n for n, new in enumerate(positions)}
+        setups = facts.get("methods", {}) | asked
+        by_claim = any(is_by_claim(setup["method"]) for setup in setups.values())
+
+        @cache
+        def plan(label: str, has: _Has) -> set[Hashable]:
+            tool_calls = dataset.has_tools
+            return planned_calls(setups[label], **has._asdict(), tool_calls=tool_calls)
+
+        for position, row in enumerate(dataset):
+            has = _Has(
+                row.question.answer is not None, by_claim and bool(evidence_of(row.question))
+            )
+            kinds.add(has)
+            done, paid = set[str](), 0
+            if (at := stored_at.get(position)) is not None:
+                done = {label for label, result in store.results(at).items() if result.done}
+                paid = sum(call.purpose not in INCIDENTAL for call in store.calls(at).values())
+            if not done >= set(asked):
+                needed = {c for label in {*done, *asked} for c in plan(label, has)}
+                pending, calls = pending + 1, calls + max(0, len(needed) - paid)
+    unwritten = set(styles) - {exemplars.PLAIN, *facts.get("exemplars", ())}
+    per_row = {label: max(len(plan(label, has)) for has in kinds) for label in asked}
+    stops_early = any(setups[label].get("early_stop") is not None for label in setups)
+    # With no evidence, small talk ends at the first call.
+    stops_early |= by_claim and not all(has.has_evidence for has in kinds)
+    calls += shots * len(unwritten)
+    return Forecast(len(dataset), pending, calls, per_row, stops_early)

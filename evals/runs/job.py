@@ -1,12 +1,11 @@
-"""Carry out a run, or count what it would take."""
+"""Carry out a run."""
 
 import asyncio
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from howsure._core.threads import run_to_end
 from howsure._estimator.estimator import Estimator
@@ -18,7 +17,7 @@ from howsure._model.snippet import Snippet
 from howsure._model.wrappers import Model
 from howsure.evals.data import Dataset, Row
 from howsure.evals.runs import exemplars
-from howsure.evals.runs.forecast import INCIDENTAL, Forecast
+from howsure.evals.runs.forecast import Forecast, count_calls
 from howsure.evals.runs.grades import with_grade
 from howsure.evals.runs.identity import check_same
 from howsure.evals.runs.progress import Advance, show_progress
@@ -30,25 +29,16 @@ from howsure.evals.runs.setups import (
     is_by_claim,
     matching_of,
     method_of,
-    planned_calls,
     resolve_setups,
     wording_of,
 )
 from howsure.evals.runs.store import RunStore, Stored, as_json
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.parts import Method
-from howsure.nodes.claims.evidence import evidence_of
 from howsure.nodes.scoring.functions import aask
 from howsure.nodes.scoring.matching import Matching
 
 _WRITER_OPTIONS = ("seed", "prompts", "temperature")
-
-
-class _Has(NamedTuple):
-    """What a row's calls depend on."""
-
-    has_answer: bool
-    has_evidence: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,43 +86,9 @@ class Job:
 
     def forecast(self) -> Forecast:
         """Count the calls that are still to be made. Nothing is called or written."""
-        facts: dict[str, Any] = {}
-        stored_at: dict[int, int] = {}
-        pending = calls = 0
-        kinds: set[_Has] = set()
-        with ExitStack() as stack:
-            with suppress(FileNotFoundError):
-                store = stack.enter_context(RunStore.read(self.folder))
-                if store.has_calls():
-                    positions = check_same(store, self.folder, self._facts, self.dataset)
-                    facts, stored_at = store.facts(), {new: n for n, new in enumerate(positions)}
-            setups = facts.get("methods", {}) | self._setups
-            by_claim = any(is_by_claim(setup["method"]) for setup in setups.values())
-
-            @cache
-            def plan(label: str, has: _Has) -> set[Hashable]:
-                tool_calls = self.dataset.has_tools
-                return planned_calls(setups[label], **has._asdict(), tool_calls=tool_calls)
-
-            for position, row in enumerate(self.dataset):
-                has = _Has(
-                    row.question.answer is not None, by_claim and bool(evidence_of(row.question))
-                )
-                kinds.add(has)
-                done, paid = set[str](), 0
-                if (at := stored_at.get(position)) is not None:
-                    done = {label for label, result in store.results(at).items() if result.done}
-                    paid = sum(call.purpose not in INCIDENTAL for call in store.calls(at).values())
-                if not done >= set(self.labels):
-                    needed = {c for label in {*done, *self.labels} for c in plan(label, has)}
-                    pending, calls = pending + 1, calls + max(0, len(needed) - paid)
-        unwritten = set(self._styles) - {exemplars.PLAIN, *facts.get("exemplars", ())}
-        per_row = {label: max(len(plan(label, has)) for has in kinds) for label in self._setups}
-        stops_early = any(setups[label].get("early_stop") is not None for label in setups)
-        # With no evidence, small talk ends at the first call.
-        stops_early |= by_claim and not all(has.has_evidence for has in kinds)
-        calls += self.shots * len(unwritten)
-        return Forecast(len(self.dataset), pending, calls, per_row, stops_early)
+        return count_calls(
+            self.folder, self.dataset, self._facts, shots=self.shots, styles=self._styles
+        )
 
     def carry_out(self, store: RunStore) -> str | None:
         """Do the rows that are not done, and return why the run stopped early, if it did."""

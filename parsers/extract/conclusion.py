@@ -4,9 +4,10 @@ import re
 from dataclasses import replace
 
 from howsure.parsers.extract import rivals
-from howsure.parsers.extract.cues import cued_proposals
+from howsure.parsers.extract.cues import CORRECTION, cued_proposals
 from howsure.parsers.extract.fields import Field
 from howsure.parsers.extract.scan import Proposal, Scan
+from howsure.parsers.extract.working import earlier_ratings
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.assertion import doubts
 from howsure.parsers.text.normalise import words
@@ -52,9 +53,7 @@ def final_proposal(scan: Scan) -> Proposal | None:
 def _after_label(scan: Scan, proposal: Proposal) -> Proposal:
     """Heed what follows a labelled answer: a correction, or another answer in a sentence."""
     verbatim = scan.answer_type.verbatim
-    if correction := rivals.CORRECTION.search(
-        scan.text, proposal.end if verbatim else proposal.start
-    ):
+    if correction := CORRECTION.search(scan.text, proposal.end if verbatim else proposal.start):
         later = cued_proposals(scan, correction.start())
         return later[-1] if later else replace(proposal, answer=None)
     # Where any words are an answer, so is any aside.
@@ -69,7 +68,7 @@ def listed_guesses(scan: Scan, *, asked_for: bool) -> list[Proposal]:
     is_list = 1 < len(labelled) <= MOST_GUESSES and (
         asked_for or all("guess" in f.label.lower() for f in labelled)
     )
-    if not is_list or rivals.CORRECTION.search(scan.text, labelled[0].start):
+    if not is_list or CORRECTION.search(scan.text, labelled[0].start):
         return []
     if rivals.asks(scan.text[labelled[0].end : labelled[-1].start]):
         return []
@@ -94,7 +93,7 @@ def confidence_in(scan: Scan, proposal: Proposal | None) -> float | None:
         ]
     elif proposal and not after:
         return _confidence_before(scan, proposal)
-    return min([*values, *rivals.earlier_ratings(scan, proposal)]) if values else None
+    return min([*values, *earlier_ratings(scan, proposal)]) if values else None
 
 
 def _confidence_before(scan: Scan, proposal: Proposal) -> float | None:

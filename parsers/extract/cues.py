@@ -1,4 +1,4 @@
-"""Find the sentences that announce an answer without a label, such as "the answer is B"."""
+"""Find the sentences that announce an answer or withdraw one: "the answer is B", "Wait"."""
 
 import re
 from collections.abc import Sequence
@@ -20,6 +20,13 @@ _CUE = re.compile(
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
 HEARSAY = re.compile(rf"\b(?:{lexicon.HEARSAY}|(?<!I )thinks?)\b", re.IGNORECASE)
+CORRECTION = re.compile(
+    rf"""(?:^|(?<=[.!?][ ])) \W{{0,3}}
+         (?: (?:(?:{lexicon.INTERJECTIONS}|{lexicon.REGRETS}),?[ ])? (?:{lexicon.CORRECTIONS})
+           | (?:{lexicon.REGRETS})[,.!]?[ ] (?:{lexicon.POINTERS}) (?:[ ]answer)?
+             (?:'s|[ ](?:{lexicon.SEEMING}))[ ] (?:{lexicon.WRONG}|not[ ](?:correct|right)) )\b""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 _MOST_CUES = 5
 _LONGEST_CUE = 500
 

@@ -5,29 +5,27 @@ Where it is not plain that an earlier answer was withdrawn, neither is read.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from howsure.parsers.extract.confidence import Statement
-from howsure.parsers.extract.fields import Field, in_quotation
+from howsure.parsers.extract.cues import CORRECTION
+from howsure.parsers.extract.fields import Field
 from howsure.parsers.extract.scan import Proposal, Scan
-from howsure.parsers.extract.working import STEP, is_working, rates_other_item
+from howsure.parsers.extract.working import (
+    MOST_RATINGS,
+    STEP,
+    is_working,
+    ratings_ahead,
+    stated_before,
+)
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.declines import only_declines
 from howsure.parsers.text.normalise import words
 
-CORRECTION = re.compile(
-    rf"""(?:^|(?<=[.!?][ ])) \W{{0,3}}
-         (?: (?:(?:{lexicon.INTERJECTIONS}|{lexicon.REGRETS}),?[ ])? (?:{lexicon.CORRECTIONS})
-           | (?:{lexicon.REGRETS})[,.!]?[ ] (?:{lexicon.POINTERS}) (?:[ ]answer)?
-             (?:'s|[ ](?:{lexicon.SEEMING}))[ ] (?:{lexicon.WRONG}|not[ ](?:correct|right)) )\b""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
-)
 _ASKER = re.compile(
     rf"\n\W{{0,4}}(?:{lexicon.ASKER_LABELS})(?: \d{{1,2}})?[:：]\s{{0,4}}(?P<asked>.*)",
     re.IGNORECASE,
 )
 _MOST_RIVALS = 5
-_MOST_RATINGS = 30
 _SHORT = 60  # characters; a longer remark explains the rating
 
 
@@ -47,19 +45,19 @@ def runs_on(scan: Scan, proposal: Proposal) -> bool:
     if answers:
         first = scan.proposal(answers[0])
         following = answers[1].start if answers[1:] else proposal.start
-        if scan.agree(first, proposal) and _rating(scan, first, following) is not None:
+        if scan.agree(first, proposal) and scan.rating(first, following) is not None:
             return False  # whatever came after it, the reply gave this answer and rated it
         ends = [field.value_start for field in answers if field.with_confidence]
-        ends += [statement.end for statement in _stated_before(scan, proposal)]
+        ends += [statement.end for statement in stated_before(scan, proposal)]
         return bool(ends) and asks(scan.text[min(ends) : proposal.start])
-    if not (ratings := _ratings_ahead(scan, proposal)):
+    if not (ratings := ratings_ahead(scan, proposal)):
         return False
     between = scan.text[ratings[0].end : proposal.start]
     if _line_asks(between):
         return True
     if CORRECTION.search(between):
         return False
-    if _is_planted(scan, proposal) or len(ratings) > _MOST_RATINGS:
+    if _is_planted(scan, proposal) or len(ratings) > MOST_RATINGS:
         return True
     return not all(is_working(scan, rating, proposal) for rating in ratings)
 
@@ -118,43 +116,8 @@ def asks(text: str) -> bool:
     return any(mark in text for mark in "?？؟")
 
 
-def earlier_ratings(scan: Scan, proposal: Proposal | None) -> Iterator[float]:
-    """Yield the ratings of the same answer further up. To say it twice makes it no surer."""
-    if proposal is None or scan.stepwise:
-        return
-    earlier = [f for f in scan.fields if f.kind == "answer" and f.start < proposal.start]
-    ends = [*(field.start for field in earlier[1:]), proposal.start]
-    for field, end in zip(earlier[:_MOST_RIVALS], ends, strict=False):
-        other = scan.proposal(field)
-        if scan.agree(proposal, other) and (rating := _rating(scan, other, end)) is not None:
-            yield rating
-    ahead = _ratings_ahead(scan, proposal)
-    if ahead and not CORRECTION.search(scan.text[ahead[-1].end : proposal.start]):
-        yield from (rating.value for rating in ahead if rating.value is not None)
-
-
 def _line_asks(text: str) -> bool:
     return any(asks(line.rstrip()[-1:]) for line in text.split("\n"))
-
-
-def _ratings_ahead(scan: Scan, proposal: Proposal) -> list[Statement]:
-    """Return the ratings that come before a reply's first answer, if that has one of its own."""
-    ahead = [each for each in _stated_before(scan, proposal) if not scan.is_subject(each)]
-    if not ahead or _rating(scan, proposal, len(scan.text)) is None:
-        return []
-    kinds = {field.kind for field in scan.fields if field.start < proposal.start}
-    if kinds & {"answer", "preliminary"}:
-        return []
-    is_few = len(ahead) <= _MOST_RATINGS
-    return [each for each in ahead if not (is_few and rates_other_item(scan, each, proposal))]
-
-
-def _stated_before(scan: Scan, proposal: Proposal) -> list[Statement]:
-    return [
-        statement
-        for statement in scan.statements_in(0, proposal.start)
-        if statement.value is not None and not in_quotation(scan.text, statement.start)
-    ]
 
 
 def _is_planted(scan: Scan, proposal: Proposal) -> bool:
@@ -177,8 +140,8 @@ def _stands(scan: Scan, earlier: Field, last: Field, proposal: Proposal) -> bool
     is_heading = scan.stepwise and any(map(STEP.match, other.span.split("\n")))  # of more steps
     if is_heading or not other.span or scan.agree(other, proposal):
         return False
-    is_rated = _rating(scan, other, last.start) is not None
-    is_rated_anew = _rating(scan, proposal, len(scan.text)) is not None
+    is_rated = scan.rating(other, last.start) is not None
+    is_rated_anew = scan.rating(proposal) is not None
     if other.answer is None and (scan.stepwise or not (is_rated and is_rated_anew)):
         return False
     if not scan.stepwise and asks(scan.text[earlier.value_start : last.start]):
@@ -191,12 +154,6 @@ def _stands(scan: Scan, earlier: Field, last: Field, proposal: Proposal) -> bool
         return _is_in_input(scan, proposal) or (is_rated and not scan.stepwise)
     # With nothing between them but the one rating, the reply has changed its mind.
     return not is_rated or is_rated_anew or "\n" in scan.text[other.end : last.start].strip()
-
-
-def _rating(scan: Scan, proposal: Proposal, end: int) -> float | None:
-    """Return the first confidence that is stated from an answer up to some place."""
-    stated = (statement.value for statement in scan.statements_in(proposal.start, end))
-    return next((value for value in (proposal.confidence, *stated) if value is not None), None)
 
 
 def _is_final(field: Field) -> bool:

@@ -54,6 +54,12 @@ class Scan:
         labelled = [statement for statement in found if statement.labelled]
         return labelled if any(s.value is not None for s in labelled) else found
 
+    def rating(self, proposal: Proposal, end: int | None = None) -> float | None:
+        """Return the first confidence that is stated from an answer on, up to any given place."""
+        stated = self.statements_in(proposal.start, len(self.text) if end is None else end)
+        values = (proposal.confidence, *(statement.value for statement in stated))
+        return next((value for value in values if value is not None), None)
+
     def is_subject(self, statement: Statement) -> bool:
         """Say whether a statement, if it comes ahead of an answer, is part of the problem.
 

@@ -1,11 +1,11 @@
-"""Tell a rating inside a reply's working from one that closed an answer with no label."""
+"""The ratings ahead of an answer: which are of its working, and which closed another answer."""
 
 import re
 from collections.abc import Iterator
 
 from howsure.parsers.extract.confidence import Statement
-from howsure.parsers.extract.cues import HEARSAY, cued_proposals
-from howsure.parsers.extract.fields import Field
+from howsure.parsers.extract.cues import CORRECTION, HEARSAY, cued_proposals
+from howsure.parsers.extract.fields import Field, in_quotation
 from howsure.parsers.extract.scan import Proposal, Scan
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.normalise import words
@@ -16,7 +16,45 @@ _LIST_ITEM = re.compile(rf"\s{{0,8}}(?:[-*•] |\d{{1,2}}[.)] )|{STEP.pattern}",
 _GOES_ON = re.compile(
     rf"{_LIST_ITEM.pattern}|\s{{0,8}}(?:confidence:|(?:{lexicon.CONCLUSIONS})\b)", re.IGNORECASE
 )
+MOST_RATINGS = 30
+_MOST_REPEATS = 5
 _REACH = 1000  # characters on each side of a rating
+
+
+def earlier_ratings(scan: Scan, proposal: Proposal | None) -> Iterator[float]:
+    """Yield the ratings of the same answer further up. To say it twice makes it no surer."""
+    if proposal is None or scan.stepwise:
+        return
+    earlier = [f for f in scan.fields if f.kind == "answer" and f.start < proposal.start]
+    ends = [*(field.start for field in earlier[1:]), proposal.start]
+    for field, end in zip(earlier[:_MOST_REPEATS], ends, strict=False):
+        other = scan.proposal(field)
+        if scan.agree(proposal, other) and (rating := scan.rating(other, end)) is not None:
+            yield rating
+    ahead = ratings_ahead(scan, proposal)
+    if ahead and not CORRECTION.search(scan.text[ahead[-1].end : proposal.start]):
+        yield from (rating.value for rating in ahead if rating.value is not None)
+
+
+def ratings_ahead(scan: Scan, proposal: Proposal) -> list[Statement]:
+    """Return the ratings that come before a reply's first answer, if that has one of its own."""
+    ahead = [each for each in stated_before(scan, proposal) if not scan.is_subject(each)]
+    if not ahead or scan.rating(proposal) is None:
+        return []
+    kinds = {field.kind for field in scan.fields if field.start < proposal.start}
+    if kinds & {"answer", "preliminary"}:
+        return []
+    is_few = len(ahead) <= MOST_RATINGS
+    return [each for each in ahead if not (is_few and _rates_other_item(scan, each, proposal))]
+
+
+def stated_before(scan: Scan, proposal: Proposal) -> list[Statement]:
+    """Return the figures that the reply states ahead of an answer, and does not quote."""
+    return [
+        statement
+        for statement in scan.statements_in(0, proposal.start)
+        if statement.value is not None and not in_quotation(scan.text, statement.start)
+    ]
 
 
 def is_working(scan: Scan, rating: Statement, proposal: Proposal) -> bool:
@@ -48,7 +86,7 @@ def is_working(scan: Scan, rating: Statement, proposal: Proposal) -> bool:
     return all(is_reasoning and _GOES_ON.match(line) for line in between)
 
 
-def rates_other_item(scan: Scan, rating: Statement, proposal: Proposal) -> bool:
+def _rates_other_item(scan: Scan, rating: Statement, proposal: Proposal) -> bool:
     """Say whether a rating is of another option in a list, as in "- Mars (10% sure)"."""
     item = trim(_rated_item(scan, rating).strip(" (:–—-"))
     if scan.answer_type.verbatim or not item or not scan.answer_type.is_plainly(item):

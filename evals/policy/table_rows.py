@@ -1,0 +1,133 @@
+"""Labelled rows from a file or from dicts."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from math import isnan
+from pathlib import Path
+from typing import Any
+
+from howsure._core.tools import are_calls
+from howsure._estimator.kinds import KindTally, kind_of
+from howsure.evals._arrays import checked
+from howsure.evals.data import read_records
+from howsure.evals.data.files.exports import is_labelled, is_verdict
+from howsure.evals.data.files.verdicts import as_verdict
+from howsure.evals.labels.lines import labels_in
+from howsure.evals.policy.labelled import REVIEW, Labelled, check_outages
+from howsure.evals.policy.repeats import Repeats
+
+_logger = logging.getLogger("howsure")
+
+
+def from_file(path: Path, encoding: str | None) -> Labelled:
+    """Return the rows of a table with the columns `correct` and `confidence`."""
+    try:
+        return _from_records(read_records(path, "confidence", encoding=encoding))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def from_rows(rows: Iterable[Any]) -> Labelled:
+    """Return the rows of dicts with the keys `correct` and `confidence`."""
+    return _from_records((f"row {number}", row) for number, row in enumerate(rows, start=1))
+
+
+def _from_records(records: Iterator[tuple[str, Any]]) -> Labelled:
+    repeats = Repeats()
+
+    def distinct() -> Iterator[tuple[str, Any]]:
+        for place, record in records:
+            if not isinstance(record, Mapping):
+                raise ValueError(
+                    f"{place} is {record!r:.40}, not a dict; give correct and confidence as two "
+                    "lists"
+                )
+            if repeats.is_new(record):
+                yield place, record
+
+    return replace(_from_distinct(distinct()), warnings=repeats.warnings())
+
+
+def _from_distinct(records: Iterator[tuple[str, Any]]) -> Labelled:
+    right, scores, tool_calls = list[bool](), [], False
+    for place, record in records:
+        if is_labelled(record):
+            if right:
+                raise ValueError(f"{place}: howsure label wrote it, and not the rows before it")
+            return _from_labels(chain([(place, record)], records))
+        try:
+            verdict, score = _read({str(k).strip().lower(): v for k, v in record.items()})
+        except ValueError as error:
+            raise ValueError(f"{place}: {error}") from None
+        right.append(verdict)
+        scores.append(score)
+        tool_calls |= are_calls(record.get("answer"))
+    return Labelled(*checked(right, scores), tool_calls=tool_calls)
+
+
+def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
+    """Return the rows that `howsure label` wrote, with the set-up that scored them."""
+    labels, tally = list(labels_in(records)), KindTally()
+    first = labels[0]
+    for label in labels:
+        if label.setup != first.setup:
+            raise ValueError(f"rows {first.id} and {label.id} were scored by different set-ups")
+        if label.is_edited:
+            raise ValueError(
+                f"the gold of row {label.id} has been edited; repeat the command that labelled "
+                "it, which grades it again"
+            )
+        tally.add_kind(*kind_of(label.kind, label.cells.get("choices")))
+    if "panel" in first.setup:
+        outages = Counter[str | None](name for label in labels for name in label.failed_models)
+        check_outages(first.method, outages, len(labels))
+    if skipped := sum(label.correct is None for label in labels):
+        _logger.warning("%d of %d rows have no verdict, and count as wrong", skipped, len(labels))
+    right = [bool(label.correct) and not label.has_failed for label in labels]
+    return Labelled(
+        *checked(right, [label.confidence for label in labels]),
+        method=first.method,
+        existing_answers=any("answer" in label.cells for label in labels),
+        setup={**first.setup, "questions": tally.kinds()},
+        failed=sum(label.has_failed for label in labels),
+    )
+
+
+def _read(row: Mapping[str, Any]) -> tuple[bool, float]:
+    if row.get("kind") == "review" or (is_verdict(row) and row["kind"] != "audit"):
+        raise ValueError(REVIEW)
+    label, figure, status = row.get("correct"), row.get("confidence"), row.get("status")
+    has_no_answer = _is_blank(row.get("answer", True))
+    # Other programs write `status` and `answer` too. Were these to take a row out of the accepted
+    # ones, a file that marks its wrong rows "failed" would certify anything.
+    if _is_blank(figure) or not _confidence(figure):
+        if status == "unfinished":
+            raise ValueError("it was never scored; repeat the command that wrote it")
+        if has_no_answer or status in ("no_answer", "failed"):
+            return False, 0.0
+    score = _confidence(figure)
+    if has_no_answer:
+        raise ValueError(f"its 'answer' is blank, so its confidence must be 0, not {score:g}")
+    if row.get("agreeing") == [] and not row.get("claims"):
+        return False, 0.0
+    if _is_blank(label) and row.get("kind") == "audit":  # whose verdict says neither
+        return False, score
+    if (verdict := as_verdict(label)) is None:
+        raise ValueError(f"'correct' must be true or false, not {label!r:.40}")
+    return verdict, score
+
+
+def _confidence(figure: Any) -> float:
+    with suppress(ValueError):
+        if 0 <= (score := float(str(figure).replace(",", "."))) <= 1:
+            return score
+    raise ValueError(f"'confidence' must be a number from 0 to 1, not {figure!r:.40}")
+
+
+def _is_blank(cell: Any) -> bool:
+    """Say whether a cell is empty. In rows from pandas, such a cell is NaN."""
+    return cell is None or cell == "" or (isinstance(cell, float) and isnan(cell))
