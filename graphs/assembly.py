@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from langchain_core.runnables import Runnable
-from langgraph.graph import END, START, StateGraph
+from langgraph.graph import END, START
 from langgraph.types import Send
 
 from howsure._core.estimate import Sample
@@ -14,7 +14,7 @@ from howsure._model.caller import Caller
 from howsure._model.panel import Named, PanelCaller
 from howsure.graphs.compiled import Builder, Graph
 from howsure.graphs.parts import Method
-from howsure.nodes.node import Node, PureNode, PureStep, SampleStep, Step, on_sample
+from howsure.nodes.node import Inline, Node, PureStep, SampleStep, Step, on_sample
 from howsure.nodes.prepare import prepare
 from howsure.nodes.scoring.aggregate import aggregate
 from howsure.nodes.state import Branch, Drawn, Input, Output, State
@@ -53,7 +53,7 @@ class Assembly:
     def skeleton(self, *, judge_last: bool = False) -> Builder:
         """Return what all shapes share: `prepare` first, and `judge` and `aggregate` last."""
         lay_out = partial(self.method.sampling.lay_out, self.method)
-        graph: Builder = StateGraph(State, input_schema=Input, output_schema=Output)
+        graph = Builder(State, input_schema=Input, output_schema=Output)
         graph.add_node("prepare", self.pure(partial(prepare, self.method.complete, lay_out)))
         graph.add_node("judge", self.method.comparison.node(self), defer=judge_last)
         graph.add_node("aggregate", self.pure(aggregate))
@@ -66,7 +66,7 @@ class Assembly:
 
         That is a subgraph, unless there is only one node.
         """
-        graph: Builder = StateGraph(Branch, output_schema=Drawn)
+        graph = Builder(Branch, output_schema=Drawn)
         last = START
         for name, node in before.items():
             graph.add_node(name, node).add_edge(last, name)
@@ -85,9 +85,9 @@ class Assembly:
         """Return the node for any other step that calls the model."""
         return Node(step, self.method.settings, self.caller)
 
-    def pure(self, step: PureStep) -> PureNode:
+    def pure(self, step: PureStep) -> Inline:
         """Return the node for a step that does not."""
-        return PureNode(step, self.method.settings)
+        return Inline(partial(step, self.method.settings))
 
 
 def send(node: str, state: State, *samples: Sample) -> Send:

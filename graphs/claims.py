@@ -13,7 +13,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from langgraph.graph import END, START, StateGraph
+from langgraph.graph import END, START
 from langgraph.types import Send
 from typing_extensions import override
 
@@ -66,7 +66,7 @@ class ByClaim(Sampling):
     @override
     def wire(self, assembly: Assembly) -> Builder:
         method = assembly.method
-        graph: Builder = StateGraph(ClaimState, input_schema=Input, output_schema=Output)
+        graph = Builder(ClaimState, input_schema=Input, output_schema=Output)
         lay_out = partial(self.lay_out, method)
         graph.add_node("prepare", assembly.pure(partial(prepare, method.complete, lay_out)))
         first, last = method.source.wire(graph, assembly)

@@ -1,4 +1,4 @@
-"""A compiled graph that can run without checkpoints inside one that has them."""
+"""LangGraph's builder and compiled graph, as all of howsure's graphs use them."""
 
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -14,8 +14,15 @@ from typing_extensions import override
 from howsure._core.internals import attributes_of, without_durability
 from howsure._core.threads import running_loop
 from howsure._model.limiter import BEGAN_KEY, BLOCKING_KEY, LIMIT_KEY
+from howsure.nodes.node import Inline
 
-Builder = StateGraph[Any, Any, Any, Any]
+
+class Builder(StateGraph[Any, Any, Any, Any]):
+    """A graph whose routers are called in place. Under `ainvoke` each would wait for a thread."""
+
+    @override
+    def add_conditional_edges(self, source: str, path: Any, path_map: Any = None) -> Self:
+        return super().add_conditional_edges(source, Inline(path), path_map)
 
 
 class Graph(CompiledStateGraph[Any, Any, Any, Any]):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from langchain_core.runnables import Runnable
-from langgraph.graph import END, START, StateGraph
+from langgraph.graph import END, START
 
 from howsure._core.estimate import Estimate
 from howsure.graphs.compiled import Builder
@@ -18,7 +18,7 @@ def wire_gate(
 
     Review is a node of its own. A resume reruns only that node, so no model call is repeated.
     """
-    graph: Builder = StateGraph(GateState, input_schema=GateInput, output_schema=GateOutput)
+    graph = Builder(GateState, input_schema=GateInput, output_schema=GateOutput)
 
     def route(source: str, if_low: str) -> None:
         def choose(state: GateState) -> str:

@@ -1,7 +1,7 @@
 """One sample: `prepare` -> the source's nodes -> `aggregate`."""
 
 from collections.abc import Hashable
-from typing import Any, Literal
+from typing import Any
 
 from typing_extensions import override
 
@@ -24,7 +24,7 @@ class Once(Sampling):
         graph = assembly.skeleton()
         first, last = assembly.method.source.wire(graph, assembly)
         graph.add_edge("prepare", first)
-        graph.add_conditional_edges(last, _compare_or_finish)
+        graph.add_conditional_edges(last, _compare_or_finish, ["judge", "aggregate"])
         graph.add_edge("judge", "aggregate")
         return graph
 
@@ -47,5 +47,5 @@ class Once(Sampling):
         return Sampled()
 
 
-def _compare_or_finish(state: State) -> Literal["judge", "aggregate"]:
+def _compare_or_finish(state: State) -> str:
     return "aggregate" if state["asked"].question.answer is None else "judge"

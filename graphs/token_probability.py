@@ -12,7 +12,7 @@ from typing_extensions import override
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Builder
 from howsure.graphs.one_call import OneCall
-from howsure.nodes.node import PureNode
+from howsure.nodes.node import Inline
 from howsure.nodes.tokens.weigh import weigh
 
 
@@ -29,6 +29,6 @@ class Weighed(OneCall):
         return first, "weigh"
 
 
-def weighing(assembly: Assembly) -> PureNode:
+def weighing(assembly: Assembly) -> Inline:
     """Return the node that gives samples their probabilities."""
     return assembly.pure(partial(weigh, assembly.method.comparison.matching.fields))

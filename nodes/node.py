@@ -53,22 +53,21 @@ class Node(Runnable[State, State]):
             return _update(stop.value, errors)
 
 
-class PureNode(Runnable[State, State]):
-    """A step that calls no model. Unlike a plain function, it needs no thread under `ainvoke`."""
+class Inline(Runnable[Any, Any]):
+    """A step that calls no model, or a router. Under `ainvoke` a plain function takes a thread."""
 
-    def __init__(self, step: PureStep, settings: Settings) -> None:
-        self._step = step
-        self._settings = settings
+    name = None  # LangGraph reads a router's
 
-    @override
-    def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> State:
-        return self._step(self._settings, input)
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
 
     @override
-    async def ainvoke(
-        self, input: State, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> State:
-        return self.invoke(input)
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self._function(input)
+
+    @override
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self._function(input)
 
 
 def on_sample(step: SampleStep) -> Step:
