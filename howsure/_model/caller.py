@@ -122,6 +122,10 @@ class Caller(Protocol):
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
         """Return the model that answers under a config, as a policy or a run records it."""
 
+    def name(self, config: RunnableConfig) -> str | None:
+        """Return the name in that description. Every call asks, so a shortcut is worth having."""
+        return self.describe(config).get("name")
+
 
 class Layer(Caller):
     """A caller that adds one thing to another: a limit, a deadline or a record."""
@@ -132,6 +136,10 @@ class Layer(Caller):
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
         """Return the inner caller's model."""
         return self.inner.describe(config)
+
+    def name(self, config: RunnableConfig) -> str | None:
+        """Return its name."""
+        return self.inner.name(config)
 
 
 class Offline(Caller):

@@ -17,7 +17,7 @@ from howsure._core.internals import client_name
 from howsure._core.reply_format import DRAW_KEY, FORMAT_KEY, json_schema
 from howsure._model.binding import binder
 from howsure._model.caller import Attempt, Caller, Request, SharedCall
-from howsure._model.description import describe_model
+from howsure._model.description import describe_model, name_of
 from howsure._model.errors import Failure
 from howsure._model.mistakes import Sent, note_mistake
 from howsure._model.patience import Patience
@@ -84,6 +84,10 @@ class ChatCaller(Caller):
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
         return describe_model(self._model, config)
 
+    @override
+    def name(self, config: RunnableConfig) -> str:
+        return name_of(self._model, config)
+
     def _tuned(self, exchange: "_Exchange") -> Model:
         request = exchange.request
         tuning = Tuning(
@@ -126,7 +130,7 @@ class ChatCaller(Caller):
         scrub(error, exchange.reached)
         request, error = exchange.request, exchange.refusal() or error
         failure = Failure.of(error)
-        sent = Sent(self.describe(exchange.config)["name"], request.messages)
+        sent = Sent(self.name(exchange.config), request.messages)
         note_mistake(error, failure, sent, has_answered=self._has_answered)
         call, fault = exchange.named(record_error(request.purpose, error)), reply_fault(failure)
         if request.divisible and failure.cause == "size":
@@ -184,7 +188,7 @@ class _Exchange:
         if call.fault:
             return call
         if not (entries := entries_of(reply)):
-            name = self.choices.model or describe_model(self._model, self.config)["name"]
+            name = self.choices.model or name_of(self._model, self.config)
             raise NoProbabilitiesError(name, "they were asked for, and its reply has none")
         return call.model_copy(update={"tokens": tokens_of(call.text, entries)})
 
@@ -193,7 +197,7 @@ class _Exchange:
         for stand_in in self.stand_ins:
             if stand_in.refusal is not None:
                 scrub(stand_in.refusal, self.reached)
-                name = describe_model(stand_in.model)["name"]
+                name = name_of(stand_in.model)
                 return NoProbabilitiesError(name, describe_error(stand_in.refusal))
         return None
 

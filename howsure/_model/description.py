@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig, RunnableSequence, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
@@ -52,20 +53,27 @@ def describe_model(model: Model, config: RunnableConfig | None = None) -> dict[s
         return _with(inner | bound | ({"name": names[0]} if names else {}), _thinking(model.kwargs))
     if is_configurable(model) and config:
         model = model.with_config(configurable=config.get("configurable", {}))
-    name, address = _first_text(model, _NAMES)[1], address_of(model)[1]
+    address = address_of(model)[1]
     described = {
-        "name": name or type(model).__name__,
+        "name": _own_name(model),
         "class": type(model).__name__,
         "host": urlsplit(address).hostname,
         **_plain({parameter: getattr(model, parameter, None) for parameter in _PARAMETERS}),
     }
-    if is_configurable(model) and name:
+    if is_configurable(model) and _first_text(model, _NAMES)[1]:
         chosen = describe_model(configured(model, {}))
         return _with(described, {entry: chosen[entry] for entry in chosen[ADDED]})
     added = _thinking(getattr(model, "__dict__", {}))
     if address and not _first_text(model, _ADDRESSES)[1]:
         added["host"] = described["host"]
     return _with(described, added)
+
+
+def name_of(model: Model, config: RunnableConfig | None = None) -> str:
+    """Return the name in a model's description."""
+    if isinstance(model, BaseChatModel):
+        return _own_name(model)
+    return str(describe_model(model, config)["name"])
 
 
 def as_released(data: Any) -> Any:
@@ -93,6 +101,10 @@ def _address_fields(client: type) -> tuple[str, ...]:
     """Each client has its own name for the field, and takes it as `base_url`."""
     fields = getattr(client, "model_fields", {})
     return *_ADDRESSES, *(name for name, field in fields.items() if field.alias == "base_url")
+
+
+def _own_name(model: Model) -> str:
+    return _first_text(model, _NAMES)[1] or type(model).__name__
 
 
 def _with(described: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:

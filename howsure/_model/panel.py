@@ -11,7 +11,7 @@ from typing_extensions import override
 from howsure._core.estimate import Call
 from howsure._core.panel import ALONE, Panel
 from howsure._model.caller import Attempt, Caller, Layer, Request, SharedCall
-from howsure._model.description import describe_model
+from howsure._model.description import describe_model, name_of
 from howsure._model.wrappers import Model, chat_models
 
 
@@ -57,7 +57,7 @@ class Named(Layer):
         return self._named(call, config), error
 
     def _named(self, call: Call, config: RunnableConfig) -> Call:
-        name = self._name or call.model or self.describe(config).get("name")
+        name = self._name or call.model or self.name(config)
         update: dict[str, Any] = {"model": name}
         if isinstance(call, SharedCall):
             update["parts"] = [part.model_copy(update={"model": name}) for part in call.parts]
@@ -74,7 +74,7 @@ def panel_of(models: Sequence[Model]) -> Panel:
         return ALONE
     names: list[str] = []
     for model in models:
-        names.append(unused_name(describe_model(model)["name"], names))
+        names.append(unused_name(name_of(model), names))
     reached = [_reached(model) for model in models]
     for (name, ours), (other, theirs) in combinations(zip(names, reached, strict=True), 2):
         if ours[0] != theirs[0] and any(model in theirs for model in ours):

@@ -23,7 +23,7 @@ from howsure._core.packing import unpacked
 from howsure._core.reply_format import DRAW_KEY
 from howsure._model.caller import Attempt, Caller, ChainCall, Request
 from howsure._model.chain.checks import UNVARIED
-from howsure._model.chain.description import describe_chain
+from howsure._model.chain.description import describe_chain, name_of_chain
 from howsure._model.chain.steps import Step, rebuild, split, walk
 from howsure._model.chain.watcher import VARIED_KEY, Watcher
 from howsure._model.errors import Failure
@@ -120,6 +120,10 @@ class ChainCaller(Caller):
     @override
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
         return describe_chain(self._chain, config)
+
+    @override
+    def name(self, config: RunnableConfig) -> str:
+        return name_of_chain(self._chain, config)
 
     def _begin(
         self, request: Request, config: RunnableConfig

@@ -1,6 +1,6 @@
 """Describe a chain for a policy or a run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseLanguageModel
@@ -21,7 +21,7 @@ from pydantic import BaseModel
 from howsure._core.functions import describe_function
 from howsure._core.policy import digest
 from howsure._model.chain.steps import Step, is_model, rebuild, walk
-from howsure._model.description import describe_model
+from howsure._model.description import describe_model, name_of
 
 _SHAPING = ("format", "response_format", "stop", "stop_sequences", "model_kwargs", "system")
 _SEARCH = ("search_type", "search_kwargs", "k")
@@ -32,13 +32,23 @@ _DERIVED = ("input_types",)
 
 def describe_chain(chain: Step, config: RunnableConfig | None) -> dict[str, Any]:
     """Return the chain's models, and a digest of its prompts, schemas and other steps."""
-    steps = list(walk(rebuild(chain, lambda model: model, config or {}), hidden=True))
+    steps = list(_steps(chain, config))
     models = [describe_model(step, config) for step in steps if is_model(step)]
     for model in models:  # the first run keeps it, whatever the samples use
         model["own_temperature"] = model.pop("temperature", None)
     first, *others = models or [{"name": chain.get_name()}]
     outlines = [outline for step in steps if (outline := _outline(step)) is not None]
     return {**first, "others": others, "prompt, schema or steps": digest(outlines)}
+
+
+def name_of_chain(chain: Step, config: RunnableConfig) -> str:
+    """Return the name in that description, which is its first model's."""
+    names = (name_of(step, config) for step in _steps(chain, config) if is_model(step))
+    return next(names, None) or chain.get_name()
+
+
+def _steps(chain: Step, config: RunnableConfig | None) -> Iterator[Step]:
+    return walk(rebuild(chain, lambda model: model, config or {}), hidden=True)
 
 
 def _outline(step: Any) -> Any:
