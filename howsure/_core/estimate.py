@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
+from operator import attrgetter
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Self, Union, get_args, get_origin
 
@@ -49,7 +50,7 @@ class Usage(Frozen):
     cache_write_tokens: int = Field(default=0, exclude_if=lambda count: not count)
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{name: count + getattr(other, name) for name, count in self})
+        return _total([self, other])
 
 
 class Token(NamedTuple):
@@ -75,7 +76,9 @@ class Call(Frozen):
 
     purpose: str
     text: str = ""
-    tokens: list[Token] = Field(default=[], repr=False, exclude_if=lambda tokens: not tokens)
+    tokens: list[Token] = Field(
+        default_factory=list, repr=False, exclude_if=lambda tokens: not tokens
+    )
     fault: Fault | None = None
     error: str | None = None
     usage: Usage = Usage(calls=1)
@@ -106,9 +109,9 @@ class Reading(Frozen):
 
     answer: Any = None
     confidence: float | None = None
-    steps: list[float | None] = []
+    steps: list[float | None] = Field(default_factory=list)
     overall: float | None = None
-    guesses: list[Guess] = []
+    guesses: list[Guess] = Field(default_factory=list)
     preliminary: Any = None
     unit: _Unit = None
 
@@ -135,13 +138,15 @@ class Sample(Reading):
     model: str | None = None
     temperature: float | None = None
     probability: float | None = Field(default=None, exclude_if=lambda figure: figure is None)
-    field_probability: dict[str, float] = Field(default={}, exclude_if=lambda fields: not fields)
+    field_probability: dict[str, float] = Field(
+        default_factory=dict, exclude_if=lambda fields: not fields
+    )
     suggested: Any = None
     hint: str | None = None
-    stages: dict[str, str] = {}
+    stages: dict[str, str] = Field(default_factory=dict)
     changed: bool | None = None
     fault: Fault | None = None
-    calls: list[Call] = []
+    calls: list[Call] = Field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -276,13 +281,19 @@ def every_call(samples: list[Sample], others: list[Call]) -> list[Call]:
     return [*(call for sample in samples for call in sample.calls), *others]
 
 
+def usage_of(calls: list[Call]) -> Usage:
+    """Return the total of some calls."""
+    return _total([call.usage for call in calls])
+
+
 def usage_by_model(calls: list[Call]) -> dict[str, Usage]:
     """Return the total of each model that some calls name."""
-    totals: dict[str, Usage] = {}
-    for call in calls:
-        if call.model is not None:
-            totals[call.model] = totals.get(call.model, Usage()) + call.usage
-    return totals
+    names = dict.fromkeys(call.model for call in calls if call.model is not None)
+    return {name: usage_of([call for call in calls if call.model == name]) for name in names}
+
+
+def _total(usages: list[Usage]) -> Usage:
+    return Usage(**{name: sum(map(attrgetter(name), usages)) for name in Usage.model_fields})
 
 
 def load_instance(

@@ -55,7 +55,7 @@ def read_or_repair(
 def with_reading(sample: Sample, calls: list[Call], reading: Reading) -> Sample:
     """Return the sample with its reading, or lost for the reason that its first call gives."""
     fault = calls[0].fault if reading.answer is None else None
-    return sample.updated(*calls, fault=fault, **dict(reading))
+    return sample.updated(*calls, fault=fault, **vars(reading))
 
 
 def _repair_messages(settings: Settings, request: Request, reply: str) -> list[BaseMessage]:

@@ -11,9 +11,9 @@ from howsure._core.estimate import (
     Call,
     Estimate,
     Sample,
-    Usage,
     every_call,
     usage_by_model,
+    usage_of,
 )
 from howsure.nodes.scoring.formulas import Formula, Vote
 from howsure.nodes.settings import Settings
@@ -46,7 +46,7 @@ def spent(samples: list[Sample], own_calls: list[Call]) -> dict[str, Any]:
     return {
         "samples": samples,
         "calls": own_calls,
-        "usage": sum((call.usage for call in calls), Usage()),
+        "usage": usage_of(calls),
         "usage_by_model": usage_by_model(calls),
     }
 

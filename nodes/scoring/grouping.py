@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any
 
 from howsure.nodes.scoring.functions import Asking
@@ -19,7 +20,12 @@ def group_by_key(settings: Settings, state: State) -> State:
     numbers: dict[Hashable, int] = {}
     answer_type, units = state["asked"], {s.index: s.unit for s in state["samples"]}
     units[GIVEN] = answer_type.unit(answer_type.question.answer)
-    keys = with_units({i: answer_type.key(a) for i, a in answers_of(state).items()}, units)
+    key_of_text = cache(answer_type.key)  # most samples repeat an answer
+    keys = {
+        index: key_of_text(answer) if type(answer) is str else answer_type.key(answer)
+        for index, answer in answers_of(state).items()
+    }
+    keys = with_units(keys, units)
     groups = {index: numbers.setdefault(key, len(numbers)) for index, key in keys.items()}
     return {"grouping": Grouping(groups)}
 
