@@ -9,7 +9,6 @@ from langchain_core.runnables import Runnable
 
 from howsure._core.internals import client_name, is_configurable
 from howsure._model.caller import Caller
-from howsure._model.chain.reading import garbles_messages
 from howsure._model.chat import ChatCaller
 from howsure._model.deadline import Timed
 from howsure._model.limiter import Limited, Slots
@@ -17,7 +16,6 @@ from howsure._model.overrides import is_greedy
 from howsure._model.prompt_cache import Caching
 from howsure._model.providers import places
 from howsure._model.sync_client import Threaded
-from howsure._model.warming import Warming
 from howsure._model.wrappers import Model, bindings, chat_models
 
 Models = Model | str | Sequence[Model | str]
@@ -34,7 +32,11 @@ def connect(
 ) -> Caller:
     """Return a model's caller."""
     caller = limited(ChatCaller(model, seed, max_wait, caching), chat_models(model), timeout, slots)
-    return Warming(caller, caching) if caching.mode == "warm" else caller
+    if caching.mode != "warm":
+        return caller
+    from howsure._model.warming import Warming  # which loads aiologic
+
+    return Warming(caller, caching)
 
 
 def limited(
@@ -64,6 +66,14 @@ def resolve_model(model: Model | str, **options: Any) -> Model:
         from langchain.chat_models import init_chat_model
 
         return init_chat_model(model, **options)  # type: ignore[no-any-return]
+    if not isinstance(model, BaseChatModel):
+        _check_wrapped(model)
+    return model
+
+
+def _check_wrapped(model: Model) -> None:
+    from howsure._model.chain.reading import garbles_messages  # which loads the prompt templates
+
     if not isinstance(model, Runnable):
         raise TypeError(f"expected a chat model or 'provider:name', not {type(model).__name__}")
     if garbles_messages(model):
@@ -80,9 +90,8 @@ def resolve_model(model: Model | str, **options: Any) -> Model:
         warnings.warn(
             f"howsure finds no chat model inside this {type(model).__name__}, so it cannot set the "
             "temperature. Samples are only independent if the model samples at random by itself.",
-            stacklevel=3,
+            stacklevel=4,
         )
-    return model
 
 
 def load_weights(models: Sequence[Model]) -> None:
