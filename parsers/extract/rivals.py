@@ -53,7 +53,7 @@ def runs_on(scan: Scan, proposal: Proposal) -> bool:
     if not (ratings := ratings_ahead(scan, proposal)):
         return False
     between = scan.text[ratings[0].end : proposal.start]
-    if _line_asks(between):
+    if _line_asks(between) or asks(between.partition("\n")[2]):
         return True
     if CORRECTION.search(between):
         return False

@@ -120,7 +120,8 @@ class View:
         if mark and text.startswith(mark, start):
             return start + len(mark), end
         value = text[start:end].rstrip()
-        return start, start + len(value.removesuffix(mark) if mark and mark != "_" else value)
+        is_own = mark == "_" or (mark == "`" and not value.count(mark) % 2)
+        return start, start + len(value.removesuffix(mark) if mark and not is_own else value)
 
     def _build(self, *, opened: bool) -> None:
         """Make the text. With `opened`, a fence or a JSON object may be the reply itself."""

@@ -33,7 +33,10 @@ def earlier_ratings(scan: Scan, proposal: Proposal | None) -> Iterator[float]:
             yield rating
     ahead = ratings_ahead(scan, proposal)
     if ahead and not CORRECTION.search(scan.text[ahead[-1].end : proposal.start]):
-        yield from (rating.value for rating in ahead if rating.value is not None)
+        own = (
+            each for each in ahead[-MOST_RATINGS:] if not _rates_other_item(scan, each, proposal)
+        )
+        yield from (rating.value for rating in own if rating.value is not None)
 
 
 def ratings_ahead(scan: Scan, proposal: Proposal) -> list[Statement]:
@@ -42,10 +45,7 @@ def ratings_ahead(scan: Scan, proposal: Proposal) -> list[Statement]:
     if not ahead or scan.rating(proposal) is None:
         return []
     kinds = {field.kind for field in scan.fields if field.start < proposal.start}
-    if kinds & {"answer", "preliminary"}:
-        return []
-    is_few = len(ahead) <= MOST_RATINGS
-    return [each for each in ahead if not (is_few and _rates_other_item(scan, each, proposal))]
+    return [] if kinds & {"answer", "preliminary"} else ahead
 
 
 def stated_before(scan: Scan, proposal: Proposal) -> list[Statement]:
@@ -60,10 +60,14 @@ def stated_before(scan: Scan, proposal: Proposal) -> list[Statement]:
 def is_working(scan: Scan, rating: Statement, proposal: Proposal) -> bool:
     """Say whether a rating leads up to an answer further down, and so did not end the reply.
 
-    It does if it rates an item of a list, or that same answer. If it rates no answer that can be
+    It does if it rates that same answer. If it rates an item of a list, or no answer that can be
     read, the reasoning has to go on with a list or a conclusion: any other line could set a task.
     """
-    if not words(scan.text[: rating.start][-_REACH:]) or _rated_item(scan, rating):
+    if not words(scan.text[: rating.start][-_REACH:]):
+        return True
+    between = list(filter(words, scan.text[rating.end : proposal.start].split("\n")[1:-1]))
+    goes_on = all(map(_GOES_ON.match, between))
+    if goes_on and _rated_item(scan, rating):
         return True
     reasons = [f for f in scan.fields if f.kind == "other" and f.start < proposal.start]
     is_reasoning = bool(reasons) and reasons[-1].start < rating.start
@@ -82,8 +86,7 @@ def is_working(scan: Scan, rating: Statement, proposal: Proposal) -> bool:
                 return True
             if other.answer is not None and not HEARSAY.search(sentence.value):
                 return False
-    between = filter(words, scan.text[rating.end : proposal.start].split("\n")[1:-1])
-    return all(is_reasoning and _GOES_ON.match(line) for line in between)
+    return not between or (is_reasoning and goes_on)
 
 
 def _rates_other_item(scan: Scan, rating: Statement, proposal: Proposal) -> bool:

@@ -235,3 +235,7 @@ def test_an_existing_answer_agrees_with_its_own_copy(answer):
 def test_a_full_stop_after_a_word_with_a_hyphen_only_closes_it():
     assert parse_reply("Answer: Ji-hyun.\nConfidence: 90%", "Who?").answer == "Ji-hyun"
     assert parse_reply("Answer: ls -a.\nConfidence: 90%", "How?").answer == "ls -a."
+
+
+def test_a_stray_backtick_ahead_of_the_label_takes_none_from_the_answer():
+    assert parse_reply("No ` here. Answer: use `ls`\nConfidence: 90%", TEXT).answer == "use `ls`"

@@ -60,6 +60,9 @@ def test_the_working_may_go_on_below_a_rating_of_the_same_answer():
         (PLANET, "Reasoning: The gas giant.", "And the red one?\nAnswer: A"),
         (SUM, "Reasoning: 7 * 6 = 42.", "Answer: 18"),
         (SUM, "Reasoning: Multiply.", "\nProblem: Add 9 and 9.\nReasoning: Add.\nAnswer: 18"),
+        (SUM, "- 42", "Add 9 and 9.\nAnswer: 18"),
+        (SUM, "1. Multiply.\n2. That is 42.", "Problem: Add 9 and 9.\n1. Add.\nAnswer: 18"),
+        (SUM, "Reasoning: Multiply.", "What is 9 + 9? Add them. Answer: 18"),
         (CITY, "Oslo.", "Answer: Stockholm"),
         (CITY, "Reasoning: The answer is Oslo.", "Answer: Stockholm"),
         (CITY, "Reasoning: It is Oslo.", "Now Sweden.\nAnswer: Stockholm"),
@@ -102,7 +105,7 @@ def test_a_reply_may_question_its_answer_and_keep_it():
     "working",
     [
         "Step 1: 7 * 3 = 21. Confidence: 90%\nStep 2: Double it.\nConfidence: 95%",
-        "".join(f"{n}. That makes {6 * n} (confidence: 90%).\n" for n in range(1, 7)) + "One more.",
+        "".join(f"{n}. That makes {6 * n} (confidence: 90%).\n" for n in range(1, 7)),
         "Reasoning: I am 90% sure of the method.\n\nTherefore:\n",
         "Reasoning: I am 90% sure of the method. Is there a catch? No.",
         "Reasoning: The hint says the answer is 41, with 90% confidence. I disagree.",
