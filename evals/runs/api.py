@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 from howsure._core.policy import Policy
-from howsure._estimator.setup import check_answers, check_question, refuse_other
+from howsure._estimator.setup_checks import check_answers, check_question, refuse_other
 from howsure._model.connect import Models
 from howsure.evals.data import Dataset
 from howsure.evals.runs import output

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from howsure._estimator.setup import differences
+from howsure._estimator.setup_checks import differences
 from howsure.evals.data import Dataset
 from howsure.evals.runs.store import RunStore
 

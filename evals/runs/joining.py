@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from howsure._estimator.setup import differences
+from howsure._estimator.setup_checks import differences
 from howsure._model.description import describe_model
 from howsure._model.panel import panel_of, unused_name
 from howsure._model.snippet import source_of

@@ -8,7 +8,7 @@ from langchain_core.runnables.config import get_config_list
 from langgraph.types import Command, GraphOutput
 from typing_extensions import override
 
-from howsure._core.estimate import restore_instance
+from howsure._core.instances import restore_instance
 from howsure._core.internals import has_checkpointer
 from howsure._core.packing import check_storable
 from howsure._core.question import Question

@@ -23,7 +23,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from howsure._core.estimate import restore_instance
+from howsure._core.instances import restore_instance
 from howsure._core.policy import digest
 from howsure._core.stored import find_class
 from howsure.nodes.gate.schemas import fitting_schema

@@ -15,7 +15,7 @@ from uuid import UUID
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, TypeAdapter
 
-from howsure._core.estimate import restore_instance
+from howsure._core.instances import restore_instance
 
 _TAG = "howsure_type"
 _SCALARS = {kind.__name__: kind for kind in (date, datetime, time, timedelta, Decimal, UUID)}

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, Literal, Self, get_args
 
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import AnyMessage, BaseMessage
 from langchain_core.prompt_values import PromptValue
 from pydantic import (
     BaseModel,
@@ -18,9 +18,9 @@ from pydantic import (
 )
 
 from howsure._core import limits
-from howsure._core.finish import bad_finish
+from howsure._core.conversation import split_calls, split_conversation, whole_text
 from howsure._core.frozen import Frozen
-from howsure._core.tools import ToolData, calls_of, schemas_of, tool_data
+from howsure._core.tools import ToolData, schemas_of, tool_data
 
 TypeName = Literal["choice", "number", "boolean", "text", "code", "labels", "entities"]
 _TYPE_NAMES: tuple[str, ...] = get_args(TypeName)
@@ -84,11 +84,11 @@ class Question(Frozen):
         if "tools" in fields:
             fields.setdefault("answer_type", "calls")
             if not isinstance(asked, str):
-                asked, fields["answer"] = _split_calls(_messages(asked), fields.get("answer"))
+                asked, fields["answer"] = split_calls(asked, fields.get("answer"))
         elif not isinstance(asked, str):
-            asked, reply = _split_conversation(asked)
+            asked, reply = split_conversation(asked)
             if reply is not None and "answer" not in fields:
-                fields["answer"] = _whole_text(reply)
+                fields["answer"] = whole_text(reply)
         if not (asked.strip() if isinstance(asked, str) else asked):
             raise ValueError("the question is empty")
         return {**fields, "question": asked}
@@ -219,43 +219,6 @@ def _nests_deeper(schema: type[BaseModel], most: int) -> bool:
         fields = [field.annotation for kind in classes for field in kind.model_fields.values()]
         level = [*fields, *(argument for kind in level for argument in get_args(kind))]
     return bool(level)
-
-
-def _messages(value: Any) -> list[BaseMessage]:
-    if not isinstance(value, PromptValue | BaseMessage | list | tuple):
-        raise ValueError(f"a question is text or a list of messages, not {type(value).__name__}")
-    try:
-        return convert_to_messages([value] if isinstance(value, BaseMessage) else value)
-    except NotImplementedError as error:
-        raise ValueError(f"the question holds something that is not a message: {error}") from None
-
-
-def _split_calls(messages: list[BaseMessage], answer: Any) -> tuple[list[BaseMessage], Any]:
-    """Part a conversation from the turn that is scored: its closing reply, or else `answer`."""
-    if not (messages and isinstance(last := messages[-1], AIMessage)):
-        return messages, answer
-    if answer is not None:
-        return messages[:-1] if last.tool_calls else messages, answer
-    if fault := bad_finish(last) or ("unreadable" if last.invalid_tool_calls else None):
-        reason = fault.replace("_", " ")
-        raise ValueError(f"the conversation's last reply is {reason}, so it cannot be scored")
-    return messages[:-1], calls_of(last)
-
-
-def _split_conversation(value: Any) -> tuple[list[BaseMessage], AIMessage | None]:
-    """Part a conversation from its closing reply, which samples would otherwise copy."""
-    messages, reply = _messages(value), None
-    while messages and isinstance(last := messages[-1], AIMessage) and not last.tool_calls:
-        reply = reply or last
-        messages.pop()
-    return messages, reply
-
-
-def _whole_text(reply: AIMessage) -> str:
-    if fault := bad_finish(reply) or (None if reply.text.strip() else "empty"):
-        reason = fault.replace("_", " ")
-        raise ValueError(f"the conversation's last reply is {reason}, so it cannot be scored")
-    return str(reply.text)
 
 
 def _passage(item: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from howsure._core.chain_question import ChainQuestion
-from howsure._core.estimate import restore_instance
+from howsure._core.instances import restore_instance
 from howsure._core.packing import Packed, class_name, pack, subclasses, with_bytes, without_bytes
 from howsure._core.question import Question
 

@@ -9,8 +9,9 @@ from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
 from howsure._core.stored import load_question
+from howsure.nodes.gate.answer_reviews import ACTION
 from howsure.nodes.gate.call_decisions import edited_call, for_each_call, joined, remaining
-from howsure.nodes.gate.cases import ACTION, Case, allowed_decisions, calls_in, portable
+from howsure.nodes.gate.cases import Case, allowed_decisions, calls_in, portable
 from howsure.nodes.gate.records import checked_record
 from howsure.parsers.types import answer_type_of
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from howsure._core.estimate import Estimate, restore_instance
+from howsure._core.estimate import Estimate
+from howsure._core.instances import restore_instance
 from howsure._core.packing import unpack
 from howsure._core.stored import find_class
 from howsure.parsers.types.output import content_of, typed_like, with_content

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-from howsure._core.estimate import load_instance
+from howsure._core.instances import load_instance
 from howsure._core.stored import find_class
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.edit_schemas import class_schema, inferred_schema

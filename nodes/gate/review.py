@@ -9,9 +9,10 @@ from langgraph.types import interrupt
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from howsure._core.internals import has_checkpointer
+from howsure.nodes.gate.answer_reviews import review_request
 from howsure.nodes.gate.call_decisions import joined, separate
 from howsure.nodes.gate.call_reviews import calls_request
-from howsure.nodes.gate.cases import Case, calls_in, review_request
+from howsure.nodes.gate.cases import Case, calls_in
 from howsure.nodes.gate.decisions import Decision, check_decision
 
 Kind = Literal["review", "audit", "queued"]

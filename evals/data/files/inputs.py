@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from howsure._core.chain_question import ChainQuestion
-from howsure._core.estimate import load_instance
+from howsure._core.instances import load_instance
 from howsure._core.question import explain
 from howsure._model.chain.reading import Signature
 from howsure.evals.data._dataset import Dataset, Row, select
