@@ -1,7 +1,12 @@
 """Check one option's value, and name the cause if it is wrong."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeGuard
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    """Say whether a value is an integer or a float. To Python, `True` is an integer too."""
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def one_of(option: str, value: Any, valid: Collection[str]) -> str:
@@ -13,14 +18,14 @@ def one_of(option: str, value: Any, valid: Collection[str]) -> str:
 
 def share(option: str, value: Any) -> float:
     """Return the value, if it is a number from 0 to 1."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+    if not is_number(value) or not 0 <= value <= 1:
         raise ValueError(f"{option} must be a number from 0 to 1, not {value!r}")
     return float(value)
 
 
 def duration(option: str, value: Any) -> float:
     """Return the value, if it is a positive number of seconds that a date can be moved by."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= 1e9:
+    if not is_number(value) or not 0 < value <= 1e9:
         raise ValueError(f"{option} must be a positive number of seconds, not {value!r}")
     return value
 

@@ -12,7 +12,7 @@ from howsure._model.chain.caller import ChainCaller
 from howsure._model.chain.checks import check_chain
 from howsure._model.chain.reading import Signature
 from howsure._model.connect import limited
-from howsure._model.description import describe_model
+from howsure._model.description import name_of
 from howsure._model.limiter import Slots
 from howsure._model.panel import Named
 from howsure._model.patience import MAX_WAIT
@@ -65,7 +65,7 @@ def with_confidence(
     check_chain(chain, temperature)
     method = chain_method(Signature.of(chain), **options)
     runner = ChainCaller(chain, seed, max_wait)
-    names = dict.fromkeys(describe_model(model)["name"] for model in runner.models)
+    names = dict.fromkeys(map(name_of, runner.models))
     caller = limited(runner, runner.models, timeout, Slots(concurrency))
     caller = Named(caller, "+".join(names) or chain.get_name())
     return Estimator(Assembly(method, caller, caller))

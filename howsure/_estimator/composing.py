@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from howsure._core.checks import one_of, share, tag, whole_number
+from howsure._core.checks import is_number, one_of, share, tag, whole_number
 from howsure._core.limits import SAMPLES
 from howsure._core.panel import ALONE, Panel
 from howsure._core.question import to_question
@@ -146,7 +146,7 @@ def _defaults(answer_type: object, choices: object) -> dict[str, Any]:
 def _temperature(temperature: float | None) -> float | None:
     if temperature is None:
         return None
-    if isinstance(temperature, bool) or not isinstance(temperature, int | float):
+    if not is_number(temperature):
         raise TypeError(f"temperature must be a number or None, not {temperature!r}")
     if not 0 <= temperature <= 2:
         raise ValueError(f"temperature must be from 0 to 2, not {temperature!r}")

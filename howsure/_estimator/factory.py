@@ -10,8 +10,9 @@ from howsure._core.question import TypeName
 from howsure._estimator.composing import compose
 from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Caller
-from howsure._model.connect import Models, connect, listed, resolve_model, warn_if_greedy
+from howsure._model.connect import Models, connect, listed, resolve_model
 from howsure._model.limiter import Slots
+from howsure._model.overrides import warn_if_greedy
 from howsure._model.panel import panel_of
 from howsure._model.patience import MAX_WAIT
 from howsure._model.prompt_cache import Caching

@@ -7,14 +7,13 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 
+from howsure._core.checks import is_number
 from howsure._core.internals import client_name, is_configurable
 from howsure._model.caller import Caller
 from howsure._model.chat import ChatCaller
 from howsure._model.deadline import Timed
 from howsure._model.limiter import Limited, Slots
-from howsure._model.overrides import is_greedy
 from howsure._model.prompt_cache import Caching
-from howsure._model.providers import places
 from howsure._model.sync_client import Threaded
 from howsure._model.wrappers import Model, bindings, chat_models
 
@@ -106,25 +105,6 @@ def load_weights(models: Sequence[Model]) -> None:
             model.load()
 
 
-def warn_if_greedy(model: Model, temperature: float | None) -> None:
-    """Warn of a setting on the model that would make all its samples the same."""
-    held = [*map(vars, chat_models(model)), *bindings(model)]
-    greedy = {
-        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
-        for parameters in held
-        for place in places(parameters)
-        for name, value in place.items()
-        if is_greedy(name, value) or (temperature is None and (name, value) == ("temperature", 0))
-    }
-    outcome = (
-        "will always agree"
-        if temperature is None
-        else "are drawn without it, or they would always agree"
-    )
-    for setting in sorted(greedy):
-        warnings.warn(f"the model has {setting}, so its samples {outcome}", stacklevel=5)
-
-
 def _seconds(timeout: float | str | None, models: list[BaseChatModel]) -> float | None:
     """Return the seconds that a call may take. The embedded model is slow, but cannot hang."""
     if timeout == "auto":
@@ -132,6 +112,6 @@ def _seconds(timeout: float | str | None, models: list[BaseChatModel]) -> float 
         return None if is_embedded else 120.0
     if timeout is None:
         return None
-    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e6:
+    if not is_number(timeout) or not 0 < timeout < 1e6:
         raise ValueError(f"timeout must be a number of seconds above 0, or None, not {timeout!r}")
     return timeout

@@ -1,5 +1,6 @@
 """Change the settings of the user's model that would win over ours, or spoil a reply."""
 
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,8 @@ from pydantic.alias_generators import to_snake
 from howsure._core.tools import may_act, only_reads
 from howsure._model import probabilities
 from howsure._model.draws import seed_for
-from howsure._model.providers import UNKNOWN, Provider, kind_of
+from howsure._model.providers import UNKNOWN, Provider, kind_of, places
+from howsure._model.wrappers import Model, bindings, chat_models
 
 if TYPE_CHECKING:
     from howsure._model.tuning import Tuning
@@ -19,13 +21,32 @@ _SERVERS = "mcp_servers"  # whose tools Anthropic runs
 _NARROWEST_TOP_P = 0.1  # the likeliest token alone nearly always reaches this
 
 
-def is_greedy(name: str, value: Any) -> bool:
+def _is_greedy(name: str, value: Any) -> bool:
     """Say whether a parameter leaves a model no choice of token, at any temperature."""
     if not isinstance(value, int | float):
         return False
     kind = kind_of(name)
     is_narrow = kind == "top_p" and 0 <= value <= _NARROWEST_TOP_P
     return is_narrow or (kind, value) in (("top_k", 1), ("do_sample", False))
+
+
+def warn_if_greedy(model: Model, temperature: float | None) -> None:
+    """Warn of a setting on the model that would make all its samples the same."""
+    held = [*map(vars, chat_models(model)), *bindings(model)]
+    greedy = {
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+        for parameters in held
+        for place in places(parameters)
+        for name, value in place.items()
+        if _is_greedy(name, value) or (temperature is None and (name, value) == ("temperature", 0))
+    }
+    outcome = (
+        "will always agree"
+        if temperature is None
+        else "are drawn without it, or they would always agree"
+    )
+    for setting in sorted(greedy):
+        warnings.warn(f"the model has {setting}, so its samples {outcome}", stacklevel=5)
 
 
 def changed_fields(model: BaseChatModel, provider: Provider, tuning: "Tuning") -> dict[str, Any]:
@@ -49,7 +70,7 @@ def changed_fields(model: BaseChatModel, provider: Provider, tuning: "Tuning") -
             update[name] = None
         elif kind == "stop" and value and not tuning.verbatim:
             update[name] = _harmless(value)
-        elif tuning.temperature and is_greedy(name, value):
+        elif tuning.temperature and _is_greedy(name, value):
             update[name] = True if kind == "do_sample" else unset(name)
     if tuning.temperature is not None and "temperature" in fields:
         is_refused = "temperature" in tuning.rejected
@@ -75,7 +96,7 @@ def overridden(
     dropped |= {"tool option"} if offered and not tools else set()
     result: dict[str, Any] = {}
     for name, value in parameters.items():
-        if tuning.temperature and is_greedy(name, value):
+        if tuning.temperature and _is_greedy(name, value):
             result |= {name: True} if kind_of(name) == "do_sample" else {}
         elif kind_of(name) not in dropped:
             result[name] = _changed(name, value, tuning, whole)

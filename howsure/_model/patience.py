@@ -16,6 +16,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallb
 from pydantic import SecretStr
 from typing_extensions import override
 
+from howsure._core.checks import is_number
 from howsure._model.caller import Clock
 from howsure._model.chain.steps import inside, walk
 from howsure._model.errors import Failure
@@ -58,7 +59,7 @@ class Patience:
     """
 
     def __init__(self, whole: Model, seconds: float) -> None:
-        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
+        if not is_number(seconds) or not seconds >= 0:
             raise ValueError(f"max_wait must be a number of seconds, 0 or more, not {seconds!r}")
         self._seconds = seconds
         forks = [step for step in walk(whole) if isinstance(step, RunnableWithFallbacks)]

@@ -133,7 +133,7 @@ class Yielding(Runnable[Any, Any]):
     def _suspect(self, failure: Failure, bound: dict[str, Any]) -> bool:
         """Leave out the seed, and then the mark, if a request with it has never been answered.
 
-        A provider need not say why it turns one down, and the user has asked for neither.
+        A provider need not say why it turns one down, and a sample is still of use without either.
         """
         tuning = self._tuning
         is_unexplained = failure.status is not None and failure.may_be_of_a_parameter

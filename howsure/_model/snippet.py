@@ -40,9 +40,8 @@ def source_of(given: Model | str, model: Model) -> Snippet:
     }
     for path in (path for path in described[ADDED] if "." in path):
         *steps, last = path.split(".")
-        reduce(lambda held, step: held.setdefault(step, {}), steps, arguments)[last] = described[
-            path
-        ]
+        place = reduce(lambda held, step: held.setdefault(step, {}), steps, arguments)
+        place[last] = described[path]
     package = kind.__module__.partition(".")[0]
     if client_name(model) == "howsure-local":
         path = vars(model)["path"]

@@ -14,7 +14,7 @@ from langgraph.pregel import Pregel
 from howsure._core.internals import is_configurable
 from howsure._core.tools import may_act
 from howsure._model.chain.steps import Step, is_model, split, walk
-from howsure._model.connect import warn_if_greedy
+from howsure._model.overrides import warn_if_greedy
 from howsure._model.providers import places
 
 UNVARIED = (
