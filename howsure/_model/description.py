@@ -141,5 +141,7 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _first_text(model: object, names: tuple[str, ...]) -> tuple[str, str]:
-    found = ((name, getattr(model, name, None)) for name in names)
-    return next(((name, text) for name, text in found if text and isinstance(text, str)), ("", ""))
+    for name in names:
+        if (text := getattr(model, name, None)) and isinstance(text, str):
+            return name, text
+    return "", ""

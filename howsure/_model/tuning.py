@@ -23,6 +23,7 @@ from typing_extensions import override
 from howsure._core.internals import forget_description, withholds_temperature
 from howsure._model import probabilities
 from howsure._model.binding import Bind
+from howsure._model.description import name_of
 from howsure._model.draws import set_apart
 from howsure._model.overrides import changed_fields, overridden
 from howsure._model.prompt_cache import MARKER, Scope, with_markers
@@ -66,7 +67,7 @@ class Tuning:
 
     def key(self, model: BaseChatModel) -> object:
         """Return what is equal for calls that a provider treats alike."""
-        return type(model), _name(model), self.temperature
+        return type(model), name_of(model), self.temperature
 
 
 def tune(
@@ -152,20 +153,15 @@ def _drops_temperature(
     if provider is UNKNOWN and not is_ruled_out:
         return False
     efforts = [p.get(n) for p in (vars(model), bound) for n in ("reasoning", "reasoning_effort")]
-    key = type(model), _name(model), provider.mark, repr(efforts), is_ruled_out
+    name = name_of(model)
+    key = type(model), name, provider.mark, repr(efforts), is_ruled_out
     if key not in tuning.copies:
         with suppress(Exception):  # a client that raises does so again in the call itself
             is_ruled_out = is_ruled_out or withholds_temperature(model, bound)
         found = [is_ruled_out]
         if tuning.copies.setdefault(key, found) is found and is_ruled_out:
-            name = _name(model) or type(model).__name__
             _logger.warning("%s is sent no temperature, so its calls use its default", name)
     return bool(tuning.copies[key][0])
-
-
-def _name(model: BaseChatModel) -> str | None:
-    name = getattr(model, "model_name", None) or getattr(model, "model", None)
-    return name if isinstance(name, str) else None
 
 
 def _copy(model: BaseChatModel, update: dict[str, Any], tuning: Tuning) -> BaseChatModel:

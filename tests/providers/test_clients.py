@@ -113,6 +113,22 @@ def test_a_fallback_does_not_hide_a_refused_temperature(server, run):
     assert sorted(b["temperature"] for b in server.requests if b["model"] != "o3") == TEMPERATURES
 
 
+def test_one_deployment_s_refusal_is_not_taken_for_another_s(server):
+    main, spare = (
+        server.client("azure", azure_deployment=name, extra_body={"own": name})
+        for name in ("main", "spare")
+    )
+    refusal = Reply("Unsupported parameter: 'temperature' is not supported.", status=400)
+    server.respond = lambda body: refusal if "temperature" in body else Reply()
+    estimator = create_estimator(main.with_fallbacks([spare]))
+    assert estimator.invoke(CITIES).status == "ok"
+
+    server.respond = lambda body: Reply(status=500) if body["own"] == "main" else Reply()
+    estimator.invoke(CITIES)
+    drawn = [body.get("temperature") for body in server.requests if body["own"] == "spare"]
+    assert (drawn.count(0), drawn.count(0.7)) == (1, 5)
+
+
 class Place(BaseModel):
     """A place."""
 
