@@ -21,6 +21,16 @@ _NEW_LINE = regex.compile(r"(?>\r\n?|\n)(?![ \t>]*+\p{Ll})")
 # Before an amount, ">" may be a sign and not the mark of a quote.
 _BLOCK_MARKS = regex.compile(r"(?:[\s\x1c-\x1f]|>(?!=| ?[\p{N}\p{Sc}])|(?:[-+*•]|#{1,6})(?=\s))*+")
 _CLOSING_MARKS = regex.compile(r"(?<=\S)(?:[*_~`]|\[\^\w+\])++(?!\w)")
+_BRACKETED = regex.compile(r"[(\[（【][^()\[\]（）【】]*+[)\]）】]")
+_CITATIONS = regex.compile(
+    rf"""(?:
+        (?!\(\w\w?\))                                   # not the mark of a list
+        {_BRACKETED.pattern}(?<![.!?。！？].)           # nor a sentence in brackets
+        (?:(?<!\])|(?!\()|\([^()\s]*+\)(?=\W*+$))       # a link only at the end of a line
+        [ ,]*+
+    )++(?![\p{{Ll}}:])[.。]?""",
+    regex.VERBOSE,
+)
 _AROUND_STOP = regex.compile(r"(?<=\b(?P<last>\p{L}{2,12}|\d\d?)\. )(?P<next>\p{Lu}\p{Ll}+)?")
 _BEFORE_AMOUNT = regex.compile(r"(?<=\b\p{L}{1,6}\. )\d")
 _LETTER = regex.compile(r"\p{L}")
@@ -119,14 +129,19 @@ def _prose(answer: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 
 def _starts(line: str) -> list[int]:
-    """Return where sentences start. A fragment loses its meaning, so in doubt two stay as one."""
+    """Return where sentences start. A fragment loses its meaning, so in doubt two stay as one.
+
+    A citation after a full stop belongs to the sentence before it.
+    """
     first = _LETTER.search(line)
     has_capitals = not (first and first[0].islower())
     starts = (found["start_index"] for found in get_sentence_boundaries("en", line))
+    inside = {at for found in _BRACKETED.finditer(line) for at in range(*found.span())[1:]}
     return [
-        at
+        cited.end() if at and (cited := _CITATIONS.match(line, at)) else at
         for at in starts
-        if not (at and ((has_capitals and line[at : at + 1].islower()) or _is_cut_short(line, at)))
+        if at not in inside
+        and not (at and ((has_capitals and line[at : at + 1].islower()) or _is_cut_short(line, at)))
     ]
 
 
