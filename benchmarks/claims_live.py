@@ -25,6 +25,7 @@ from howsure.evals.runs.recording import request_key
 from howsure.local import LocalChatModel
 
 SEED = 0
+SET_ASIDE = 20  # questions after the first third, whose results have been seen
 QUESTIONS = 20
 ANSWERS = 3
 
@@ -43,10 +44,10 @@ class Item(NamedTuple):
 
 
 def chosen_items(folder: Path) -> Iterator[Item]:
-    """Yield answers chosen by seed. The first third of the questions is kept for development."""
+    """Yield answers chosen by seed. The first of the questions are kept for development."""
     rows = read_rows(folder / "claims-ragtruth-qa.jsonl")
     Random(SEED).shuffle(rows)
-    for row in rows[len(rows) // 3 :][:QUESTIONS]:
+    for row in rows[len(rows) // 3 + SET_ASIDE :][:QUESTIONS]:
         for each in Random(f"{SEED}:{row['id']}").sample(row["answers"], ANSWERS):
             yield Item(f"{row['id']}:{each['model']}", row, each["text"], each["spans"])
 

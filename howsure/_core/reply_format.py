@@ -4,9 +4,11 @@ One description serves three readers: the prompt spells it out, a provider's str
 takes it as a JSON schema, and the embedded model turns it into a grammar.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+from langchain_core.messages import BaseMessage
 
 FORMAT_KEY = "howsure_form"
 """The key of a call's metadata that holds its form. Metadata passes through any model wrapper."""
@@ -19,6 +21,20 @@ TAIL_KEY = "howsure_tail"
 
 DRAW_KEY = "howsure_sample"
 """The key of a call's metadata that holds the index of the sample being drawn."""
+
+
+class Query(NamedTuple):
+    """A question with two answers.
+
+    Attributes:
+        messages: The conversation that asks it.
+        words: The answer that affirms it and the one that does not. They start differently.
+        value: What a line says if it is affirmed.
+    """
+
+    messages: Sequence[BaseMessage]
+    words: tuple[str, str]
+    value: str
 
 
 @dataclass(frozen=True)
@@ -34,14 +50,15 @@ class Line:
         schema: The JSON schema of a value. Arrays and objects are written as JSON on one line;
             strings, numbers and members of an `enum` are written bare, and a string of
             the format `code` in a fenced block.
-        cue: What the embedded model reads in place of the label. It is no part of the reply.
+        quiz: Returns queries, and the value if none is affirmed. If every line has one, the
+            embedded model answers these in turn, and does not read the call's messages.
     """
 
     label: str
     kind: Literal["prose", "percent", "value", "steps"]
     placeholder: str
     schema: Mapping[str, Any] = field(default_factory=dict)
-    cue: str = ""
+    quiz: Callable[[], tuple[Sequence[Query], str]] | None = field(default=None, compare=False)
 
 
 ReplyFormat = tuple[Line, ...]

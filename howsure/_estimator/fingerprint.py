@@ -78,7 +78,9 @@ class _Listener(Offline):
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        self.heard.add(digest([(message.type, message.content) for message in request.messages]))
+        queries = (query for line in request.form if line.quiz for query in line.quiz()[0])
+        for messages in (request.messages, *(query.messages for query in queries)):
+            self.heard.add(digest([(message.type, message.content) for message in messages]))
         if not self.answers or request.purpose == "write":
             return Call(purpose=request.purpose, text="Lorem ipsum."), None
         answer = self.answers[(request.draw + (request.purpose == "plan_hints")) % 2]

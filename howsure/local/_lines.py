@@ -36,7 +36,7 @@ def write_lines(reply: Reply, lines: ReplyFormat) -> None:
     gaps = sum({"prose": 1, "steps": _MAX_STEPS}.get(line.kind, 0) for line in lines)
     # Prose gets half of the tokens at most, which leaves the rest for labels and values.
     share = max(1, reply.max_tokens // 2 // max(1, gaps))
-    reply.write(_label(lines[0]), lines[0].cue)
+    reply.write(_label(lines[0]))
     for line, following in zip_longest(lines, lines[1:]):
         next_label = _label(following) if following else ""
         if line.kind == "prose":
@@ -51,7 +51,7 @@ def write_lines(reply: Reply, lines: ReplyFormat) -> None:
         elif _fill_steps(reply, next_label, min(share, _STEP_TOKENS)):
             continue
         if following:
-            reply.write(f"\n{next_label}", following.cue and f"\n{following.cue}")
+            reply.write(f"\n{next_label}")
 
 
 def value_grammars(schema: Mapping[str, Any]) -> tuple[str, ...]:

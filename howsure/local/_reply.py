@@ -56,14 +56,16 @@ class Reply:
         """Whether the limit or a stop string has ended the reply."""
         return self.cut_off or self._stopped()
 
-    def write(self, text: str, cue: str = "") -> None:
-        """Add given text. The model reads any `cue` in its place."""
-        tokens = self._vocabulary.continuation(cue or text)
+    def write(self, text: str, weighed: Piece | None = None) -> None:
+        """Add given text. Its tokens are certain, unless it has been `weighed` as one."""
+        tokens = self._vocabulary.continuation(text)
         if self._takes(len(tokens)):
             self.tokens += tokens
             self._written += text
-            given = [text.encode()] if cue else map(self._vocabulary.piece, tokens)
-            self.pieces += [Piece(data, 0.0, [(data, 0.0)]) for data in given]
+            certain = (
+                Piece(data, 0.0, [(data, 0.0)]) for data in map(self._vocabulary.piece, tokens)
+            )
+            self.pieces += [weighed] if weighed else certain
 
     def fill(
         self,

@@ -9,6 +9,8 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolM
 from howsure._core.question import Question
 from howsure.nodes.claims.provider_results import provider_results
 
+_LONGEST_ASIDE = 2_000  # characters
+
 
 class Passage(NamedTuple):
     """A piece of evidence.
@@ -48,6 +50,12 @@ def quoted(value: Any) -> str:
     """Return a value as JSON on one line, so that none of it can pass for a line of a prompt."""
     text = json.dumps(value, ensure_ascii=False, default=str)
     return text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
+
+
+def aside(text: str) -> str:
+    """Shorten a text that is shown only to make sense of the sentences."""
+    half = _LONGEST_ASIDE // 2
+    return text if len(text) <= _LONGEST_ASIDE else f"{text[:half]} [...] {text[-half:]}"
 
 
 def _tool_results(messages: Sequence[BaseMessage]) -> Iterator[Passage]:

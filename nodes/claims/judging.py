@@ -119,7 +119,7 @@ def _chance_of_passing(tokens: Sequence[Token], start: int, meanings: _Meanings)
 
     def passes(text: str) -> bool:
         letters = "".join(filter(str.isalpha, text.lower()))
-        begun = [meanings[word] for word in meanings if word.startswith(letters)]
+        begun = [meanings[word] for word in meanings if word.startswith(letters[: len(word)])]
         return bool(begun) and all(meaning in PASSING for meaning in begun)
 
     for token in tokens:

@@ -1,13 +1,14 @@
 """What `claims` says to a model. What calls share comes first, so that prefix caches hit."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from howsure._core.reply_format import Line
 from howsure._model.caller import Request
-from howsure.nodes.claims.evidence import Passage, quoted
+from howsure.nodes.claims import quiz
+from howsure.nodes.claims.evidence import Passage, aside, quoted
 from howsure.nodes.claims.state import Check, ClaimState
 from howsure.nodes.prompts.messages import join, last_request
 from howsure.nodes.settings import Settings
@@ -39,6 +40,7 @@ WORDING = {
         "unsupported: the sentence says something, even one detail, that the passages do not.\n"
         f"contradicted: a passage says otherwise.\n{_FILLER}"
     ),
+    **quiz.WORDING,
 }
 _OF_TOOLS = (
     "A tool call's arguments show only what was asked for. After an error, nothing was done or "
@@ -47,7 +49,6 @@ _OF_TOOLS = (
 _FORM = "Write one line for each numbered sentence, and nothing else:\nSentence <number>: <verdict>"
 
 _BEFORE = 5  # sentences
-_LONGEST_ASIDE = 2_000  # characters of what is shown only to make sense of the sentences
 _TOP = 5
 
 
@@ -55,12 +56,16 @@ def request_for(
     settings: Settings, state: ClaimState, check: Check
 ) -> tuple[Request, dict[int, int]]:
     """Return a check's call, and the number that it gives each place. No passages is screening."""
-    sentences, asked = state["sentences"], _aside(last_request(state["asked"].question))
+    sentences, asked = state["sentences"], aside(last_request(state["asked"].question))
     shown = {place: sentences[place].text for place in _in_view(sentences, check.places)}
     evidence = [text for passage in check.passages for text in (passage.origin, passage.shown)]
     numbers = dict(zip(check.places, free_numbers([*evidence, asked, *shown.values()])))  # noqa: B905
     verdicts = {"enum": _verdicts(len(check.passages), may_be_filler=bool(state["evidence"]))}
-    form = tuple(_line(number, shown[place], verdicts) for place, number in numbers.items())
+    queries = quiz.Quiz(settings, state, check.passages)
+    form = tuple(
+        Line(f"Sentence {number}", "value", "verdict", verdicts, partial(queries.of, place))
+        for place, number in numbers.items()
+    )
     purpose = "check" if check.passages else "screen"
     material = join(
         _passages(check.passages),
@@ -74,13 +79,6 @@ def request_for(
     return Request(
         purpose, messages, form, temperature, check.voter, top=top, divisible=True
     ), numbers
-
-
-def _line(number: int, sentence: str, schema: Mapping[str, Any]) -> Line:
-    """A small model loses track of which sentence has which number, so it is shown each again."""
-    label = f"Sentence {number}"
-    cue = f"{label}: {quoted(_aside(sentence))}\nVerdict:"
-    return Line(label, "value", "verdict", schema, cue)
 
 
 def _verdicts(passages: int, *, may_be_filler: bool) -> list[str]:
@@ -109,11 +107,6 @@ def _listing(shown: Mapping[int, str], numbers: Mapping[int, int]) -> str:
     return "\n".join(
         f"Sentence {numbers[place]} says {quoted(text)}"
         if place in numbers
-        else f"Not to be judged: {quoted(_aside(text))}"
+        else f"Not to be judged: {quoted(aside(text))}"
         for place, text in shown.items()
     )
-
-
-def _aside(text: str) -> str:
-    half = _LONGEST_ASIDE // 2
-    return text if len(text) <= _LONGEST_ASIDE else f"{text[:half]} [...] {text[-half:]}"

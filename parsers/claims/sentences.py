@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import regex
-from sentencex import get_sentence_boundaries
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -135,7 +134,7 @@ def _starts(line: str) -> list[int]:
     """
     first = _LETTER.search(line)
     has_capitals = not (first and first[0].islower())
-    starts = (found["start_index"] for found in get_sentence_boundaries("en", line))
+    starts = _boundaries("en", line)
     inside = {at for found in _BRACKETED.finditer(line) for at in range(*found.span())[1:]}
     return [
         cited.end() if at and (cited := _CITATIONS.match(line, at)) else at
@@ -145,6 +144,12 @@ def _starts(line: str) -> list[int]:
     ]
 
 
+def _boundaries(language: str, text: str) -> list[int]:
+    from sentencex import get_sentence_boundaries  # which no other method should wait for
+
+    return [found["start_index"] for found in get_sentence_boundaries(language, text)]
+
+
 def _is_cut_short(line: str, at: int) -> bool:
     """Say whether the word before a place may be an abbreviation that English does not know."""
     if _BEFORE_AMOUNT.match(line, at):
@@ -152,7 +157,7 @@ def _is_cut_short(line: str, at: int) -> bool:
     if not (found := _AROUND_STOP.match(line, at)):
         return False
     probe = f"Aa {found['last']}. {found['next'] or 'Bb'} cc"
-    return any(len(get_sentence_boundaries(language, probe)) < 2 for language in _OTHER_LANGUAGES)
+    return any(len(_boundaries(language, probe)) < 2 for language in _OTHER_LANGUAGES)
 
 
 def _trimmed(answer: str, start: int, end: int) -> tuple[int, int]:

@@ -89,13 +89,3 @@ def test_the_tokens_bytes_are_the_text_wherever_it_ends(max_tokens, stop):
     reply = reciting(" \udce6東京  \n", " 1 ", max_tokens=max_tokens, stop=stop)
     entries = logprobs_of(written(reply, REASONING, ANSWER), reply.pieces, top=0)
     assert b"".join(bytes(entry["bytes"]) for entry in entries) == reply.text.encode()
-
-
-def test_a_cue_is_read_in_place_of_its_label():
-    reply = reciting(" 1", " 2")
-    lines = [Line(label, "value", "", {"type": "number"}, f"{label} again?") for label in "AB"]
-    assert written(reply, *lines) == "A: 1\nB: 2"
-    assert bytes(reply.tokens) == b"A again? 1\nB again? 2"
-    assert (
-        "".join(entry["token"] for entry in logprobs_of(reply.text, reply.pieces, 0)) == reply.text
-    )
