@@ -5,10 +5,11 @@ None offers a public way to do these things. A test fails when one changes.
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from copy import copy
-from functools import partial
+from functools import lru_cache, partial
 from inspect import isfunction
+from itertools import compress
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -112,11 +113,23 @@ def without_rate_retries(client: Any) -> Any:
 
 def is_patched(client: Any) -> bool:
     """Say whether a method has been replaced on an SDK's client, or on a resource in it."""
-    return any(
-        isfunction(getattr(type(client), name, None))
-        or (hasattr(type(value), "with_raw_response") and name != "_client" and is_patched(value))
-        for name, value in list(vars(client).items())
-    )
+    kind: type = type(client)
+    held = vars(client).copy()
+    held.pop("_client", None)  # a resource's owner
+    kinds: Iterable[Any] = map(type, held.values())
+    resources = compress(held.values(), map(_is_resource, kinds))
+    return not _methods(kind).isdisjoint(held) or any(map(is_patched, resources))
+
+
+# Every call asks these, and an attribute that a class lacks is slow to look for.
+@lru_cache(maxsize=256)
+def _methods(kind: type) -> frozenset[str]:
+    return frozenset(name for name in dir(kind) if isfunction(getattr(kind, name, None)))
+
+
+@lru_cache(maxsize=256)
+def _is_resource(kind: type) -> bool:
+    return hasattr(kind, "with_raw_response")
 
 
 def has_async_client(model: BaseChatModel) -> bool:

@@ -89,6 +89,15 @@ def test_a_patched_sdk_is_not_bypassed(server):
         create_estimator(model, "cot").invoke(CITIES)
 
 
+def test_nor_is_a_resource_inside_it_that_is_patched_after_a_call(server):
+    model = server.client("openai", use_responses_api=True)
+    estimator = create_estimator(model, "cot")
+    estimator.invoke(CITIES)
+    patched = patch.object(model.root_client.responses, "create", side_effect=OSError("patched"))
+    with patched, pytest.raises(OSError, match="patched"):
+        estimator.invoke(CITIES)
+
+
 def test_equal_clients_share_a_limit_and_another_key_or_model_does_not(server):
     server.respond = first(1, Reply("tomorrow", status=429, headers={"Retry-After": "9999"}))
     variants = [{}, {}, {"api_key": "other-key"}, {"model": "gpt-4.1"}]
