@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,6 +38,8 @@ _COMPLAINT = re.compile(
 )
 
 _FEWER_TOKENS = (5, 2, 0)
+_WITNESSES = 3
+_SUSPECT_SECONDS = 60
 
 _logger = logging.getLogger("howsure")
 
@@ -47,11 +50,31 @@ class Rejections:
 
     Attributes:
         refused: The parameters that a provider has turned down.
-        answered: The calls for one reply that it has answered, without those.
+        taken: The seed and the mark, once a call has been answered with them.
+        suspected: How many calls were only answered without one of those, and when the last was.
     """
 
     refused: dict[object, frozenset[str]] = field(default_factory=dict)
-    answered: set[object] = field(default_factory=set)
+    taken: set[tuple[object, str]] = field(default_factory=set)
+    suspected: dict[tuple[object, str], tuple[int, float]] = field(default_factory=dict)
+
+    def suspect(self, key: object, name: str) -> None:
+        """Note a call that was turned down for no known cause, and answered without this."""
+        calls, _ = self.suspected.get((key, name), (0, 0))
+        self.suspected[key, name] = calls + 1, time.monotonic()
+
+    def doubted(self, key: object) -> frozenset[str]:
+        """Return what to leave out for now, although no provider has named it.
+
+        An error may just have passed, and equal requests let a gateway's cache make a guess look
+        sure. So it takes several calls, holds for a short time, and yields to one answer.
+        """
+        return frozenset(
+            name
+            for (of, name), (calls, last) in self.suspected.copy().items()
+            if of == key and calls >= _WITNESSES and (key, name) not in self.taken
+            if time.monotonic() < last + _SUSPECT_SECONDS
+        )
 
 
 class Yielding(Runnable[Any, Any]):
@@ -71,7 +94,8 @@ class Yielding(Runnable[Any, Any]):
 
     def __init__(self, model: BaseChatModel, tuning: Tuning, known: Rejections) -> None:
         self._known, self._key = known, tuning.key(model)
-        rejected = known.refused.get(self._key)
+        self._doubted = known.doubted(self._key)
+        rejected = self._doubted.union(known.refused.get(self._key, ()))
         self._tuning = _within(replace(tuning, rejected=rejected)) if rejected else tuning
         self._suspects: set[str] = set()
         self.model = model
@@ -81,7 +105,8 @@ class Yielding(Runnable[Any, Any]):
     def invoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
         while True:
             try:
-                return self._learn(tune(self.model, bound, self._tuning).invoke(input, config))
+                tuned = tune(self.model, bound, self._tuning)
+                return self._learn(tuned.invoke(input, config), bound)
             except Exception as error:
                 if not self._adapt(error, bound):
                     raise
@@ -91,7 +116,7 @@ class Yielding(Runnable[Any, Any]):
         while True:
             try:
                 tuned = tune(self.model, bound, self._tuning, unpooled)
-                return self._learn(await tuned.ainvoke(input, config))
+                return self._learn(await tuned.ainvoke(input, config), bound)
             except Exception as error:
                 if not self._adapt(error, bound):
                     raise
@@ -138,27 +163,23 @@ class Yielding(Runnable[Any, Any]):
         tuning = self._tuning
         is_unexplained = failure.status is not None and failure.may_be_of_a_parameter
         name = apart_by(provider_of(self.model, bound), tuning)
-        if not (is_unexplained and name) or self._is_settled():
+        if not (is_unexplained and name) or (self._key, name) in self._known.taken:
             return False
         self._suspects.add(name)
         self._tuning = replace(tuning, rejected=tuning.rejected | {name})
         return True
 
-    def _is_settled(self) -> bool:
-        """Say whether another call has been answered with all that this one has."""
-        refused = self._known.refused.get(self._key, frozenset())
-        return self._key in self._known.answered and refused <= self._tuning.rejected
-
-    def _learn(self, reply: Any) -> Any:
-        """The call has worked, so what it left out was the cause, unless another kept that."""
-        cleared = self._suspects if self._key in self._known.answered else set()
+    def _learn(self, reply: Any, bound: dict[str, Any]) -> Any:
+        """The call has worked, so what it left out was the cause, or may have been."""
         known = self._known.refused.get(self._key, frozenset())
-        if new := self._tuning.rejected - known - cleared:
+        if new := self._tuning.rejected - known - self._suspects - self._doubted:
             self._known.refused[self._key] = known | new
             if "temperature" in new and self._tuning.temperature:
                 _logger.warning("the provider refuses a temperature, so samples use its default")
-        if not self._tuning.n:
-            self._known.answered.add(self._key)
+        for name in self._suspects:
+            self._known.suspect(self._key, name)
+        if kept := apart_by(provider_of(self.model, bound), self._tuning):
+            self._known.taken.add((self._key, kept))
         return reply
 
 

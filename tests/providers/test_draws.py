@@ -96,10 +96,47 @@ def test_a_seed_that_is_refused_without_a_reason_gives_way_to_a_stop(server, pro
 
     server.respond = respond
     estimator = create_estimator(server.client(provider), seed=seed)
-    assert run(estimator, CITIES).status == "ok"
+    for _ in range(3):  # a question has only one greedy call to learn from
+        assert run(estimator, CITIES).status == "ok"
     server.requests.clear()
     assert (run(estimator, CITIES).status, len(server.requests)) == ("ok", 6)
     assert len(set(map(json.dumps, samples(server)))) == 5
+
+
+def stumbling(times, then):
+    """Return a server that turns its first samples down, whatever they hold."""
+    tries = itertools.count()
+
+    def respond(body):
+        is_refused = sent(body, "temperature") and next(tries) < times
+        return Reply("Bad request.", status=400) if is_refused else then(body)
+
+    return respond
+
+
+@pytest.mark.parametrize(
+    ("provider", "times"), [("anthropic", 1), ("bedrock", 1), ("ollama", 1), ("mistral", 2)]
+)
+def test_a_passing_400_does_not_let_a_cache_merge_samples(server, provider, times, run):
+    server.respond = stumbling(times, gateway(json.dumps, new_id=lambda: ""))
+    estimator = create_estimator(server.client(provider), concurrency=1)
+    for _ in range(3):
+        server.requests.clear()
+        assert run(estimator, CITIES).confidence <= 0.45
+    assert len(set(map(json.dumps, samples(server)))) == 5
+
+
+def test_a_seed_that_was_refused_without_a_reason_is_tried_again(server, monkeypatch):
+    server.respond = lambda body: Reply("Bad request.", status=400) if "seed" in body else Reply()
+    estimator = create_estimator(server.client("openai"))
+    estimator.invoke(CITIES)
+    server.respond, seeded = lambda body: Reply(), []
+    for seconds in (60, 0, 60):
+        monkeypatch.setattr("howsure._model.rejections._SUSPECT_SECONDS", seconds)
+        server.requests.clear()
+        estimator.invoke(CITIES)
+        seeded.append(sum("seed" in body for body in samples(server)))
+    assert seeded == [0, 5, 5]
 
 
 def test_a_seed_that_has_been_taken_is_not_suspected(server):
