@@ -8,7 +8,6 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from copy import copy
 from functools import lru_cache, partial
-from inspect import isfunction
 from itertools import compress
 from typing import Any
 
@@ -124,7 +123,8 @@ def is_patched(client: Any) -> bool:
 # Every call asks these, and an attribute that a class lacks is slow to look for.
 @lru_cache(maxsize=256)
 def _methods(kind: type) -> frozenset[str]:
-    return frozenset(name for name in dir(kind) if isfunction(getattr(kind, name, None)))
+    """A mock counts too: it may be gone from the class when the answer is next used."""
+    return frozenset(name for name in dir(kind) if callable(getattr(kind, name, None)))
 
 
 @lru_cache(maxsize=256)

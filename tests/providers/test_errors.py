@@ -98,6 +98,15 @@ def test_nor_is_a_resource_inside_it_that_is_patched_after_a_call(server):
         estimator.invoke(CITIES)
 
 
+def test_nor_is_one_whose_class_was_mocked_when_it_was_first_seen(server):
+    model = server.client("groq")
+    kind = model.client.__class__ = type("Fresh", (type(model.client),), {})
+    for place, name in ((kind, "class"), (model.client, "instance")):
+        patched = patch.object(place, "create", side_effect=OSError(name))
+        with patched, pytest.raises(OSError, match=name):
+            create_estimator(model, "cot").invoke(CITIES)
+
+
 def test_equal_clients_share_a_limit_and_another_key_or_model_does_not(server):
     server.respond = first(1, Reply("tomorrow", status=429, headers={"Retry-After": "9999"}))
     variants = [{}, {}, {"api_key": "other-key"}, {"model": "gpt-4.1"}]
