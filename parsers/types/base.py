@@ -9,6 +9,13 @@ from howsure._core.question import Question
 from howsure.parsers.text.declines import only_declines
 
 
+class _Kept(dict[object, Any]):
+    """What a caller keeps for as long as one question is in use. A copy starts empty."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Kept, ()  # it may hold locks, and a stream's reader may copy what it is sent
+
+
 class AnswerType(ABC):
     """How one question's answer is asked for, read, compared and opposed by a hint."""
 
@@ -23,6 +30,7 @@ class AnswerType(ABC):
 
     def __init__(self, question: Question) -> None:
         self.question = question
+        self.kept = _Kept()
 
     @property
     @abstractmethod

@@ -1,5 +1,9 @@
 """What `with_confidence` runs, what it returns, and which runs it counts as lost."""
 
+import gc
+from copy import deepcopy
+from weakref import WeakSet
+
 import pytest
 from langchain.agents import create_agent
 from langchain_core.caches import InMemoryCache
@@ -232,3 +236,26 @@ def test_the_error_that_a_fallback_is_given_is_no_input():
 def test_a_tool_of_the_provider_is_refused_in_any_form(bound):
     with pytest.raises(ValueError, match="let the provider run"):
         with_confidence(PROMPT | ScriptedChatModel("Lima").bind(**bound))
+
+
+def test_an_error_before_the_model_keeps_no_question_alive(run):
+    class Page:
+        pass
+
+    pages = WeakSet()
+
+    def search(query):
+        pages.add(page := Page())
+        raise OSError(f"no {type(page).__name__} for {query}")
+
+    estimator = with_confidence({"text": search} | PROMPT | ScriptedChatModel("Lima"))
+    for _ in range(5):
+        with pytest.raises(OSError, match="no Page"):
+            run(estimator, "Where?")
+    gc.collect()
+    assert len(pages) <= 1  # an idle thread may hold its last job
+
+
+def test_a_chains_stream_can_be_copied():
+    chunks = list(with_confidence(PROMPT | ScriptedChatModel("Lima")).stream(INPUT))
+    assert deepcopy(chunks)[-1] == chunks[-1]

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.runnables import RunnableBranch
 from pydantic import BaseModel
 
 from howsure import create_estimator, create_gate, with_confidence
@@ -251,6 +252,16 @@ def test_a_404_from_a_model_that_has_answered_is_no_unknown_model(server, estima
     gate.invoke("Which?")
     server.respond = lambda body: Reply("Not found.", status=404)
     assert gate.invoke("Which?")["answer"] is None
+
+
+@pytest.mark.filterwarnings("ignore:a run of this chain reached no chat model")
+def test_a_chain_that_answers_without_its_model_does_not_vouch_for_it(server):
+    server.respond = lambda body: Reply("Not found.", status=404)
+    greets = (lambda text: text == "Hello", lambda text: "Hello")
+    gate = over(with_confidence, RunnableBranch(greets, server.client("openai")))
+    assert gate.invoke("Hello")["answer"] == "Hello"
+    with pytest.raises(Exception, match=MODEL):
+        gate.invoke("Which?")
 
 
 @pytest.mark.parametrize("estimate", [create_estimator, with_confidence])

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from aiologic import Lock
 from langchain_core.language_models import BaseChatModel
@@ -90,7 +89,6 @@ class ChainCaller(Caller):
         steps = list(walk(chain, hidden=True))
         self.models = [step for step in steps if isinstance(step, BaseChatModel)]
         self._reads_json = any(isinstance(step, JsonOutputParser) for step in steps)
-        self._leads: WeakKeyDictionary[Any, _Lead] = WeakKeyDictionary()
         self._copies: dict[object, Any] = {}
         self._rejections = Rejections()
         self._patience = Patience(self._rest, max_wait)
@@ -128,7 +126,8 @@ class ChainCaller(Caller):
     def _begin(
         self, request: Request, config: RunnableConfig
     ) -> tuple[_Lead, Watcher, RunnableConfig]:
-        lead = self._leads.setdefault(request.asked, _Lead(self._lead))
+        # In a weak dictionary, an error's traceback would keep its own key alive.
+        lead = request.asked.kept.setdefault(self, _Lead(self._lead))
         watcher = Watcher(self._replays, request.draw, reads_json=self._reads_json)
         return lead, watcher, _watched(config, watcher, request.draw)
 
@@ -158,7 +157,8 @@ class ChainCaller(Caller):
         if watcher.fault and not watcher.usage.calls and watcher.failed:
             # A fallback has answered in the model's place.
             return self._fail(request, watcher, watcher.failed[0][0])  # type: ignore[arg-type]
-        self._has_answered = True
+        if watcher.usage.calls:
+            self._has_answered = True
         is_varied = watcher.varied and all(watcher.varied) and not lead.watcher.varied
         if request.draw and not is_varied and not self.has_warned:
             self.has_warned = True
