@@ -21,6 +21,8 @@ _NEW_LINE = regex.compile(r"(?>\r\n?|\n)(?![ \t>]*+\p{Ll})")
 _BLOCK_MARKS = regex.compile(r"(?:[\s\x1c-\x1f]|>(?!=| ?[\p{N}\p{Sc}])|(?:[-+*•]|#{1,6})(?=\s))*+")
 _CLOSING_MARKS = regex.compile(r"(?<=\S)(?:[*_~`]|\[\^\w+\])++(?!\w)")
 _BRACKETED = regex.compile(r"[(\[（【][^()\[\]（）【】]*+[)\]）】]")
+_BRACKET = regex.compile(r"(?P<opening>[(\[（【])|[)\]）】]")
+_MOUTH = regex.compile(r"(?<=(?<!\S)[:;][-']?)[()](?!\w)")  # that of ":(" is no bracket
 _CITATIONS = regex.compile(
     rf"""(?:
         (?!\(\w\w?\))                                   # not the mark of a list
@@ -132,16 +134,32 @@ def _starts(line: str) -> list[int]:
 
     A citation after a full stop belongs to the sentence before it.
     """
+    line = _MOUTH.sub("/", line)
     first = _LETTER.search(line)
     has_capitals = not (first and first[0].islower())
     starts = _boundaries("en", line)
-    inside = {at for found in _BRACKETED.finditer(line) for at in range(*found.span())[1:]}
+    inside = _in_brackets(line)
     return [
         cited.end() if at and (cited := _CITATIONS.match(line, at)) else at
         for at in starts
         if at not in inside
         and not (at and ((has_capitals and line[at : at + 1].islower()) or _is_cut_short(line, at)))
     ]
+
+
+def _in_brackets(line: str) -> set[int]:
+    """Return the places inside any pair of brackets. One that is never closed holds nothing."""
+    opened: list[int] = []
+    pairs: list[range] = []
+    for found in _BRACKET.finditer(line):
+        if found["opening"]:
+            opened.append(found.end())
+        elif opened:
+            pair = range(opened.pop(), found.end())
+            while pairs and pairs[-1].start in pair:
+                pairs.pop()
+            pairs.append(pair)
+    return {at for pair in pairs for at in pair}
 
 
 def _boundaries(language: str, text: str) -> list[int]:
