@@ -2,25 +2,27 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from math import fsum, log
-from textwrap import wrap
 from typing import NamedTuple
 
 import regex
 
-from howsure.nodes.claims.evidence import Passage
-from howsure.parsers.claims.sentences import split_sentences
+from howsure.nodes.claims.evidence import Passage, aside
+from howsure.parsers.claims.nested import LONGEST, stretches_of
+from howsure.parsers.claims.outline import outline
 
 # A word's first letters stand for all its forms. Scripts without spaces go by the character.
 _TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\d+|(\p{L}[\p{L}\p{M}]*)")
 _STEM = 5
-_LONGEST = 300  # characters
 _MOST = 3
 _COVERED = 0.25  # what a word still counts once it has been found
 
+_outline = lru_cache(maxsize=1)(outline)  # the pieces of a long passage come in turn
+
 
 class Excerpt(NamedTuple):
-    """A sentence of a passage, or a stretch of a long one. Passages are numbered from 1."""
+    """A sentence, row or record of a passage, or a stretch of one. Passages are numbered from 1."""
 
     passage: int
     place: int
@@ -32,13 +34,18 @@ def excerpts_of(passages: Sequence[Passage]) -> list[Excerpt]:
     """Cut the passages up. An empty one counts too, since it shows that nothing was found."""
     excerpts: list[Excerpt] = []
     for number, passage in enumerate(passages, start=1):
-        sentences = split_sentences(passage.shown)
-        texts = [text for sentence in sentences for text in wrap(sentence.text, _LONGEST)]
-        for text in texts or [passage.shown.strip()[:_LONGEST]]:
-            excerpts.append(
-                Excerpt(number, len(excerpts), text, _terms(f"{passage.origin} {text}"))
-            )
+        texts = _laid_out(passage) or stretches_of(passage.shown)
+        of_origin = _terms(aside(passage.origin))
+        for text in texts or [passage.shown.strip()[:LONGEST]]:
+            excerpts.append(Excerpt(number, len(excerpts), text, of_origin | _terms(text)))
     return excerpts
+
+
+def _laid_out(passage: Passage) -> list[str]:
+    """Return the parts of a layout that are shown. Their header or keys may be in another piece."""
+    start = passage.text.find(passage.shown)
+    end = start + len(passage.shown)
+    return [part.text for part in _outline(passage.text) if part.start < end and start < part.end]
 
 
 def closest(sentence: str, excerpts: Sequence[Excerpt]) -> list[Excerpt]:
