@@ -98,6 +98,7 @@ def request_key(request: Request, member: str) -> str:
     parts = [request.purpose, draw, request.temperature, request.structured, messages]
     parts += [member] if member else []
     parts += [] if request.top is None else [{"top": request.top}]
+    parts += [{"quiz": request.quiz_prompts}] if request.quiz_prompts else []
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 

@@ -58,6 +58,7 @@ class Request:
         clock: That of the call's deadline, which is stopped while a rate limit holds it back.
         divisible: Whether the step can ask in parts. A context overflow is then no failure, but a
             reply with the fault `too_long` and the provider's error, which a run stores.
+        quiz_prompts: The instructions of the form's quiz, which shape a reply as `messages` do.
     """
 
     purpose: str
@@ -73,6 +74,7 @@ class Request:
     clock: Clock = _NO_CLOCK
     top: int | None = None
     divisible: bool = False
+    quiz_prompts: Sequence[str] = ()
 
 
 class SharedCall(Call):

@@ -1,6 +1,7 @@
 """What `claims` says to a model. What calls share comes first, so that prefix caches hit."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from langchain_core.messages import HumanMessage, SystemMessage
@@ -76,9 +77,8 @@ def request_for(
     messages = [SystemMessage(settings.prompts[purpose]), HumanMessage(material)]
     temperature = settings.temperature_of(check.voter) if state["evidence"] else settings.greedy
     top = _TOP if settings.formula.needs_confidence else None
-    return Request(
-        purpose, messages, form, temperature, check.voter, top=top, divisible=True
-    ), numbers
+    request = Request(purpose, messages, form, temperature, check.voter, top=top, divisible=True)
+    return replace(request, quiz_prompts=tuple(queries.prompts.values())), numbers
 
 
 def _verdicts(passages: int, *, may_be_filler: bool) -> list[str]:

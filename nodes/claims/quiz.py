@@ -7,6 +7,7 @@ chance. It does far better with one sentence, the evidence closest to it, and a 
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import count
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
@@ -84,31 +85,49 @@ _CHECKED = [
         "Yes",
     ),
 ]
-_LIST_NUMBER = re.compile(r"\A\d{1,3}[.)] +(?=\S)")
+_NUMBER = re.compile(r"(?<!\S)(\d{1,3})[.)](?!\S)")
+_LIST_NUMBER = re.compile(r"(\d{1,3})[.)] +(?=\S)")
 _SHORT = 40  # characters; such a sentence often means nothing alone
 
 
 class Quiz:
-    """The queries of one check. Only the embedded model asks for them, so none is made before."""
+    """The queries of one check. Only the embedded model asks for them, so none is made before.
+
+    It travels in a call's metadata, which a tracer may copy or pickle, so it keeps only text.
+
+    Attributes:
+        prompts: The instructions that its queries use, by name.
+    """
 
     def __init__(self, settings: Settings, state: ClaimState, passages: Sequence[Passage]) -> None:
-        self._prompts, self._state, self._passages = settings.prompts, state, passages
+        self._sentences, self._passages = state["sentences"], passages
+        self._request = aside(last_request(state["asked"].question))
+        self._has_evidence = bool(state["evidence"])
+        self.prompts = {name: settings.prompts[name] for name in WORDING}
 
     def of(self, place: int) -> tuple[list[Query], str]:
         """Return the queries on a sentence, and its verdict if none is affirmed."""
         if not self._passages:
             return [self._is_filler(place)], "claim"
         # Without evidence, screening has already found a claim.
-        exceptions = [self._is_filler(place)] if self._state["evidence"] else []
+        exceptions = [self._is_filler(place)] if self._has_evidence else []
         return [self._is_supported(place), *exceptions], "unsupported"
 
     @cached_property
     def _excerpts(self) -> list[Excerpt]:
         return excerpts_of(self._passages)
 
+    @cached_property
+    def _list_numbers(self) -> range:
+        """The numbers that count up from 1 in the answer, if there are two or more."""
+        texts = (sentence.text for sentence in self._sentences)
+        numbers = {int(number) for text in texts for number in _NUMBER.findall(text)}
+        end = next(number for number in count(1) if number not in numbers)
+        return range(1, end) if {1, 2} <= numbers else range(0)
+
     def _is_filler(self, place: int) -> Query:
         examples = [(quoted(sentence), kind) for sentence, kind in _SORTED.items()]
-        messages = _taught(self._prompts["screen_one"], examples, quoted(self._text(place)))
+        messages = _taught(self.prompts["screen_one"], examples, quoted(self._text(place)))
         return Query(messages, ("filler", "claim"), "filler")
 
     def _is_supported(self, place: int) -> Query:
@@ -116,27 +135,30 @@ class Quiz:
         excerpts = closest(f"{before} {sentence}", self._excerpts)
         examples = [(_question(*example[:3]), example[3]) for example in _CHECKED]
         question = _question(self._shown(excerpts), before, sentence)
-        messages = _taught(self._prompts["check_one"], examples, question)
+        messages = _taught(self.prompts["check_one"], examples, question)
         return Query(messages, ("Yes", "No"), f"supported by {excerpts[0].passage}")
 
     def _text(self, place: int) -> str:
-        return _LIST_NUMBER.sub("", self._state["sentences"][place].text)
+        """Return a sentence less its number in a list. In "42. That is all." it is the claim."""
+        text = self._sentences[place].text
+        found = _LIST_NUMBER.match(text)
+        return text[found.end() :] if found and int(found[1]) in self._list_numbers else text
 
     def _before(self, place: int) -> str:
         """Return what a short sentence follows, or the header of a table's row."""
-        sentence = self._state["sentences"][place]
-        if sentence.text.startswith("|") and sentence.leads:
-            return aside(self._text(sentence.leads[-1]))
+        sentence = self._sentences[place]
+        lead = self._text(sentence.leads[-1]) if sentence.leads else ""
+        if lead and (sentence.text.startswith("|") or ("|" in sentence.text and "|" in lead)):
+            return aside(lead)
         if len(self._text(place)) >= _SHORT:
             return ""
-        asked = self._state["asked"].question
-        return aside(self._text(place - 1) if place else last_request(asked))
+        return aside(self._text(place - 1)) if place else self._request
 
     def _shown(self, excerpts: Sequence[Excerpt]) -> str:
         """Join excerpts in their own order, each passage's after its origin."""
         texts: dict[int, list[str]] = {}
         for excerpt in sorted(excerpts, key=lambda each: each.place):
-            origin = self._passages[excerpt.passage - 1].origin
+            origin = aside(self._passages[excerpt.passage - 1].origin)
             texts.setdefault(excerpt.passage, [f"({origin})"] * bool(origin)).append(excerpt.text)
         return " ".join(text for own in texts.values() for text in own)
 

@@ -1,5 +1,9 @@
 """What the embedded model is asked of each sentence."""
 
+import pickle
+from dataclasses import asdict
+from threading import Lock
+
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 
@@ -82,7 +86,35 @@ def test_a_sentence_that_means_nothing_alone_is_shown_with_what_it_follows():
 def test_a_claim_is_shown_whole_and_a_lists_number_is_not_part_of_it():
     code = "```\n" + "x = 1\n" * 900 + "```"
     assert asked(code)[0].count("x = 1") == 900
-    assert 'Sentence: "Boil it."' in asked("1. Boil it.")[0]
+    assert 'Sentence: "Boil it."' in asked("1. Boil it.\n2. Pour it.")[0]
+
+
+@pytest.mark.parametrize(
+    "answer", ["42. That is all.", "1. That is all.", "3. März ist frei.\n4. März auch."]
+)
+def test_a_number_that_counts_no_list_is_part_of_the_claim(answer):
+    assert f'Sentence: "{answer.splitlines()[0]}"' in asked(answer)[0]
+
+
+def test_a_row_without_outer_bars_is_shown_with_its_header():
+    table = "Item | Note\n---|---\nPot | None\nKettle | It has a warranty of two whole years"
+    assert 'Said before: "Item | Note"' in asked(table)[-1]
+
+
+def test_a_tools_long_arguments_do_not_fill_the_context():
+    *question, reply = after_tool("Saved.")
+    question[1].tool_calls[0]["args"] = {"text": "word " * 5_000}
+    [[(queries, _)]] = quizzes({"question": question, "answer": reply.text}, verdicts())
+    assert len(queries[0].messages[-1].text) < 2_200
+    assert "Saved." in queries[0].messages[-1].text
+
+
+def test_a_tracer_can_copy_and_pickle_a_form():
+    *question, reply = after_tool("Shipped.", artifact=Lock())
+    seen, estimator = Forms(), create_estimator(ScriptedChatModel(verdicts()), "claims")
+    estimator.invoke({"question": question, "answer": reply.text}, {"callbacks": [seen]})
+    [[line]] = seen.forms
+    assert asdict(line)["quiz"]() == pickle.loads(pickle.dumps(line)).quiz() == line.quiz()
 
 
 @pytest.mark.parametrize(("content", "status"), [("", "success"), ("Denied.", "error")])
