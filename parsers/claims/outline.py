@@ -12,7 +12,7 @@ import regex
 from howsure.parsers.claims.nested import LONGEST, Group, Part, groups_in, parts_of, unescaped
 from howsure.parsers.claims.sentences import split_sentences
 
-_LINE = regex.compile(r"(?P<indent>[^\S\r\n]*+)(?P<text>\S[^\r\n]*+)")
+_LINE = regex.compile(r"(?<![^\S\r\n])(?P<indent>[^\S\r\n]*+)(?P<text>\S[^\r\n]*+)")
 _GAP = regex.compile(r"(?>\r\n?|\n)[^\S\r\n]*+[\r\n]")
 _HEADING = regex.compile(r"#{1,6}(?= )")
 _ITEM = regex.compile(r"[-+*•] |\d{1,3}[.)] |\|")
