@@ -1,7 +1,7 @@
 """What the embedded model is asked of a sentence, in place of a verdict on each in one reply.
 
 Given a whole answer and all its evidence, a model of that size ranks sentences no better than
-chance. It does far better with one sentence, the evidence closest to it, and a choice of two words.
+chance. It does better with one sentence, the evidence closest to it, and a choice of two words.
 """
 
 import re
