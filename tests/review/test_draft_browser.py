@@ -44,6 +44,15 @@ def test_a_forms_draft_outlives_a_reload_an_outage_and_a_sign_in(page, inbox):
         expect(item).to_have_value("Ink")
     button(page, "Save answer").click()
     expect(page.get_by_role("alert")).to_contain_text("The server did not answer")
+    page.evaluate("""() => {
+        window.whole = fetch;
+        window.fetch = async () => new Response(new ReadableStream({ pull: (it) => it.error() }));
+    }""")
+    button(page, "Save answer").click()  # and the reply breaks off
+    expect(page.get_by_role("alert")).to_contain_text("The server failed")
+    page.evaluate("() => { window.fetch = whole; }")
+    button(page, "Save answer").click()
+    expect(page.get_by_role("alert")).to_contain_text("The server did not answer")
     with serving(app, int(address.rpartition(":")[2])):
         page.route("**/reviews/*", lambda route: route.fulfill(status=500), times=1)
         button(page, "Save answer").click()

@@ -75,6 +75,7 @@ def test_a_file_is_labelled_and_calibrated_and_its_policy_gates(page, start, ser
     process = start(*command)
     route(page, [1, 2, 3])
     expect(page.get_by_role("heading", level=1)).to_have_text("The next row is being scored")
+    page.wait_for_load_state()  # the heading shows before the page's scripts have come
     process.kill()
     release.set()
     expect(page.get_by_text("The command has stopped")).to_be_visible()
@@ -124,6 +125,25 @@ def test_a_file_is_labelled_and_calibrated_and_its_policy_gates(page, start, ser
     card = page.get_by_role("region", name=f"Policy {policy.id}")
     expect(card).to_contain_text("1 of 2 audits")
     expect(card).to_contain_text("at most 15%")
+
+
+def test_the_wait_for_a_score_outlasts_a_reply_that_breaks_off(page, start, server):
+    release = threading.Event()
+    server.respond = lambda body: release.wait(120) and Reply(says("A", 80))
+    write("in.jsonl", [{"question": "Which?"}])
+    model = ["--model", "tiny", "--base-url", server.url, "--method", "cot"]
+    start("label", "in.jsonl", "--out", "gold.jsonl", *model)
+    expect(page.get_by_role("heading", level=1)).to_have_text("The next row is being scored")
+    page.evaluate("""() => {
+        window.whole = fetch;
+        window.fetch = async () => new Response(new ReadableStream({ pull: (it) => it.error() }));
+    }""")
+    try:
+        expect(page.get_by_text("The command has stopped")).to_be_visible()
+        page.evaluate("() => { window.fetch = whole; }")
+    finally:
+        release.set()
+    assert showing(page, 1) == "Which?"
 
 
 def test_corrections_are_typed_and_options_are_picked_by_number(page, start, server):
