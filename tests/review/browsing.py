@@ -23,3 +23,14 @@ def serving(app, port=0):
         finally:
             server.should_exit = True
             worker.join()
+
+
+@contextmanager
+def broken_replies(page):
+    """Have every reply to the page's scripts break off after its headers."""
+    page.evaluate("""() => {
+        window.whole = fetch;
+        window.fetch = async () => new Response(new ReadableStream({ pull: (it) => it.error() }));
+    }""")
+    yield
+    page.evaluate("() => { window.fetch = whole; }")

@@ -3,7 +3,7 @@
 import pytest
 
 from howsure.review.web._app import create_app
-from tests.review.browsing import serving
+from tests.review.browsing import broken_replies, serving
 from tests.review.desk import queue
 from tests.review.paperwork import PAYMENT, Even, Payment, hold, queue_reply, without_classes
 from tests.review.test_form_browser import button, finished
@@ -44,13 +44,9 @@ def test_a_forms_draft_outlives_a_reload_an_outage_and_a_sign_in(page, inbox):
         expect(item).to_have_value("Ink")
     button(page, "Save answer").click()
     expect(page.get_by_role("alert")).to_contain_text("The server did not answer")
-    page.evaluate("""() => {
-        window.whole = fetch;
-        window.fetch = async () => new Response(new ReadableStream({ pull: (it) => it.error() }));
-    }""")
-    button(page, "Save answer").click()  # and the reply breaks off
-    expect(page.get_by_role("alert")).to_contain_text("The server failed")
-    page.evaluate("() => { window.fetch = whole; }")
+    with broken_replies(page):
+        button(page, "Save answer").click()
+        expect(page.get_by_role("alert")).to_contain_text("The server failed")
     button(page, "Save answer").click()
     expect(page.get_by_role("alert")).to_contain_text("The server did not answer")
     with serving(app, int(address.rpartition(":")[2])):

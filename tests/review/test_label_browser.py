@@ -13,6 +13,7 @@ from howsure import Inbox, Policy, create_estimator, create_gate
 from howsure._cli import main
 from tests.labels.labelling import TEAMS, always_billing, lines, number_in, team_of, tickets, write
 from tests.provider_server import Reply
+from tests.review.browsing import broken_replies
 from tests.scripts import says
 
 pytestmark = pytest.mark.slow
@@ -134,13 +135,9 @@ def test_the_wait_for_a_score_outlasts_a_reply_that_breaks_off(page, start, serv
     model = ["--model", "tiny", "--base-url", server.url, "--method", "cot"]
     start("label", "in.jsonl", "--out", "gold.jsonl", *model)
     expect(page.get_by_role("heading", level=1)).to_have_text("The next row is being scored")
-    page.evaluate("""() => {
-        window.whole = fetch;
-        window.fetch = async () => new Response(new ReadableStream({ pull: (it) => it.error() }));
-    }""")
     try:
-        expect(page.get_by_text("The command has stopped")).to_be_visible()
-        page.evaluate("() => { window.fetch = whole; }")
+        with broken_replies(page):
+            expect(page.get_by_text("The command has stopped")).to_be_visible()
     finally:
         release.set()
     assert showing(page, 1) == "Which?"

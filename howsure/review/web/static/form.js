@@ -20,6 +20,12 @@ function post(url, body) {
   return fetch(url, { method: "POST", body, headers, signal: AbortSignal.timeout(PATIENCE) });
 }
 
+// The page is empty if no reply came, or if it broke off.
+async function pageOf(response) {
+  const text = await response?.text().catch(() => null);
+  return new DOMParser().parseFromString(text ?? "", "text/html");
+}
+
 function say(failure) {
   const note = one("#failure");
   if (!note) return;

@@ -31,10 +31,10 @@ function pickByDigit(digit) {
 
 async function waitForScore() {
   const response = await fetch("/").catch(() => null);
-  const text = await response?.text().catch(() => null); // it may stop in the middle of a reply
-  const page = new DOMParser().parseFromString(text ?? "", "text/html");
-  if (!text) one("main p").textContent = "The command has stopped. Run it again to go on.";
-  if (!text || one("[data-waiting]", page)) return setTimeout(waitForScore, NEXT_LOOK);
+  const page = await pageOf(response);
+  const hasStopped = !page.body.hasChildNodes();
+  if (hasStopped) one("main p").textContent = "The command has stopped. Run it again to go on.";
+  if (hasStopped || one("[data-waiting]", page)) return setTimeout(waitForScore, NEXT_LOOK);
   try {
     sessionStorage.howsureUnseen = 1;
   } catch {} // with no storage, every page waits

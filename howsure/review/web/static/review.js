@@ -55,8 +55,7 @@ async function send(form, button) {
     return true;
   }
   if (response?.status === 401) return location.assign(form.getAttribute("action"));
-  const text = await response?.text().catch(() => null); // it may stop in the middle of a reply
-  const page = new DOMParser().parseFromString(text ?? "", "text/html");
+  const page = await pageOf(response);
   if (one("#decision", page)) return showRefusal(page);
   const cause = response ? (one("main p", page)?.textContent ?? "The server failed.") : "The server did not answer.";
   say(`${cause} Your decision may not be stored. All that you typed is kept, and is safe to send again.`);
