@@ -12,18 +12,25 @@ RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.js
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
-def each(index):
-    """Run a test for each `name` and `pinned` value in a JSON file of each `release`."""
+def each(index, only=None):
+    """Run a test for each `name` and `pinned` value in a JSON file of each `release`.
+
+    A release has only the files and names that its features allow. `only` narrows the names.
+    """
     cases = [
         pytest.param(release, name, pinned, id=f"{release.name}-{name}")
         for release in RELEASES
+        if (release / index).exists()
         for name, pinned in read(release / index).items()
+        if only is None or name in only
     ]
+    assert cases, f"no release has such an entry in {index}"
     return pytest.mark.parametrize(("release", "name", "pinned"), cases)
 
 
 def each_file(pattern):
     paths = [path for release in RELEASES for path in sorted(release.glob(pattern))]
+    assert paths, f"no release has {pattern}"
     return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parents[1].name}-{p.stem}")
 
 
@@ -38,7 +45,7 @@ def write(path, records):
 
 
 def dump(database, path):
-    """Write a database as SQL. Checkpoints are hexadecimal there, so they are worth a `.gz`."""
+    """Write a database as SQL. A path that ends in `.gz` is compressed."""
     with closing(sqlite3.connect(database)) as db:
         pragmas = [
             f"PRAGMA {name} = {db.execute(f'PRAGMA {name}').fetchone()[0]};"
@@ -49,6 +56,8 @@ def dump(database, path):
 
 
 def restore(path, database):
+    """Make a database from an SQL file, or from its `.gz` if the release compressed it."""
+    path = path if path.exists() else path.with_name(f"{path.name}.gz")
     database.parent.mkdir(exist_ok=True)
     with closing(sqlite3.connect(database)) as db, _open(path, "rt") as file:
         db.executescript("PRAGMA synchronous = OFF;" + file.read())

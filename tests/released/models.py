@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from pydantic import BaseModel
 
-from howsure.testing import ScriptedChatModel
+from howsure.testing import ScriptedChatModel, verdicts, with_probabilities
 
 
 class Invoice(BaseModel):
@@ -90,8 +90,41 @@ def fill_in(call):
     return "\n".join(lines)
 
 
+WARRANTY = "Thanks for asking! The warranty lasts two years. Repairs are free for life."
+PASSAGE = "The kettle has a warranty of two years."
+VERDICTS = {"Thanks": "filler", "Done": "filler", "for life": "unsupported"}
+
+
+def refund_call(order, amount):
+    return {"name": "refund", "args": {"order": order, "amount": amount}}
+
+
+def calling(*calls, text=""):
+    """A reply with these calls, each under an id that is the same in every process."""
+    return AIMessage(text, tool_calls=[{**call, "id": f"call_{digest(call)}"} for call in calls])
+
+
+def any_reply(call):
+    """Reply to a request with tools, a chain, a question for probabilities, a judge, or a form."""
+    if "refund" in call.tools:
+        return calling(refund_call(7, 15 if call.sample == 2 else 40))
+    if "Read the invoice." in call.prompt:
+        return json.dumps({"customer": "Acne" if call.sample == 2 else "Acme", "total": 12})
+    if "Which desk" in call.prompt:
+        chance = 0.5 if "hard" in call.prompt else 0.9
+        return with_probabilities("Answer: ", {"A": chance, "B": 0.08})
+    if "warranty" in call.prompt:
+        return verdicts(VERDICTS, otherwise="The warranty lasts two years.")
+    return fill_in
+
+
 def sampler(**fields):
-    return ScriptedChatModel(fill_in, **fields)
+    return ScriptedChatModel(any_reply, **fields)
+
+
+def panel(model):
+    """Two members, whose calls are all in the log of `model`."""
+    return [model.model_copy(update={"model_name": name}) for name in ("first", "second")]
 
 
 def digest(data):

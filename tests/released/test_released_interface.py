@@ -3,10 +3,12 @@
 import inspect
 from pkgutil import resolve_name
 
+import pytest
+
 from howsure.evals import evaluate
 from tests.provider_server import Reply
 from tests.released import interface
-from tests.released.files import each_file, each_release, read, within
+from tests.released.files import each, each_file, within
 from tests.released.models import sampler
 from tests.released.program import EXAMPLE
 
@@ -20,7 +22,7 @@ def test_the_code_of_the_released_docs_runs(path, tmp_path, monkeypatch, server,
     code = "\n".join(
         line for line in path.read_text("utf-8").splitlines() if not line.startswith("```")
     )
-    exec(compile(code, path.name, "exec"), {"__name__": "docs"})
+    exec(compile(code, path.name, "exec"), {"__name__": "__main__"})
     prints = [line for line in code.splitlines() if line.lstrip().startswith("print(")]
     promised = [line.rpartition(")  # ")[2] for line in prints if ")  # " in line]
     printed = iter(capsys.readouterr().out.splitlines())
@@ -47,20 +49,21 @@ def broken(path, pinned):
     return list(breaks(pinned, interface.parameters(getattr(value, member) if member else value)))
 
 
-@each_release
-def test_no_name_or_parameter_is_gone(release):
-    found = {path: broken(path, pinned) for path, pinned in read(release / "names.json").items()}
-    assert {path: faults for path, faults in found.items() if faults} == {}
+@each("names.json")
+def test_no_name_or_parameter_is_gone(release, name, pinned):
+    assert broken(name, pinned) == []
 
 
-@each_release
-def test_no_command_or_flag_is_gone(release):
-    pinned = read(release / "flags.json")
-    shown = within(interface.flags(), pinned)
-    for command, flags in pinned.items():
-        assert shown[command].keys() == flags.keys(), command
-        defaults = {flag: default for flag, default in flags.items() if default}
-        assert within(shown[command], defaults) == defaults, command
+@pytest.fixture(scope="module")
+def flags():
+    return interface.flags()
+
+
+@each("flags.json")
+def test_no_command_or_flag_is_gone(release, name, pinned, flags):
+    assert pinned.keys() - flags[name].keys() == set()
+    defaults = {flag: default for flag, default in pinned.items() if default}
+    assert within(flags[name], defaults) == defaults
 
 
 def test_a_run_takes_the_options_that_its_signature_does_not_show(tmp_path):

@@ -15,8 +15,12 @@ from tests.released.models import received, sampler
 @pytest.fixture(autouse=True)
 def _runs(release, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for path in release.glob("runs/*.sql"):
-        restore(path, Path(path.stem, "run.sqlite"))
+    for name in read(release / "runs/facts.json"):
+        restore(release / f"runs/{name}.sql", Path(name, "run.sqlite"))
+
+
+def outcomes(run):
+    return {label: program.outcomes(run.results(label)) for label in run.methods}
 
 
 @each("runs/facts.json")
@@ -26,15 +30,17 @@ def test_a_run_makes_only_the_calls_that_it_lacks(release, name, pinned):
     run = go_on(model, name)
     assert received(model) == pinned["left"]
     assert bool(model.calls) == (name in program.UNFINISHED)
-    assert {m: program.outcomes(run.results(m)) for m in run.methods} == pinned["results"]
+    assert outcomes(run) == pinned["results"]
 
 
-@each_release
-@pytest.mark.parametrize("name", program.FINISHED)
-def test_rescoring_finds_every_stored_reply(release, name):
-    run = Run.open(name).save_rescored("again")
-    results = read(release / "runs/facts.json")[name]["results"]
-    assert {m: program.outcomes(run.results(m)) for m in run.methods} == results
+@each("runs/facts.json", only=program.FINISHED)
+def test_a_finished_run_opens_with_its_results(release, name, pinned):
+    assert outcomes(Run.open(name)) == pinned["results"]
+
+
+@each("runs/facts.json", only=program.FINISHED)
+def test_rescoring_finds_every_stored_reply(release, name, pinned):
+    assert outcomes(Run.open(name).save_rescored("again")) == pinned["results"]
 
 
 @each_release
@@ -43,9 +49,8 @@ def test_a_run_is_rescored_with_another_method(release):
     assert [tuple(result.estimate) for result in results] == [("Lima", 1)] * 4
 
 
-@each_release
-@pytest.mark.parametrize("name", ["sums", "cities-stopped"])
-def test_a_run_is_reported(release, name, monkeypatch):
+@each("runs/facts.json", only=["sums", "cities-stopped", "panel", "claims", "chain", "calls"])
+def test_a_run_is_reported(release, name, pinned, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     table, page = command("report", name), Path(name, "report.html").read_text("utf-8")
     assert [m for m in Run.open(name).methods if m not in table or m not in page] == []
@@ -57,6 +62,15 @@ def test_calibrating_again_gives_the_same_policy(release):
     policy = fit_policy("sums", max_error=released.max_error, delta=released.delta)
     assert (policy.threshold, policy.method) == (released.threshold, released.method)
     assert policy.compared == released.compared != ()
+
+
+@each("policies/facts.json", only=["panel", "tokens", "claims", "chain", "calls"])
+def test_a_run_still_gives_a_policy_for_its_estimator(release, name, pinned):
+    released = Policy.load(release / f"policies/{name}.json")
+    policy = fit_policy(name, max_error=0.7, delta=0.4, method=released.method)
+    assert (policy.threshold, policy.rows) == (released.threshold, released.rows)
+    gate = create_gate(program.ESTIMATORS[name](), policy=policy)
+    assert gate.invoke(program.question_for(name))["outcome"] == "accepted"
 
 
 @each_release

@@ -2,15 +2,13 @@
 
 import pytest
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
+from pydantic import BaseModel
 
 from howsure import Inbox
 from tests.released import program
-from tests.released.files import each_release, read, restore, within
-from tests.released.models import Denial, Invoice, Refund, sampler
-
-pytestmark = each_release
+from tests.released.files import RELEASES, each, each_release, read, within
+from tests.released.models import WARRANTY, Denial, Invoice, Refund, sampler
 
 INVOICE, OTHER = {"customer": "Acme", "total": 12}, {"customer": "Bolt", "total": 1}
 # What approving each thread gives, an edit, and what that gives.
@@ -26,19 +24,10 @@ ANSWERS = {
     "middleware-pydantic": (Invoice(**INVOICE), OTHER, Invoice(**OTHER)),
     "middleware-dataclass": (Refund(12), {"amount": 5}, Refund(5)),
     "middleware-union": (Refund(12), {"Denial": {"reason": "late"}}, Denial("late")),
+    "gate-panel": ("billing", "legal", "legal"),
+    "gate-chain": (Invoice(**INVOICE), OTHER, Invoice(**OTHER)),
+    "gate-claims": (WARRANTY, "Two years.", "Two years."),
 }
-
-
-@pytest.fixture
-def saver(release, tmp_path):
-    path = restore(release / "threads.sql.gz", tmp_path / "threads.db")
-    with SqliteSaver.from_conn_string(str(path)) as opened:
-        yield opened
-
-
-@pytest.fixture
-def inbox_file(release, tmp_path):
-    return restore(release / "inbox.sql", tmp_path / "inbox.db")
 
 
 def answer_in(name, result):
@@ -55,7 +44,18 @@ def assert_no_repeated_call(name, model):
     assert [call.messages[-1].type for call in model.calls] == (["tool"] if name == "tool" else [])
 
 
-@pytest.mark.parametrize("name", program.THREADS)
+def each_thread(names):
+    """Run a test for each of these threads in each release that has it."""
+    cases = [
+        pytest.param(release, name, id=f"{release.name}-{name}")
+        for release in RELEASES
+        for name in names
+        if release.name != "0c2065a" or name.removeprefix("gate-") not in program.SCORERS
+    ]
+    return pytest.mark.parametrize(("release", "name"), cases)
+
+
+@each_thread(program.THREADS)
 def test_a_thread_resumes_directly(name, saver, inbox_file):
     model, inbox = program.agent_model(), Inbox(inbox_file, queue=name)
     graph = program.gated(name, model, saver, inbox)
@@ -65,7 +65,7 @@ def test_a_thread_resumes_directly(name, saver, inbox_file):
     assert inbox.pending() == []
 
 
-@pytest.mark.parametrize("name", [name for name in program.THREADS if name != "gate-no-inbox"])
+@each_thread([name for name in program.THREADS if name != "gate-no-inbox"])
 def test_a_thread_resumes_through_the_inbox(name, saver, inbox_file):
     model, inbox = program.agent_model(), Inbox(inbox_file, queue=name)
     _, edit, expected = ANSWERS[name]
@@ -77,16 +77,19 @@ def test_a_thread_resumes_through_the_inbox(name, saver, inbox_file):
     assert_no_repeated_call(name, model)
 
 
-@pytest.mark.parametrize("name", ["middleware-dataclass", "middleware-union"])
+@each_thread(["middleware-dataclass", "middleware-union"])
 def test_a_thread_resumes_though_pydantic_words_its_schema_anew(
     name, saver, inbox_file, monkeypatch
 ):
-    monkeypatch.setattr("howsure._core.stored._schema", lambda kind: {"title": "Another"})
+    schema = BaseModel.model_json_schema.__func__
+    reworded = classmethod(lambda *args, **kwargs: schema(*args, **kwargs) | {"$comment": "New."})
+    monkeypatch.setattr(BaseModel, "model_json_schema", reworded)
     graph = program.gated(name, program.agent_model(), saver, Inbox(inbox_file, queue=name))
     result = graph.invoke(program.resume({"type": "approve"}), program.thread(name))
     assert answer_in(name, result) == ANSWERS[name][0]
 
 
+@each_release
 def test_an_inbox_keeps_its_reviews_and_verdicts(release, inbox_file):
     inbox, verdicts = Inbox(inbox_file, queue="desk", create=False), read(release / "verdicts.json")
     assert [(r.thread_id, r.kind, r.question, r.answer, r.confidence) for r in inbox.pending()] == [
@@ -96,6 +99,7 @@ def test_an_inbox_keeps_its_reviews_and_verdicts(release, inbox_file):
     assert within(list(inbox.export()), list(verdicts.values())) == list(verdicts.values())
 
 
+@each_release
 def test_only_the_decision_that_was_waiting_is_applied(saver, inbox_file):
     model, inbox = sampler(), Inbox(inbox_file, queue="desk")
     gate = program.desk(model, saver, inbox)
@@ -105,6 +109,44 @@ def test_only_the_decision_that_was_waiting_is_applied(saver, inbox_file):
     assert (inbox.apply(gate), model.calls) == ([], [])
 
 
+@pytest.fixture
+def team(inbox_file):
+    return Inbox(inbox_file, queue="team", create=False)
+
+
+@each("team.json")
+def test_an_inbox_keeps_its_priorities_metadata_and_expiry(name, pinned, team):
+    assert [r.id for r in team.pending()] == [
+        pinned[thread] for thread in ("leased", "lapsed", "plain", "queued")
+    ]
+    (plain,) = team.pending(metadata={"customer": "plain"})
+    assert (plain.id, plain.expires_at.year > 2050) == (pinned["plain"], True)
+    assert (team.get(pinned["expiring"]).expired, plain.expired) == (True, False)
+    assert [r.id for r in team.decided(search="day-shift legal")] == [pinned["unheard"]]
+    assert team.decide(pinned["queued"], "approve").status == "recorded"
+
+
+@each("team.json")
+def test_a_lease_holds_until_it_lapses(name, pinned, team):
+    assert team.claim(by="night-shift").id == pinned["lapsed"]
+    assert team.claim(by="day-shift").id == pinned["leased"]
+
+
+@each("team.json")
+def test_a_kept_event_is_told_once_and_its_thread_goes_on(name, pinned, saver, inbox_file):
+    heard, model = [], sampler()
+    inbox = Inbox(inbox_file, queue="team", on_event=lambda e, r: heard.append((r.thread_id, e)))
+    resumed = inbox.apply(program.team(model, saver, inbox))
+    assert {r.review.thread_id: (r.result["outcome"], r.result["answer"]) for r in resumed} == {
+        "unheard": ("edited", "legal"),
+        "expiring": ("rejected", None),
+    }
+    inbox.pending()
+    assert [event for thread, event in heard if thread == "unheard"] == ["decided", "applied"]
+    assert model.calls == []
+
+
+@each_release
 def test_objects_in_a_users_state_come_back_as_the_same_classes(release, saver):
     state = program.own_graph(saver).invoke(Command(resume=True), program.thread("own"))
     expected = program.keepsakes(release)
@@ -112,6 +154,7 @@ def test_objects_in_a_users_state_come_back_as_the_same_classes(release, saver):
     assert state["policy"].id == expected["policy"].id
 
 
+@each_release
 def test_a_users_list_of_allowed_classes_still_covers_new_checkpoints(release):
     names = [(f"howsure._{name.lower()}", name) for name in ("Estimate", "Question", "Policy")]
     serializer = JsonPlusSerializer(allowed_msgpack_modules=names)

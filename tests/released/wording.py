@@ -1,9 +1,12 @@
 """What the methods say to a model, and the shape of their graphs."""
 
+from langgraph.checkpoint.memory import InMemorySaver
+
 from howsure import create_estimator, fit_policy
 from howsure.testing import ScriptedChatModel
 from tests.released.models import QUESTIONS, digest, fill_in, received, sampler
-from tests.released.program import EXAMPLE
+from tests.released.program import EXAMPLE, SCORERS
+from tests.released.shop import Shop
 
 PROMPTS = [
     *("vanilla", "cot", "plan-and-solve", "multi-step", "top-k", "self-probing"),
@@ -33,13 +36,23 @@ OPTIONS = {
 VARIANTS = METHODS | BRANCHES | OPTIONS
 
 
+AGENTS = {f"agent, {name}": name for name in ("calls-with-text", "claims", "claims-after-retry")}
+
+
+def _estimator(variant, model):
+    if variant in SCORERS:
+        return SCORERS[variant][0](model)
+    return create_estimator(model, **VARIANTS[variant])
+
+
 def setup(variant):
-    estimator = create_estimator(sampler(), **VARIANTS[variant])
-    return fit_policy([True, False], [0.9, 0.1], estimator=estimator).setup
+    found = fit_policy([True, False], [0.9, 0.1], estimator=_estimator(variant, sampler())).setup
+    # That entry is a note on how to compare set-ups, and says nothing about this one.
+    return {**found, "model": {k: v for k, v in found["model"].items() if k != "added since 0.1"}}
 
 
 def shape(variant):
-    graph = create_estimator(sampler(), **VARIANTS[variant]).graph.get_graph(xray=True)
+    graph = _estimator(variant, sampler()).graph.get_graph(xray=True)
     edges = (f"{e.source} {'-?' if e.conditional else '->'} {e.target}" for e in graph.edges)
     return {"nodes": " ".join(sorted(graph.nodes)), "edges": ", ".join(sorted(edges))}
 
@@ -48,8 +61,20 @@ def _unreadable_at_first(call):
     return fill_in if "could not read" in call.prompt else "Hm."
 
 
+def _summary(model, status):
+    return f"{len(model.calls)} {digest(received(model))} {status}"
+
+
 def calls(variant):
     """For each kind of question: the number of calls, a digest of them, and the status."""
+    if variant in AGENTS:
+        shop = Shop(AGENTS[variant], InMemorySaver())
+        shop.pause()
+        return {"turn": _summary(shop.model, "paused")}
+    if variant in SCORERS:
+        model = sampler(temperature=0.3)
+        estimate = _estimator(variant, model).invoke(SCORERS[variant][1])
+        return {"question": _summary(model, estimate.status)}
     kinds = QUESTIONS if variant in (*PROMPTS, "support", "hybrid") else ("number", "text")
     cases = {kind: (fill_in, QUESTIONS[kind]) for kind in kinds}
     if variant in PROMPTS:
@@ -58,12 +83,23 @@ def calls(variant):
     for kind, (script, question) in cases.items():
         model = ScriptedChatModel(script, temperature=0.3)
         estimate = create_estimator(model, **{"seed": 7, **VARIANTS[variant]}).invoke(question)
-        found[kind] = f"{len(model.calls)} {digest(received(model))} {estimate.status}"
+        found[kind] = _summary(model, estimate.status)
     return found
 
 
 PINS = {
     "setups": (setup, [*METHODS, *(f"support, {p}" for p in PROMPTS), "hybrid, self-probing"]),
-    "shapes": (shape, [*METHODS, "early stop", "support, metacognitive", "hybrid, self-probing"]),
-    "calls": (calls, list(VARIANTS)),
+    "shapes": (
+        shape,
+        [
+            *METHODS,
+            "early stop",
+            "support, metacognitive",
+            "hybrid, self-probing",
+            "tokens",
+            "reasoned-tokens",
+            "claims",
+        ],
+    ),
+    "calls": (calls, [*VARIANTS, *(name for name in SCORERS if name != "field"), *AGENTS]),
 }
