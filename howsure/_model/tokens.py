@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
@@ -13,10 +14,10 @@ _ROUNDING = 1e-4  # how far above 0 a certain token may come out
 _SENTINEL = -1000  # -9999 and the like stand for "not computed"
 _NEGLIGIBLE = -30  # a probability that does not show in a score's twelve places
 _MOST_IN_ALL = 1.05  # what the probabilities in one place may add up to, once rounded
-_MARKER = re.compile(rb"\s*<[^<>\s]+>\s*")  # ends a turn or a model's thinking, and is not text
+_MARKER = re.compile(rb"\s*[<\[][^<>\s]+[>\]]\s*")  # ends a turn, and is not text
 _ANSWER_LABEL = re.compile(r"answer\W{0,3}:", re.IGNORECASE)
-_OPENING, _LATER_RIVALS = 16, 2
-# Ollama's client drops a token's bytes, and its text has U+FFFD for each byte of a split character.
+_OPENING, _LATER_RIVALS, _LIKELY = 16, 2, math.log(0.01)
+# Ollama prints U+FFFD for each byte of a split character.
 _REPLACEMENT, _ANY_BYTE = "\ufffd".encode(), b"\xff"
 
 _logger = logging.getLogger("howsure")
@@ -32,7 +33,7 @@ def entries_of(reply: Any) -> Sequence[Any]:
 def tokens_of(text: str, entries: Sequence[Any]) -> list[Token]:
     """Return tokens that add up to the text, or none if the entries do not.
 
-    Rivals are kept where they bear on the answer: from its label on, and most of them at first.
+    Likely rivals are always kept. So are all just after an answer's label, and a few later on.
     """
     if all(map(_is_forced, entries)):
         _logger.warning(
@@ -46,11 +47,13 @@ def tokens_of(text: str, entries: Sequence[Any]) -> list[Token]:
         start, end = end, end + len(piece)
         figures = [_logprob(entry) for entry in own]
         logprob = None if None in figures else sum(filter(None, figures), 0.0)
-        rivals = _rivals(own[0]) if end > labels[0] and len(own) == 1 else []
+        rivals = _rivals(own[0]) if len(own) == 1 else []
         if not _is_distribution(logprob, rivals):
             logprob = None
         kept = 1 if any(start <= label < end for label in labels) else kept + 1
-        tokens.append(Token(piece, logprob, rivals if kept <= _OPENING else rivals[:_LATER_RIVALS]))
+        most = 0 if end <= labels[0] else len(rivals) if kept <= _OPENING else _LATER_RIVALS
+        rivals = [rival for at, rival in enumerate(rivals) if at < most or rival[1] > _LIKELY]
+        tokens.append(Token(piece, logprob, rivals))
     return tokens
 
 
@@ -69,6 +72,8 @@ def _is_distribution(logprob: float | None, rivals: Sequence[tuple[str, float]])
 def _aligned(text: str, entries: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
     """Yield stretches of whole characters with their entries. A last one may end the turn."""
     wanted, pieces = text.encode(), [_bytes(entry) for entry in entries]
+    if _REPLACEMENT not in wanted:
+        pieces = [piece.replace(_REPLACEMENT, _ANY_BYTE) for piece in pieces]
     if (place := _place(wanted, pieces)) is None:
         return
     first, last = place
@@ -77,7 +82,9 @@ def _aligned(text: str, entries: Sequence[Any]) -> Iterator[tuple[str, Sequence[
     start = 0
     for index, end in enumerate(accumulate(map(len, pieces[first:last])), start=first + 1):
         end = len(wanted) if index == last else min(max(end + shift, 0), len(wanted))
-        if end == len(wanted) or wanted[end] & 0xC0 != 0x80:  # not inside a character
+        is_whole = end == len(wanted) or wanted[end] & 0xC0 != 0x80
+        # vLLM prints a character with its last token, and nothing for the others.
+        if is_whole and (pieces[index - 1] or index == last):
             yield wanted[start:end].decode(), entries[first:index]
             start, first = end, index
     if last < len(entries):
@@ -85,12 +92,18 @@ def _aligned(text: str, entries: Sequence[Any]) -> Iterator[tuple[str, Sequence[
 
 
 def _place(wanted: bytes, pieces: Sequence[bytes]) -> tuple[int, int] | None:
-    """Return the range of pieces that spells a text: all, or those between markers."""
-    markers = [at for at, piece in enumerate(pieces) if _MARKER.fullmatch(piece)]
-    ends = [len(pieces), *(at for at in markers[-1:] if at == len(pieces) - 1)]
-    starts = [0, *(at + 1 for at in markers[-2:])]
-    ranges = ((first, last) for last in ends for first in starts if first < last)
-    return next((r for r in ranges if _spells(b"".join(pieces[slice(*r)]), wanted)), None)
+    """Return the range of pieces that spells a text. It ends the turn, after any thinking."""
+    starts = [0, *accumulate(map(len, pieces))]
+    for last in range(len(pieces), len(pieces) - 1 - bool(_MARKER.fullmatch(pieces[-1])), -1):
+        start = len(b"".join(pieces[:last]).rstrip()) - len(wanted.strip())
+        first = max(0, min(bisect_right(starts, start), last) - 1)
+        while first and not pieces[first - 1].strip():
+            first -= 1
+        joined = b"".join(pieces[first:last])
+        is_inside_word = first and (pieces[first - 1][-1:] + joined[:1]).isalnum()
+        if first < last and not is_inside_word and _spells(joined, wanted):
+            return first, last
+    return None
 
 
 def _spells(joined: bytes, wanted: bytes) -> bool:
@@ -105,8 +118,7 @@ def _bytes(entry: Any) -> bytes:
     given = _field(entry, "bytes")
     if given and isinstance(given, list) and all(byte in range(256) for byte in given):
         return bytes(given)
-    text = str(_field(entry, "token") or "")
-    return text.encode(errors="replace").replace(_REPLACEMENT, _ANY_BYTE)
+    return str(_field(entry, "token") or "").encode(errors="replace")
 
 
 def _logprob(entry: Any) -> float | None:
@@ -116,16 +128,16 @@ def _logprob(entry: Any) -> float | None:
 
 
 def _rivals(entry: Any) -> list[tuple[str, float]]:
-    """Return the other top tokens, likeliest first. One that ends mid-character is left out."""
+    """Return the other top tokens, likeliest first. Part of a character is U+FFFD."""
     own, own_logprob = _bytes(entry), _logprob(entry)
-    rivals: dict[str, float] = {}
+    rivals: dict[bytes, float] = {}
     for other in _field(entry, "top_logprobs") or ():
         piece, logprob = _bytes(other), _logprob(other)
         is_own = piece == own or (logprob == own_logprob and piece.strip() == own.strip())
-        text = piece.decode(errors="replace")
-        if logprob is not None and logprob > _NEGLIGIBLE and not is_own and "\ufffd" not in text:
-            rivals.setdefault(text, logprob)
-    return sorted(rivals.items(), key=lambda rival: -rival[1])
+        if logprob is not None and logprob > _NEGLIGIBLE and not is_own:
+            rivals.setdefault(piece, logprob)
+    ranked = sorted(rivals.items(), key=lambda rival: -rival[1])
+    return [(piece.decode(errors="replace"), logprob) for piece, logprob in ranked]
 
 
 def _field(entry: Any, name: str) -> Any:

@@ -77,7 +77,8 @@ def probability(target: Hashable, first: Vote, rest: Sequence[Vote]) -> float:
 def log_odds(target: Hashable, first: Vote, rest: Sequence[Vote]) -> float:
     """Return the mean log-odds of all replies, for the target or against it, squashed into 0 to 1.
 
-    Whatever is unknown takes its worst value. It is 0 if no reply is known to support the target.
+    Whatever is unknown takes its worst value. It is 0 if no reply is known to support the target,
+    and at most a half if most are against it: one reply near 1 would outweigh any number of others.
     """
 
     def term(vote: Vote) -> float:
@@ -89,7 +90,8 @@ def log_odds(target: Hashable, first: Vote, rest: Sequence[Vote]) -> float:
     votes = (first, *rest)
     if not any(vote.weight(target) for vote in votes):
         return 0.0
-    return 1 / (1 + exp(-fsum(map(term, votes)) / len(votes) / _SPREAD))
+    score = 1 / (1 + exp(-fsum(map(term, votes)) / len(votes) / _SPREAD))
+    return min(score, 0.5) if share(target, first, rest) < 0.5 else score
 
 
 @dataclass(frozen=True)

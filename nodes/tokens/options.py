@@ -4,9 +4,10 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
+from functools import partial
 from typing import Any
 
-from howsure.nodes.tokens.trail import Trail, opens_answer
+from howsure.nodes.tokens.trail import Trail
 from howsure.parsers.extract.place import Place
 from howsure.parsers.types import AnswerType
 
@@ -26,6 +27,15 @@ class Spellings:
         if match is None or (answer := self._answers.get(match["name"])) is None:
             return None
         return answer if match["closed"] or not self.may_grow(match["name"], answer) else None
+
+    def changes(self, answer: Any, written: str, rival: str) -> bool:
+        """Say whether one more token would lead towards the spelling of another option."""
+        return any(
+            (spelling.startswith(written + rival) or (written + rival).startswith(spelling))
+            and len(spelling) > len(written)
+            and self._key(other) != self._key(answer)
+            for spelling, other in self._answers.items()
+        )
 
     def may_grow(self, name: str, answer: Any) -> bool:
         """Say whether a spelling of another option begins with this one."""
@@ -51,17 +61,16 @@ def weigh_options(
     shares: dict[Hashable, list[float]] = defaultdict(list)
     answers = {answer_type.key(answer): answer}
     reach = 1.0
-    for index in [*trail.before(place.start), *own]:
+    steps = trail.before(place.start) | {index: trail.product([index]) or 0 for index in own}
+    for index, chance in steps.items():
         written = trail.text[place.start : trail.starts[index]]
-        for rival, probability in trail.rivals(index):
+        # In a label's place, the name of an option is no answer yet.
+        for rival, probability in trail.rivals(index) if chance < 1 or index in own else ():
             if (named := spellings.named(written + rival)) is not None:
                 answers.setdefault(answer_type.key(named), named)
                 shares[answer_type.key(named)].append(reach * probability)
-        reach *= trail.product([index]) or 0 if index in own else trail.without(index, opens_answer)
-    name = trail.text[place.start : place.end]
-    if (following := trail.after(place.end)) is not None and spellings.may_grow(name, answer):
-        closing = (p for rival, p in trail.rivals(following) if not opens_answer(rival))
-        reach *= (trail.product([following]) or 0) + math.fsum(closing)
+        reach *= chance
+    reach *= trail.stops(place.start, place.end, partial(spellings.changes, answer))
     probability = math.fsum([reach, *shares.pop(answer_type.key(answer), ())])
     others = [(answers[key], math.fsum(found)) for key, found in shares.items()]
     # A provider rounds a token that is nearly certain to 0.0. Its rivals still tell how nearly.

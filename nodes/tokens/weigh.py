@@ -10,8 +10,9 @@ from howsure.nodes.settings import Settings
 from howsure.nodes.state import State
 from howsure.nodes.tokens.options import weigh_options
 from howsure.nodes.tokens.records import weigh_record
-from howsure.nodes.tokens.trail import Trail, opens_answer
+from howsure.nodes.tokens.trail import Trail
 from howsure.parsers.extract.place import Place, places_of
+from howsure.parsers.text.units import agree
 from howsure.parsers.types import AnswerType
 
 
@@ -54,19 +55,26 @@ def _weigh_words(trail: Trail, place: Place, answer_type: AnswerType) -> float |
     """Return the probability of an open answer. No rival adds to it: it might go on otherwise."""
     if (own := trail.product(trail.over(place.start, place.end))) is None:
         return None
-    opens = math.prod(trail.without(index, opens_answer) for index in trail.before(place.start))
-    written = trail.text[place.start : place.end]
-    return opens * own * trail.stops(place.end, partial(_goes_on, answer_type, written))
+    opens = math.prod(trail.before(place.start).values())
+    return opens * own * trail.stops(place.start, place.end, partial(_changes, answer_type))
 
 
-def _goes_on(answer_type: AnswerType, written: str, rival: str) -> bool:
-    """Say whether a token may make another answer of one, as ` million` and `.` may of `12`."""
-    if answer_type.verbatim:
-        return rival.lstrip(" ")[:1].isalnum()
-    if rival[:1].isalnum():
-        return True
-    digits = "" if rival[-1:].isalnum() or rival[-1:].isspace() else "500"  # as may follow a mark
-    return answer_type.read(written + rival + digits) not in (None, answer_type.read(written))
+def _changes(answer_type: AnswerType, written: str, rival: str) -> bool:
+    """Say whether a token may make another answer. Only a number can go on and stay the same."""
+    if answer_type.schema.get("type") != "number":
+        return rival != "."
+    written = written.replace("*", "")
+    number, unit = answer_type.read(written), answer_type.unit(written)
+
+    def is_other(text: str) -> bool:
+        return answer_type.read(text) != number or not agree([unit, answer_type.unit(text)])
+
+    # A mark, as in `12,` or `5 mg/`, shows what it means only by what follows it.
+    longer = [] if rival[-1].isalnum() else [written + rival + more for more in ("500", "kg")]
+    return "\n" not in written and (
+        is_other(written + rival)
+        or any(answer_type.read(text) is not None and is_other(text) for text in longer)
+    )
 
 
 def _other_numbers(trail: Trail, place: Place, answer_type: AnswerType) -> list[tuple[Any, float]]:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from howsure._core.estimate import Reading
 from howsure.parsers.extract.conclusion import final_proposal
+from howsure.parsers.extract.cues import cued_proposals
 from howsure.parsers.extract.fields import Field
 from howsure.parsers.extract.json_reply import is_answer_key
 from howsure.parsers.extract.scan import Proposal, Scan
 from howsure.parsers.text.json_places import JsonPlace, json_place
 from howsure.parsers.text.markup import json_values
 from howsure.parsers.text.normalise import words
+from howsure.parsers.text.spans import sentences
 from howsure.parsers.text.wording import SHORT
 from howsure.parsers.types import AnswerType
 
@@ -20,6 +22,7 @@ _MARKS = re.compile(r"""[\s(\["'*_`]*""")
 _WORD_END = re.compile(r"\w(?!\w|[.,/:]\d)")
 _SENTENCE_MARK = re.compile(r"[\n!?。！？，…]|[,;]\s|[.:：]\Z")
 _MOST_WORDS = 12
+_MOST_REPEATS = 5
 
 
 class Place(NamedTuple):
@@ -39,23 +42,35 @@ def read_unrated(text: str, answer_type: AnswerType) -> Reading:
 def places_of(text: str, answer_type: AnswerType) -> list[Place]:
     """Return the place of the answer that `read_unrated` finds, or none if that is not certain.
 
-    Where the reply repeats itself, the place of its first answer follows: it was decided there.
+    Where the reply repeats itself, the places of its first answers follow: it was decided there.
     """
     scan = Scan(text, answer_type)
     final = _proposal(scan)
     if final is None or final.answer is None:
         return []
-    first = islice((each for each in _earlier(scan, final) if scan.agree(each, final)), 1)
+    first = islice(
+        (each for each in _earlier(scan, final) if scan.agree(each, final)), _MOST_REPEATS
+    )
     places = [_place(text, scan, proposal) for proposal in (final, *first)]
     return [] if None in places else list(filter(None, places))
 
 
 def _earlier(scan: Scan, final: Proposal) -> Iterator[Proposal]:
-    """Yield the answers ahead of the last: one that opens the reply alone, and those labelled."""
+    """Yield the answers ahead of the last: in the opening sentence, announced, or labelled."""
     opening = scan.text[: min([final.start, *(field.start for field in scan.fields)])]
     bare = scan.proposal(Field("answer", "", 0, 0, opening))
     if scan.answer_type.verbatim or scan.answer_type.is_exactly(bare.span):
         yield bare
+    elif opening.strip() and not scan.answer_type.structured:  # a sentence may end with it
+        sentence = sentences(opening)[0]
+        for word in list(re.finditer(r"(?<!\S)\S", sentence))[: -_MOST_WORDS - 1 : -1]:
+            at = opening.find(sentence) + word.start()
+            ending = scan.proposal(Field("answer", "", at, at, sentence[word.start() :]))
+            if scan.agree(ending, final) and scan.answer_type.is_exactly(ending.span):
+                yield ending
+                break
+    cues = [field for field in scan.fields if field.kind == "cue"]
+    yield from (cued for cued in cued_proposals(scan, 0, cues) if cued.start < final.start)
     for field in scan.fields:
         if field.kind == "answer" and field.start < final.start:
             yield scan.proposal(field)

@@ -1,6 +1,7 @@
 import asyncio
 import logging
 import math
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -10,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from howsure import Estimate, create_estimator, create_gate
 from howsure.nodes.scoring.formulas import LOG_ODDS, Vote
+from howsure.parsers import parse_reply
 from howsure.testing import ScriptedChatModel, tool_call, with_probabilities
 
 CITY = {"question": "The capital of Peru?", "choices": ["Oslo", "Lima", "Rome", "Bern"]}
@@ -72,7 +74,7 @@ def odds(p):
         (MANY, ["Answer:", {" A": 0.8}, {"B": 0.5}, {". item 27": NOISE}], "item 27", 0.4),
         (MANY, ["Answer:", {" A": 0.8, "A": 0.1}, {".": 0.5, "B": 0.5}, " item 0"], "item 0", 0.4),
         (MANY, ["Answer:", {" Z": 0.8}, {".": NOISE}, " item 25"], "item 25", 0.8),
-        (YES_NO, ["Answer:", {" No": 0.6, " no": 0.2}, {", never": NOISE}], False, 0.8),
+        (YES_NO, ["Answer:", {" No": 0.6, " no": 0.2}, {".": NOISE}], False, 0.8),
         (NUMBER, ["Answer:", " ", {"1": 0.9}, {"2": 0.5}, {".": NOISE}], 12, 0.45),
         (NUMBER, ["Answer: ", {"12": 0.9}, ".", {"0": 0.5}], 12, 0.45),
         (NUMBER, ["Answer: ", {"12": 0.9}, {"\n": 0.5, "0": 0.5}], 12, 0.45),
@@ -98,6 +100,111 @@ def test_only_the_tokens_that_decide_the_answer_count(question, tokens, answer, 
     assert (estimate.answer, estimate.status, estimate.usage.calls) == (answer, "ok", 1)
     assert estimate.confidence == pytest.approx(probability)
     assert estimate.samples[0].probability == pytest.approx(probability)
+
+
+class Order(BaseModel):
+    quantities: list[int]
+
+
+class Parcel(BaseModel):
+    order: Order | None
+    is_paid: bool = False
+
+
+LABELS = {"question": "Which teams?", "choices": ["billing", "legal"], "answer_type": "labels"}
+ORDER, PARCEL = ({**TEXT, "answer_type": kind} for kind in (Order, Parcel))
+
+# A pair is the token that was written, and a rival that leads to another answer.
+FORKS = [
+    (LABELS, ["Answer:", " billing", ("\n", ",")]),
+    (LABELS, ["Answer:", " A", (".", " and")]),
+    (LABELS, ["Answer:", "\n- billing", "\n", ("\n", "-")]),
+    (CITY, ["The answer is", (" B", " A"), ".\n\n", "Answer:", " B"]),
+    (CITY, ["It must be", (" Lima", " Rome"), ".\n", "Answer:", " Lima"]),
+    (CITY, ["Reasoning: So the answer is", (" B", " A"), ".\n", "Answer:", " B"]),
+    (CITY, ["Answer:", (" **", " C"), "B", "**"]),
+    ({**TEXT, "choices": ["C", "C++"]}, ["Answer:", " C", ("\n", "+")]),
+    (YES_NO, ["The answer is", (" yes", " no"), ".\n", "Answer:", " Yes"]),
+    (NUMBER, ["Answer:", " ", "5", " mg", (".", "/kg")]),
+    (NUMBER, ["Answer:", " ", "5", " mg", ("\n", "/")]),
+    (NUMBER, ["Answer:", (" ", " ."), "5"]),
+    (NUMBER, ["Answer:", (" ", " +-"), "5"]),
+    (NUMBER, ["Answer", (":", ":-"), "5"]),
+    (NUMBER, ["Answer:", " 5", ".", ("\n", "5")]),
+    (NUMBER, ["Answer:", " 5", ("\n", " or")]),
+    (NUMBER, ["The answer is", " 5", ("\n", "0"), "Answer:", " 5"]),
+    (TEXT, ["Answer:", " C", ("\n", "++")]),
+    (TEXT, ["Answer:", " C", (".", "#")]),
+    (TEXT, ["Answer:", " A", ("\n", "*")]),
+    (TEXT, ["Answer:", " Paris", ("\n", ",")]),
+    (TEXT, ["Answer:", (" ", " ."), "NET"]),
+    (TEXT, ["Answer:", " 東京", ("\n", "\ufffd")]),
+    ({**TEXT, "answer_type": "code"}, ["Answer:\n```\n", "ls", "\n", ("```", "rm")]),
+    (ORDER, ["Answer:", " {\n", ' "quantities":', " [\n", " ", "3", ("\n", ",\n"), " ]\n", "}"]),
+    (ORDER, ["Answer:", ' {"quantities":', " [", (" ", " -"), "3", "]", "}"]),
+    (PARCEL, ['{"order":', (" {", " null"), '"quantities": []', "}", ', "is_paid": true', "}"]),
+    (PARCEL, ['{"order":', " null", (",", "}"), ' "is_paid":', " true", "}"]),
+]
+
+
+@pytest.mark.parametrize(("question", "tokens"), FORKS)
+def test_a_rival_that_leads_to_another_answer_is_taken_off(question, tokens):
+    random = Random(0)
+    for _ in range(3):
+        share = random.uniform(0.01, 0.5)
+        reply = [t if isinstance(t, str) else {t[0]: 1 - share, t[1]: share} for t in tokens]
+        assert weigh(question, *reply).confidence == pytest.approx(1 - share)
+
+
+@pytest.mark.parametrize(
+    ("question", "answers"),
+    [
+        (TEXT, ["C", "C++", "C#", ".NET", "NET", "C/C++", "Paris", "Paris, Texas", "A*", "A"]),
+        (NUMBER, ["5", "-5", ".5", "55", "5.5", "5,500", "5/8", "5 million", "5e3", "5.55"]),
+        (NUMBER, ["5 mg", "5 mg/kg", "5 g", "55 mg"]),
+        (LABELS, ["billing", "billing, legal", "legal", "legal and billing", "[]", '["legal"]']),
+        ({**TEXT, "choices": ["Go", "Go+", "Go kart", "Gold"]}, ["Go", "Go+", "Go kart", "Gold"]),
+        (ORDER, [f'{{"quantities": [{n}]}}' for n in ("", "3", "3, 3", "33", "-3", "3\n", " 3 ")]),
+    ],
+)
+def test_however_two_replies_are_cut_a_toss_between_their_answers_shows(question, answers):
+    random, now = Random(0), []
+    estimator = create_estimator(ScriptedChatModel(lambda call: now[0]), "token-probability")
+    tried = 0
+    for _ in range(60):
+        frame = random.choice(["Answer: %s\n", "Answer:  %s\n\n", "**Answer:** %s\n"])
+        own, other = (frame % answer for answer in random.sample(answers, 2))
+        if len({str(parse_reply(text, question).answer) for text in (own, other)}) == 1:
+            continue
+        fork = next(at for at, pair in enumerate(zip(own, other)) if len(set(pair)) > 1)  # noqa: B905
+        cuts = {0, len(own), *random.sample(range(len(own)), len(own) // 2)}
+        # The rival reaches the first character that is not a space, where the two really part.
+        end = len(other) - len(other[fork:].lstrip()) + 1
+        tokens = [
+            {own[start:stop]: 0.5, other[start:end]: 0.5}
+            if start <= fork < stop
+            else own[start:stop]
+            for start, stop in pairwise(sorted(cuts))
+        ]
+        now[:] = [with_probabilities(*tokens)]
+        assert estimator.invoke(question).confidence <= 0.5, tokens
+        tried += 1
+    assert tried > 20
+
+
+@pytest.mark.parametrize(
+    ("question", "tokens"),
+    [
+        (TEXT, ["Answer:", " Paris", {"\n": 0.4, ".": 0.2, ".\n\n": 0.2, "<|eot_id|>": 0.2}]),
+        (TEXT, ["Answer:", {" **": 0.5, ' "': 0.5}, "Paris", {"**": 0.5, "**.": 0.5}]),
+        (TEXT, ["Answer:", " Paris", "\n", {"Explanation": 0.5, "Reason": 0.5}, ": it is."]),
+        (CITY, ["Answer:", " B", {".": 0.5, ")": 0.3, " Lima": 0.2}]),
+        (NUMBER, ["Answer:", " 5", " mg", {"\n": 0.5, ".": 0.5}]),
+        (ORDER, [{"{": 0.5, "{\n": 0.5}, '"quantities":', " [", "3", {"\n": 0.5, "]": 0.5}, "]}"]),
+    ],
+)
+def test_a_rival_in_layout_alone_costs_nothing(question, tokens):
+    assert weigh(question, *tokens).confidence == 1
 
 
 def test_alternatives_are_the_options_that_the_top_tokens_are_sure_to_name():
@@ -132,6 +239,37 @@ def test_tokens_may_split_a_character():
             "東京",
             pytest.approx(math.exp(-0.6)),
         )
+
+
+@pytest.mark.parametrize("parts", [("", "", "鯵"), ("\ufffd",) * 3])
+def test_every_part_of_a_character_counts_however_it_is_printed(parts):
+    figures = zip(("Answer: ", *parts), (0, -1, -0.1, -0.01), strict=True)
+    entries = [{"token": t, "bytes": list(t.encode()), "logprob": lp} for t, lp in figures]
+    assert weigh(TEXT, raw("Answer: 鯵", *entries)).confidence == pytest.approx(math.exp(-1.11))
+
+
+@pytest.mark.parametrize(
+    "thinking",
+    [
+        ["[THINK]", "Answer: no", "[/THINK]"],
+        ["◁", "think", "▷", "Seven divides it", "◁/", "think", "▷", "\n"],
+        ["<|channel|>", "analysis", "<|message|>", "Hm", "<|end|>", "final", "<|message|>"],
+        ["Seven divides it."],
+    ],
+)
+@pytest.mark.parametrize("ending", [[], ["</s>"], ["[EOS]"], [""]])
+def test_thinking_is_whatever_comes_before_the_reply(thinking, ending):
+    reply = with_probabilities(*({t: 0.4} for t in thinking), "Answer:", {" no": 0.85}, *ending)
+    reply.content = "Answer: no"
+    assert tuple(weigh(YES_NO, reply)) == (False, pytest.approx(0.85))
+
+
+def test_a_verdict_with_a_clause_is_settled_by_the_repair():
+    reply = "Answer: No, the page doesn't let me say\nConfidence: 95%"
+    for repair, answer in [("I don't know", None), ("Answer: No\nConfidence: 95%", False)]:
+        model = ScriptedChatModel({"could not read": repair, "": reply})
+        estimate = create_estimator(model, "vanilla").invoke(YES_NO)
+        assert (estimate.answer, estimate.usage.calls) == (answer, 2)
 
 
 def test_thinking_and_the_end_of_turn_are_not_part_of_the_text():
@@ -262,6 +400,11 @@ def test_a_panel_returns_its_first_members_answer():
         ("m1", pytest.approx(0.99)),
         ("m2", pytest.approx(0.9)),
     ]
+
+
+def test_one_certain_member_does_not_outvote_the_others():
+    models = panel(says("B", 1 - 1e-13), says("C", 0.95), says("C", 0.95))
+    assert tuple(create_estimator(models, "token-probability").invoke(CITY)) == ("Lima", 0.5)
 
 
 def test_a_panel_weighs_free_text_by_support():
