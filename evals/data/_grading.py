@@ -70,7 +70,7 @@ def _same_value(answer_type: AnswerType, answer: Any, accepted: Any) -> bool:
     else:
         return False
     typed = answer_type_of(Question(asked, answer_type=kind))
-    return is_bare and typed.is_plainly(said) and _same(typed, said, gold)
+    return is_bare and (kind == "boolean" or typed.is_plainly(said)) and _same(typed, said, gold)
 
 
 def _is_bare_number(text: str) -> bool:

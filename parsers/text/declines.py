@@ -47,11 +47,6 @@ def declines(span: str) -> bool:
     return _may_decline(span) and any(_declines(c, None) for c in _clauses(span) if not c.sentence)
 
 
-def takes_back(span: str) -> bool:
-    """Say whether a verdict is followed by a refusal, as in "No. I cannot tell"."""
-    return any(_declines(c, ()) for c in _clauses(span) if c.sentence <= 1)
-
-
 def only_declines(text: str, question: str = "") -> bool:
     """Say whether a text opens with a refusal, and does not go on to answer after all.
 

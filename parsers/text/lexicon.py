@@ -85,7 +85,6 @@ WRAPPERS = _either("reply, response, output, result")
 TITLES = _phrases("St, Mr, Ms, Dr, Mt, Lt, Ft, vs, Mrs, Gen, Col, Sgt, Rev, Sen, Gov, Prof, Capt")
 ABBREVIATIONS = _either("Jr, Sr, Inc, Ltd, Co, etc")
 REASONS = _either("because, since, although, rather than, instead of, whereas, unlike")
-SUBJECTS = _set("it he she they there you the")
 
 # Stating something, as opposed to mentioning it.
 DOUBTS = _set(

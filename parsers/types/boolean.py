@@ -8,15 +8,13 @@ from typing import Any
 from typing_extensions import override
 
 from howsure.parsers.text import lexicon
-from howsure.parsers.text.assertion import rest_of_clause, states
-from howsure.parsers.text.declines import declines, takes_back
-from howsure.parsers.text.normalise import is_negation, words
-from howsure.parsers.text.spans import sentences
+from howsure.parsers.text.declines import declines
+from howsure.parsers.text.normalise import words
 from howsure.parsers.types.base import AnswerType
 
-_VERDICTS = lexicon.VERDICTS
-_OPENINGS = _VERDICTS | dict.fromkeys(lexicon.YES, True) | dict.fromkeys(lexicon.NO, False)
-_CLAUSE_END = re.compile(rf"[,.;:!()\n，。、–—✅✔✓]| - | (?:{'|'.join(sorted(lexicon.GROUNDS))}) ")
+_VERDICTS = lexicon.VERDICTS | dict.fromkeys(lexicon.YES, True) | dict.fromkeys(lexicon.NO, False)
+_LONGEST = 200  # characters
+_CLAUSE_END = re.compile(r"[,.;:!\n，。、–—]| - ")
 
 
 class Boolean(AnswerType):
@@ -34,27 +32,23 @@ class Boolean(AnswerType):
 
     @override
     def read(self, span: str) -> bool | None:
-        if (opening := _opening(span)) is not None:
-            return None if takes_back(span) else opening
-        if declines(span):
+        """Read a verdict that stands alone. Any clause beside it might take it back."""
+        if len(span) > _LONGEST or "?" in span:
             return None
-        sentence = sentences(span[:2000])[0]
-        found = words(sentence)
-        mentions = [at for at, word in enumerate(found) if word in _VERDICTS]
-        if not mentions or len({_VERDICTS[found[at]] for at in mentions}) > 1:
-            return None
-        before, verdict = found[: mentions[0]], found[mentions[0]]
-        negated = bool(before) and is_negation(before[-1])
-        if negated:  # "isn't true", "is not true"
-            before = (*before[:-1], "is")
-        after = rest_of_clause(
-            re.split(rf"\b{verdict}\b", sentence, maxsplit=1, flags=re.IGNORECASE)[-1]
-        )
-        return _VERDICTS[verdict] != negated if states(before, after) else None
+        found = words(span.strip("✅✔✓"))
+        is_negated = found[:1] == ("not",)
+        verdict = _VERDICTS.get("".join(found[is_negated:]))
+        return None if verdict is None else verdict != is_negated
 
     @override
-    def is_plainly(self, span: str) -> bool:
-        return _opening(span) is not None or super().is_plainly(span)
+    def adopt(self, value: Any) -> Any:
+        """Take "Yes, it can" for its opening word. It casts no vote, and has no repair."""
+        if isinstance(value, str) and len(parts := _CLAUSE_END.split(value.strip(), 1)) > 1:
+            opening, rest = parts
+            is_clear = self.read(rest) is None and any(words(rest)) and not declines(rest)
+            if is_clear and len(opening) > 1 and (verdict := self.read(opening)) is not None:
+                return verdict
+        return super().adopt(value)
 
     @override
     def write(self, answer: Any) -> str:
@@ -69,19 +63,3 @@ class Boolean(AnswerType):
     @override
     def rivals(self, answer: Any, random: Random) -> list[Any]:
         return [not answer]
-
-
-def _opening(span: str) -> bool | None:
-    """Read a span that opens with its verdict, as in "Yes, it can" or "No it cannot"."""
-    first, second, *_ = [*(words(part) for part in _CLAUSE_END.split(span[:200], 2)), ()]
-    if lexicon.SUBJECTS.intersection(first[1:2]):
-        first = first[:1]
-    verdict = _OPENINGS.get("".join(first))
-    if first[:1] == ("not",) and _OPENINGS.get("".join(first[1:])):
-        verdict = False
-    if first in (("y",), ("n",)) and span[1:2] == "." and span[2:].strip():  # an abbreviation
-        return None
-    retracted = len(second) <= 3 and any(
-        _VERDICTS.get(word) == (not verdict) for word in second[-1:]
-    )
-    return None if retracted else verdict

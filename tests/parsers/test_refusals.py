@@ -187,17 +187,20 @@ def test_to_repeat_the_question_is_to_say_nothing(said):
         ("False (cannot be determined)", None),
         ("No - unknown", None),
         ("No, no se puede determinar", None),
-        ("No, it is not available in blue", False),
-        ("No, I don't think so", False),
-        ("No, sorry", False),
-        ("No, it cannot fly", False),
-        ("No, it is not.", False),
+        ("No, the page doesn't let me say", None),
+        ("No; your guess is as good as mine", None),
+        ("No\nThe page is torn there", None),
+        ("Nein, das steht da nicht", None),
+        ("Yes if it is a weekday", None),
+        ("No, it cannot fly", None),
+        ("Yes?", None),
+        ("**No.**", False),
         ("N.", False),
         ("Not accurate.", False),
         ("Not correct", False),
     ],
 )
-def test_a_verdict_that_is_taken_back(said, verdict):
+def test_a_verdict_is_read_only_where_it_stands_alone(said, verdict):
     assert (
         parse_reply(reply(said), {"question": "Is it?", "answer_type": "boolean"}).answer is verdict
     )
