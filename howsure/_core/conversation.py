@@ -1,21 +1,78 @@
 """Take the reply that is to be scored out of a conversation."""
 
+import json
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.prompt_values import PromptValue
 
 from howsure._core.finish import bad_finish
-from howsure._core.tools import calls_of
+from howsure._core.tools import CallData, calls_of
+
+_WORDS = re.compile(r"(output_)?text|(redacted_)?thinking|reasoning(_?content)?|refusal", re.I)
+_ABOUT_CALLS = re.compile(r"(tool|function)_?(calls?|uses?|invocations?)|parts", re.IGNORECASE)
+_WRAPPERS = ("function", "function_call", "functionCall", "toolUse")
+_ARGUMENTS = ("args", "arguments", "input")
 
 
 def _messages(value: Any) -> list[BaseMessage]:
     if not isinstance(value, PromptValue | BaseMessage | list | tuple):
         raise ValueError(f"a question is text or a list of messages, not {type(value).__name__}")
+    if isinstance(value, PromptValue):
+        return value.to_messages()
+    given: Any = [value] if isinstance(value, BaseMessage) else value
     try:
-        return convert_to_messages([value] if isinstance(value, BaseMessage) else value)
-    except NotImplementedError as error:
+        # OpenAI's form leaves out the content of a reply that only makes calls.
+        return convert_to_messages(
+            {"content": "", **each} if _lists_calls(each) else each for each in given
+        )
+    except (NotImplementedError, KeyError, TypeError) as error:
         raise ValueError(f"the question holds something that is not a message: {error}") from None
+
+
+def _lists_calls(message: Any) -> bool:
+    return isinstance(message, dict) and bool(message.keys() & {"tool_calls", "function_call"})
+
+
+def recorded_calls(turn: Any) -> list[CallData]:
+    """Return the calls of a reply, of a list of calls or blocks, or of one call, in any form.
+
+    Only words are passed over, so that a call in an unknown form is never taken for no call.
+
+    Raises:
+        ValueError: If a part is neither words nor a call that can be read.
+    """
+    if isinstance(turn, Mapping):
+        turn = _messages([turn])[0] if "role" in turn or turn.get("type") == "ai" else [turn]
+    if not isinstance(turn, AIMessage):
+        return [_call(part) for part in turn if not _is_words(part)]
+    if turn.invalid_tool_calls:
+        raise ValueError("the conversation's last reply is unreadable, so it cannot be scored")
+    if turn.tool_calls:
+        return calls_of(turn)
+    parts = [block for block in turn.content if not isinstance(block, str)]
+    for name, extra in turn.additional_kwargs.items():
+        if extra and _ABOUT_CALLS.fullmatch(name):
+            parts += extra if isinstance(extra, list) else [extra]
+    return recorded_calls(parts)
+
+
+def _is_words(part: Any) -> bool:
+    """Gemini and Bedrock name a block by its keys, and others by `type`."""
+    kinds = ([part["type"]] if "type" in part else part) if isinstance(part, Mapping) else ()
+    return bool(kinds) and all(_WORDS.fullmatch(str(kind)) for kind in kinds)
+
+
+def _call(part: Any) -> CallData:
+    call = part if isinstance(part, Mapping) else {}
+    call = next((call[key] for key in _WRAPPERS if isinstance(call.get(key), Mapping)), call)
+    args = next((call[key] for key in _ARGUMENTS if key in call), None)
+    args = json.loads(args) if isinstance(args, str) and args.lstrip()[:1] == "{" else args
+    if not (isinstance(call.get("name"), str) and isinstance(args, Mapping)):
+        raise ValueError(f"{part!r:.200} is neither text nor a call with a name and arguments")
+    return {"name": call["name"], "args": dict(args)}
 
 
 def split_calls(value: Any, answer: Any) -> tuple[list[BaseMessage], Any]:
@@ -24,9 +81,14 @@ def split_calls(value: Any, answer: Any) -> tuple[list[BaseMessage], Any]:
     if not (messages and isinstance(last := messages[-1], AIMessage)):
         return messages, answer
     if answer is not None:
-        return messages[:-1] if last.tool_calls else messages, answer
-    _check_whole(last, "unreadable" if last.invalid_tool_calls else None)
-    return messages[:-1], calls_of(last)
+        is_turn = last.tool_calls or (not last.invalid_tool_calls and recorded_calls(last))
+        return messages[:-1] if is_turn else messages, answer
+    _check_whole(last, None)
+    calls = recorded_calls(messages.pop())
+    # Some logs give each part of one reply a message of its own.
+    while messages and messages[-1].type == "ai" and (earlier := recorded_calls(messages[-1])):
+        calls, messages = [*earlier, *calls], messages[:-1]
+    return messages, calls
 
 
 def split_conversation(value: Any) -> tuple[list[BaseMessage], AIMessage | None]:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from inspect import isroutine
 from typing import Any
 
 from langchain_core.messages import AIMessage
+from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic_core import to_jsonable_python
 
@@ -17,6 +19,9 @@ ToolData = dict[str, Any]
 CallData = dict[str, Any]
 """A call's `name` and `args`."""
 
+VALIDATED = "validated"
+"""Marks a tool whose arguments pydantic converts and completes. A model is never sent this key."""
+
 _FUNCTION_MARKS = ("function", "function_declarations", "input_schema", "parameters", "toolSpec")
 _READS_ONLY = re.compile(r"(web|file|tool|google|x)_?search|web_fetch|url_?context", re.IGNORECASE)
 _LEFT_TO_CALLER = re.compile(r"apply_patch|bash|computer|custom|local_shell|memory|text_editor")
@@ -27,6 +32,8 @@ def tool_data(tool: Any) -> ToolData:
     data: ToolData = to_jsonable_python(
         tool if is_built_in(tool) else convert_to_openai_tool(tool), serialize_unknown=True
     )
+    if isroutine(tool) or (isinstance(tool, BaseTool) and isinstance(tool.args_schema, type)):
+        data[VALIDATED] = True
     # The rest of a provider's tool may be a server's address and its key, and is never sent.
     return {"type": _kind(data), "name": tool_name(data)} if may_act(data) else data
 

@@ -3,6 +3,7 @@
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from howsure._core.estimate import Sample
+from howsure._core.tools import VALIDATED
 from howsure._model.caller import Calling, Request
 from howsure.nodes.settings import Settings
 from howsure.parsers.types import AnswerType
@@ -20,7 +21,7 @@ def ask_with_tools(settings: Settings, answer_type: AnswerType, sample: Sample) 
         temperature=sample.temperature,
         draw=sample.index,
         verbatim=True,
-        tools=question.tools or (),
+        tools=[{k: v for k, v in tool.items() if k != VALIDATED} for tool in question.tools or ()],
     )
     if call.fault or (calls := answer_type.read(call.text)) is None:
         return sample.updated(call, fault=call.fault or "unreadable")

@@ -1,29 +1,38 @@
 """The tool calls of one turn."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from random import Random
 from typing import Any
 
 from langchain_core.utils.json_schema import dereference_refs
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 from typing_extensions import override
 
+from howsure._core.conversation import recorded_calls
 from howsure._core.schemas import misfit
-from howsure._core.tools import CallData, schemas_of
+from howsure._core.tools import VALIDATED, CallData, schemas_of, tool_name
 from howsure.parsers.types.base import AnswerType
 
 Schema = Mapping[str, Any]
 
 _FORM = 'a list of calls, such as [{"name": "f", "args": {"x": 1}}]'
+_QUOTABLE: dict[str, TypeAdapter[Any]] = {
+    "integer": TypeAdapter(int),
+    "number": TypeAdapter(float),
+    "boolean": TypeAdapter(bool),
+}
 
 
 class Calls(AnswerType):
     """A list of calls, perhaps empty, of which only those to gated tools count.
 
-    Key order, call order, 5 against 5.0, and a default that is spelt out make no difference.
+    Calls are compared as their tools receive them, in any order.
     """
 
     structured = True
@@ -57,13 +66,9 @@ class Calls(AnswerType):
         """Check only the form. An existing call that its tool would refuse gets no votes."""
         try:
             given = json.loads(value) if isinstance(value, str) else value
-            given = getattr(given, "tool_calls", [given] if isinstance(given, Mapping) else given)
-            calls = [{"name": call["name"], "args": call["args"]} for call in given]
-            calls = to_jsonable_python(calls)
+            calls = to_jsonable_python(recorded_calls(given))
         except (ValueError, LookupError, TypeError):
             raise self.refusal(value) from None
-        if not all(isinstance(c["name"], str) and isinstance(c["args"], dict) for c in calls):
-            raise self.refusal(value)
         gated = self.question.gated
         return [call for call in calls if gated is None or call["name"] in gated]
 
@@ -113,14 +118,28 @@ class Calls(AnswerType):
         }
 
     def _filled(self, call: CallData) -> Any:
+        """Return a call's arguments with their defaults.
+
+        A null is a default only where LangChain fills it in: for a validated tool's own arguments.
+        A record within them knows which fields were set, and a server is sent the call as it is.
+        """
+        args, schema = self._received(call)
+        return _with_defaults(args, schema, nulls=call["name"] in self._validated)
+
+    def _received(self, call: CallData) -> tuple[Any, Schema]:
+        """Return the arguments as the tool converts them, and their schema."""
         schema = self.schemas.get(call["name"], {})
-        return _with_defaults(
-            call["args"], dereference_refs(dict(schema)) if "$defs" in schema else schema
-        )
+        schema = dereference_refs(dict(schema)) if "$defs" in schema else schema
+        is_converted = call["name"] in self._validated
+        return _unquoted(call["args"], schema) if is_converted else call["args"], schema
+
+    @cached_property
+    def _validated(self) -> set[str]:
+        return {tool_name(tool) for tool in self.question.tools or () if tool.get(VALIDATED)}
 
     def _is_valid(self, call: CallData) -> bool:
         schema = self.schemas.get(call["name"])
-        return schema is not None and not misfit(schema, call["args"])
+        return schema is not None and not misfit(schema, self._received(call)[0])
 
 
 def write_calls(calls: list[CallData]) -> str:
@@ -150,7 +169,26 @@ def shape_of(value: Any, schema: Any) -> Schema:
     return fitting[0] if len(fitting) == 1 else {}
 
 
-def _with_defaults(value: Any, schema: Any) -> Any:
+def _unquoted(value: Any, schema: Any) -> Any:
+    """Convert `"12"` as pydantic does, where the schema leaves it no way to stay a string."""
+    shape = shape_of(value, schema)
+    if isinstance(value, list):
+        return [_unquoted(item, shape.get("items")) for item in value]
+    if isinstance(value, dict):
+        fields, other = shape.get("properties", {}), shape.get("additionalProperties")
+        return {name: _unquoted(item, fields.get(name, other)) for name, item in value.items()}
+    if not isinstance(value, str) or not isinstance(schema, Mapping):
+        return value
+    members = [each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"]
+    if all(str(m.get("type")) in _QUOTABLE and not m.keys() & {"enum", "const"} for m in members):
+        for member in members:
+            with suppress(ValidationError, OverflowError):
+                if math.isfinite(converted := _QUOTABLE[member["type"]].validate_python(value)):
+                    return converted
+    return value
+
+
+def _with_defaults(value: Any, schema: Any, *, nulls: bool = False) -> Any:
     shape = shape_of(value, schema)
     if isinstance(value, list):
         return [_with_defaults(item, shape.get("items")) for item in value]
@@ -161,6 +199,7 @@ def _with_defaults(value: Any, schema: Any) -> Any:
         name: field["default"]
         for name, field in fields.items()
         if isinstance(field, Mapping) and "default" in field and name not in required
+        if nulls or field["default"] is not None
     }
     return {k: _with_defaults(item, fields.get(k)) for k, item in (defaults | value).items()}
 

@@ -1,11 +1,14 @@
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.tools import StructuredTool, tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
 from howsure import Estimate, Question, create_estimator, create_gate, with_confidence
 from howsure._core.stored import dump_question, load_question
+from howsure.parsers.types import answer_type_of
 from howsure.testing import ScriptedChatModel
 from tests.scripts import CITIES, THREAD, nodes_run, says
 from tests.shop import LOOK, Shop, refund, turn
@@ -84,6 +87,108 @@ def test_which_arguments_are_the_same(one, other, same):
     estimator = create_estimator(ScriptedChatModel(turn({"name": "order", "args": other})))
     estimate = estimator.invoke(asked({"name": "order", "args": one}, tools=[order]))
     assert (estimate.confidence, estimate.status) == (same, "ok")
+
+
+class Patch(BaseModel):
+    phone: str | None = None
+    floor: int | None = None
+
+
+def update(
+    patch: Patch | None = None,
+    more: list[Patch] = (),
+    count: int = 0,
+    price: float = 0,
+    is_urgent: bool = False,
+    code: int | str = 0,
+):
+    """Change the given fields."""
+
+
+SCHEMA = convert_to_openai_tool(update)["function"]["parameters"]
+REMOTE = StructuredTool(name="update", description="As an MCP server's.", args_schema=SCHEMA)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same_once_validated"),
+    [
+        ({"patch": None}, {}, True),
+        ({"patch": {"phone": None}}, {"patch": {}}, False),
+        ({"more": [{"phone": None}]}, {"more": [{}]}, False),
+        ({"count": "12"}, {"count": 12}, True),
+        ({"price": "1.5", "is_urgent": "true"}, {"price": 1.5, "is_urgent": True}, True),
+        ({"more": [{"floor": "3"}]}, {"more": [{"floor": 3}]}, True),
+        ({"count": "12.5"}, {"count": 12}, False),
+        ({"code": "12"}, {"code": 12}, False),
+        ({"patch": {"phone": "012"}}, {"patch": {"phone": "12"}}, False),
+    ],
+)
+@pytest.mark.parametrize("given", [update, tool(update), REMOTE, convert_to_openai_tool(update)])
+def test_calls_agree_only_where_their_tool_cannot_tell_them_apart(
+    given, one, other, same_once_validated
+):
+    is_validated = given is not REMOTE and not isinstance(given, dict)
+    for own, sample in [(one, other), (other, one)]:
+        model = ScriptedChatModel(turn({"name": "update", "args": sample}))
+        question = Question(**asked({"name": "update", "args": own}, tools=[given]))
+        stored = load_question(dump_question(question))
+        confidence = create_estimator(model, samples=1).invoke(stored).confidence
+        assert confidence == (same_once_validated and is_validated)
+
+
+def test_the_model_is_sent_a_tool_without_its_mark(monkeypatch):
+    sent, bind = [], ScriptedChatModel.bind_tools
+
+    def spy(self, tools, **options):
+        sent.append(list(tools))
+        return bind(self, tools, **options)
+
+    monkeypatch.setattr(ScriptedChatModel, "bind_tools", spy)
+    create_estimator(ScriptedChatModel("No."), samples=1).invoke(asked(tools=[update]))
+    assert sent == [[convert_to_openai_tool(update)]]
+
+
+_WRITTEN = {"name": "look_up", "arguments": '{"order": 7}'}
+_USE = {"type": "tool_use", "id": "1", "name": "look_up", "input": {"order": 7}}
+_TEXT = {"type": "text", "text": "Let me look."}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"tool_calls": [{"id": "1", "type": "function", "function": _WRITTEN}]},
+        {"function_call": _WRITTEN},
+        {"content": "", "toolCalls": [{"function": _WRITTEN}]},
+        {"content": [{"type": "thinking", "thinking": "Hm."}, _TEXT, _USE]},
+        {"content": [{"type": "function_call", "call_id": "1", **_WRITTEN}]},
+        {"content": [{"text": "Wait."}, {"toolUse": {"name": "look_up", "input": {"order": 7}}}]},
+        {"content": "", "parts": [{"functionCall": LOOK}]},
+    ],
+)
+def test_a_recorded_call_is_read_in_any_providers_form(reply):
+    reply, estimator = {"role": "assistant", **reply}, create_estimator(ScriptedChatModel("No."))
+    for question in (
+        {"question": ["Look.", reply]},
+        {"question": ["Look.", reply, AIMessage("One moment.")]},
+        {"question": "Look.", "answer": reply},
+    ):
+        assert estimator.invoke({**question, "tools": TOOLS}).confidence == 0
+        assert answer_type_of(Question(**question, tools=TOOLS)).given() == [LOOK]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"content": [_TEXT, {"type": "tool-call", "toolName": "look_up", "input": {}}]},
+        {"content": [{**_USE, "input": '{"order": '}]},
+        {"content": "", "function_call": {"name": "look_up"}},
+        {"tool_calls": [{"function": _WRITTEN}]},
+        {"role": "model", "parts": [{"functionCall": LOOK}]},
+    ],
+)
+def test_a_recorded_call_that_cannot_be_read_is_refused(reply):
+    with pytest.raises(ValueError):  # noqa: PT011
+        Question(["Look.", {"role": "assistant", **reply}], tools=TOOLS)
 
 
 @pytest.mark.parametrize(

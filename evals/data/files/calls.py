@@ -31,5 +31,7 @@ def accepted_calls(gold: Any) -> list[Any]:
 
 def _holds_objects(cell: Any) -> bool:
     if isinstance(cell, dict):
-        return "name" in cell
+        return bool(
+            cell.keys() & {"name", "role", "function", "tool_calls", "functionCall", "toolUse"}
+        )
     return isinstance(cell, list) and all(isinstance(item, dict | list) for item in cell)
