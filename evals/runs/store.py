@@ -205,7 +205,7 @@ def _dump_row(row: Row) -> str:
 
 def _connect(path: Path, timeout: float = 10) -> sqlite3.Connection:
     try:
-        return sqlite3.connect(path, timeout, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
     except sqlite3.OperationalError as error:
         raise OSError(f"cannot open {path}: {error}") from None
 
