@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
 from sklearn.isotonic import IsotonicRegression
-from sklearn.linear_model import LogisticRegression
 
 from howsure._core.odds import logit
 from howsure._core.policy import Isotonic, Sigmoid
@@ -14,6 +15,8 @@ ISOTONIC_FROM = 1000
 """Below about this many rows, scikit-learn advises, an isotonic fit overfits."""
 
 FOLDS = 10
+
+_PENALTY = 0.01
 
 
 def fit_calibration(right: Flags, scores: Floats) -> Sigmoid | Isotonic:
@@ -30,16 +33,30 @@ def fit_calibration(right: Flags, scores: Floats) -> Sigmoid | Isotonic:
         if is_logit:
             scores = np.array([logit(score) for score in scores.tolist()])
         centre, spread = scores.mean(), max(scores.std(), 1e-6)
-        curve = LogisticRegression(C=100).fit(
-            np.tile((scores - centre) / spread, 2)[:, None],
-            np.repeat([1, 0], len(right)),
-            sample_weight=np.append(targets, 1 - targets),
-        )
-        if (slope := curve.coef_[0, 0] / spread) > 0:
-            intercept = curve.intercept_[0] - slope * centre
+        weight, bias = _fit_logistic((scores - centre) / spread, targets)
+        if (slope := weight / spread) > 0:
+            intercept = bias - slope * centre
             return Sigmoid(slope=slope, intercept=intercept, scale="logit" if is_logit else "raw")
     chance = targets.mean() if len(right) else 0.5
     return Sigmoid(slope=0, intercept=np.log(chance / (1 - chance)))
+
+
+def _fit_logistic(scores: Floats, targets: Floats) -> Floats:
+    """Return a logistic curve's weight and bias, with a small L2 penalty on the weight.
+
+    scikit-learn's versions have no common way to state that penalty.
+    """
+
+    def loss(curve: Floats) -> tuple[float, Floats]:
+        odds, penalty = curve[0] * scores + curve[1], _PENALTY / len(scores) * curve[0]
+        errors = expit(odds) - targets
+        value = np.mean(np.logaddexp(0, odds) - targets * odds) + penalty * curve[0] / 2
+        return value, np.array([np.mean(errors * scores) + penalty, errors.mean()])
+
+    fit = minimize(
+        loss, [0.0, 0.0], jac=True, method="L-BFGS-B", options={"gtol": 1e-4, "ftol": 1e-14}
+    )
+    return np.asarray(fit.x)
 
 
 def held_out(right: Flags, scores: Floats, seed: int = 0) -> Iterator[Flags]:

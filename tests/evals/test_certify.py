@@ -4,6 +4,7 @@ from scipy.stats import binom
 
 from benchmarks.thresholds import lowest_that_fits, synthetic
 from howsure import fit_policy
+from howsure.evals.policy.calibrate import fit_calibration
 from howsure.evals.policy.certify import _walk, certify, p_value, starts
 from howsure.review._audits import error_interval
 
@@ -106,3 +107,9 @@ def test_looking_after_every_audit_seldom_raises_a_false_alarm():
     luck = np.random.default_rng(0).random((2000, 400))
     assert (np.cumsum(luck < 0.05, axis=1) >= alarm).any(axis=1).mean() < 0.05
     assert (np.cumsum(luck < 0.15, axis=1) >= alarm).any(axis=1).mean() > 0.99
+
+
+def test_the_curve_is_that_of_scikit_learns_logistic_regression_with_c_100():
+    right = np.array([0, 0, 1, 0, 1, 1, 1, 1], dtype=bool)
+    curve = fit_calibration(right, np.array([0.2, 0.4, 0.5, 0.6, 0.8, 0.9, 0.9, 1]))
+    assert (curve.slope, curve.intercept) == pytest.approx((4.461707, -2.394464), abs=1e-4)
