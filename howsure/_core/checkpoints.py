@@ -6,11 +6,12 @@ LangGraph saves in the background or as a run ends, and shows a task neither.
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import LastValue
 from langgraph.checkpoint.base import CheckpointTuple
-from typing_extensions import TypedDict
+from typing_extensions import TypedDict, override
 
 from howsure._core.internals import Loop, event_loop_of, runs_around, start_saving
 from howsure._core.threads import running_loop
@@ -18,6 +19,24 @@ from howsure._core.threads import running_loop
 T = TypeVar("T")
 
 _PATIENCE = 30  # seconds to wait for an event loop, which a sync call further up may be blocking
+_TEXT = "howsure_text"
+
+
+class AnyText(LastValue[Any]):
+    """A field of a state whose text may hold a NUL.
+
+    `PostgresSaver` keeps a bare string as JSONB, which refuses that, and a dict as bytes.
+    """
+
+    @override
+    def checkpoint(self) -> Any:
+        value = super().checkpoint()
+        return {_TEXT: value} if isinstance(value, str) and "\0" in value else value
+
+    @override
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        is_wrapped = isinstance(checkpoint, dict) and checkpoint.keys() == {_TEXT}
+        return super().from_checkpoint(checkpoint[_TEXT] if is_wrapped else checkpoint)
 
 
 class Place(TypedDict):

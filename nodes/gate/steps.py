@@ -9,6 +9,7 @@ from langgraph.channels import EphemeralValue
 from langgraph.errors import GraphBubbleUp
 from typing_extensions import TypedDict
 
+from howsure._core.checkpoints import AnyText
 from howsure._core.estimate import Estimate
 from howsure._core.policy import Policy
 from howsure._core.question import Question
@@ -27,12 +28,12 @@ _logger = logging.getLogger("howsure")
 class GateInput(TypedDict, total=False):
     """The fields of a question."""
 
-    question: Any
+    question: Annotated[Any, AnyText]
     choices: Any
     answer_type: Any
-    context: Any
-    answer: Any
-    chain_input: Any
+    context: Annotated[Any, AnyText]
+    answer: Annotated[Any, AnyText]
+    chain_input: Annotated[Any, AnyText]
     tools: Any
     gated: Any
 
@@ -40,12 +41,12 @@ class GateInput(TypedDict, total=False):
 class GateOutput(TypedDict, total=False):
     """The result. `confidence` and `estimate` describe the model's answer, also after an edit."""
 
-    answer: Any
+    answer: Annotated[Any, AnyText]
     confidence: float
     calibrated_confidence: float
     # It lasts one step, or on a reused thread it would vouch for the next input's `answer`.
     outcome: Annotated[Outcome | None, EphemeralValue]
-    message: str | None
+    message: Annotated[str | None, AnyText]
     review_id: str | None
     estimate: dict[str, Any]
     answer_class: dict[str, Any] | str
