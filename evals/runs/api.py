@@ -62,7 +62,7 @@ def evaluate(
             and to the panel of them all. Or a chain from `with_confidence`, which is its own
             method, labelled `chain`, and takes the file's columns as its input.
         methods: Labels: a method's name, perhaps with options, as in `hybrid:hints=strong`, and
-            perhaps with the models to apply it to, as in `support@gpt-4o+llama3`.
+            perhaps with the models to apply it to, as in `support@gpt-6-luna+llama3`.
         out: The run's folder.
         dry_run: Only count the calls that are still to be made.
         **options: See `Options`.

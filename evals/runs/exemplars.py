@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from howsure._core.estimate import Estimate
+from howsure._core.reply_format import explaining
 from howsure._core.stored import dump_question
 from howsure._estimator.estimator import Estimator
 from howsure._estimator.factory import create_method
@@ -106,13 +107,17 @@ def _reasoning(row: Row, estimate: Estimate) -> list[str]:
     """Return the prose of a reply, part by part. Text before any label is the first part's."""
     method = create_method(estimate.method)
     form = method.source.prompt.reply_format(method.settings, answer_type_of(row.question))
-    labels = [re.escape(line.label) for line in form] + [r"Step \d+", "Confidence"]
+    usual = {
+        new.label.lower(): old.label.lower()
+        for old, new in zip(form, explaining(form), strict=True)
+    }
+    labels = [*map(re.escape, [*usual, *usual.values()]), r"Step \d+", "Confidence"]
     heading = re.compile(rf"^[#*\s]*({'|'.join(labels)})\**:\**", re.IGNORECASE | re.MULTILINE)
     opening, *rest = heading.split(estimate.samples[0].calls[0].text)
     parts = [(label.lower(), text) for label, text in zip(rest[::2], rest[1::2], strict=True)]
     if form[0].kind == "steps":
         prose = [text for label, text in parts if label.startswith("step ")]
     else:
-        found = {form[0].label.lower(): opening} | dict(parts)
+        found = {form[0].label.lower(): opening} | {usual.get(k, k): text for k, text in parts}
         prose = [found.get(line.label.lower(), "") for line in form if line.kind == "prose"]
     return [" ".join(text.split()) for text in prose]

@@ -7,6 +7,7 @@ from typing import Any
 
 from howsure._estimator.setup_checks import differences
 from howsure.evals.data import Dataset
+from howsure.evals.runs.setups import asked_for_reasoning
 from howsure.evals.runs.store import RunStore
 
 
@@ -43,6 +44,8 @@ def check_same(
         if not changes and stored.get("wording", {}).get(label, wording) != wording:
             changes = [f"this version of howsure words the messages of {label} otherwise"]
         found += changes
+    if not found and asked_for_reasoning(stored):
+        found = ["this version of howsure does not ask Claude to write out its reasoning"]
     positions, changes = _match_rows(store, stored["data"], wanted, dataset)
     refuse_changes(folder, found + changes)
     return positions

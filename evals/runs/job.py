@@ -167,7 +167,10 @@ class Job:
             "options": as_json(dict(self.options)),
             "rules": describe_rules(self.rules),
             "methods": self._setups,
-            "wording": {label: wording_of(setup) for label, setup in self._setups.items()},
+            "wording": {
+                label: wording_of(setup, self.roster.members_of(label))
+                for label, setup in self._setups.items()
+            },
         }
 
     def _begin(self, store: RunStore) -> None:

@@ -22,7 +22,7 @@ from howsure.evals.runs.setups import (
     planned_calls,
     resolve_setups,
     rules_for,
-    wording_of,
+    wording_in,
 )
 from howsure.evals.runs.store import RunStore, Stored
 from howsure.graphs.assembly import Assembly
@@ -37,7 +37,7 @@ def write_rescored(source: RunStore, target: RunStore, replays: Mapping[str, "Re
         target.clear()
         target.copy_from(source)
         setups = {label: replay.setup for label, replay in replays.items()}
-        wording = {label: wording_of(setup) for label, setup in setups.items()}
+        wording = {label: wording_in(facts, label, setup) for label, setup in setups.items()}
         target.put_facts(**{**facts, "methods": setups, "wording": wording})
         for position in range(facts["data"]["size"]):
             row = source.row(position)

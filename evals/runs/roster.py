@@ -1,4 +1,4 @@
-"""The models of a run, and the labels that name them, such as `support@gpt-4o+llama3`."""
+"""The models of a run, and the labels that name them, such as `support@gpt-6-luna+llama3`."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

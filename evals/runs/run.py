@@ -16,7 +16,7 @@ from howsure.evals.runs.exemplars import with_exemplars
 from howsure.evals.runs.grades import Grade
 from howsure.evals.runs.replay import Replay, replaying, write_rescored
 from howsure.evals.runs.roster import Roster
-from howsure.evals.runs.setups import Setup, arguments_of, split_labels, wording_of
+from howsure.evals.runs.setups import Setup, arguments_of, split_labels, wording_in, wording_of
 from howsure.evals.runs.store import RunStore, Stored
 
 UNFINISHED = "the run has not finished this row"
@@ -98,7 +98,8 @@ class Run:
         """
         facts, method = self._facts, self._roster.find(method)
         setup = self._setup(method)
-        if (stored := facts.get("wording", {}).get(method)) and stored != wording_of(setup):
+        stored = facts.get("wording", {}).get(method) or wording_in(facts, method, setup)
+        if stored != wording_of(setup, Roster.of(facts).members_of(method)):
             raise ValueError(
                 f"the run at {self.path} was made by a version of howsure that words the messages "
                 f"of {method!r} otherwise; make a new run"

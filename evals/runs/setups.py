@@ -10,10 +10,10 @@ from howsure._core.stored import load_question
 from howsure._estimator.chain import chain_method
 from howsure._estimator.composing import resolve_preset
 from howsure._estimator.factory import DEFAULTS, create_method
-from howsure._estimator.fingerprint import fingerprint
+from howsure._estimator.fingerprint import fingerprint, is_reworded
 from howsure._estimator.method_labels import MethodOptions, parse_label
 from howsure._model.chain.reading import Signature
-from howsure.evals.runs.roster import Roster, split_members, with_option
+from howsure.evals.runs.roster import Member, Roster, split_members, with_option
 from howsure.evals.runs.store import as_json
 from howsure.graphs.chain import CHAIN
 from howsure.graphs.methods import CLAIMING, METHODS, PROMPTS, SAMPLINGS, Preset
@@ -184,9 +184,30 @@ def planned_calls(
     return method.planned_calls(has_answer=has_answer, has_evidence=has_evidence)
 
 
-def wording_of(setup: Setup) -> str:
+def wording_of(setup: Setup, members: Sequence[Member] = ()) -> str:
     """Return a fingerprint of the messages that this version of howsure sends for a set-up."""
-    return fingerprint(method_of(setup))
+    return fingerprint(method_of(setup), [member.description for member in members])
+
+
+def wording_in(facts: Mapping[str, Any], label: str, setup: Setup) -> str:
+    """Return the fingerprint of the messages that a run's replies answer, under any label."""
+    members = () if asked_for_reasoning(facts) else Roster.of(facts).members_of(label)
+    return wording_of(setup, members)
+
+
+def asked_for_reasoning(facts: Mapping[str, Any]) -> bool:
+    """Say whether a run asked a model for its reasoning, as this version would not.
+
+    A stored call's key does not show that, since it is the same for either wording.
+    """
+    roster, stored = Roster.of(facts), facts.get("wording", {})
+    for label, setup in facts["methods"].items():
+        members = roster.members_of(label)
+        if any(is_reworded(member.description) for member in members):
+            usual = wording_of(setup)
+            if stored.get(label, usual) == usual != wording_of(setup, members):
+                return True
+    return False
 
 
 def _with_class(example: Any) -> Any:

@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from howsure._core.doubt import doubtful, stretches
-from howsure._core.estimate import Claim, Estimate, Usage
+from howsure._core.estimate import Claim, Estimate, Usage, every_call
 from howsure._core.percent import percent
 from howsure._core.policy import Policy
 
@@ -54,6 +54,9 @@ def print_estimate(estimate: Estimate, policy: Policy | None = None) -> None:
         console.print(Text.assemble("Policy:     ", (verdict, "bold")))
     console.print()
     console.print(_claims(estimate, doubts) if estimate.claims else _votes(estimate))
+    made = every_call(estimate.samples, estimate.calls)
+    for cause in dict.fromkeys(c.error for c in made if c.fault == "refused" and c.error):
+        console.print(Text(f"Refused: {shown(cause)}"))
     usage = estimate.usage
     calls = _calls(usage)
     calls += " (stopped early)" if estimate.stopped_early else ""

@@ -63,7 +63,7 @@ class Call(Frozen):
         text: The raw reply.
         tokens: The tokens that add up to the text, where their probabilities were asked for.
         fault: Why the reply cannot be used, if it cannot.
-        error: The provider's error, where the call failed.
+        error: The provider's error where the call failed, or its category for a refusal.
         usage: The tokens of this call.
         model: The name of the model that was called.
     """

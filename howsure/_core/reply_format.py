@@ -5,7 +5,7 @@ takes it as a JSON schema, and the embedded model turns it into a grammar.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -52,6 +52,8 @@ class Line:
             the format `code` in a fenced block.
         quiz: Returns queries, and the value if none is affirmed. If every line has one, the
             embedded model answers these in turn, and does not read the call's messages.
+        instead: The label and the placeholder for a model that may refuse to write out its
+            reasoning.
     """
 
     label: str
@@ -59,9 +61,35 @@ class Line:
     placeholder: str
     schema: Mapping[str, Any] = field(default_factory=dict)
     quiz: Callable[[], tuple[Sequence[Query], str]] | None = field(default=None, compare=False)
+    instead: tuple[str, str] | None = None
 
 
 ReplyFormat = tuple[Line, ...]
+
+
+def explaining(form: ReplyFormat) -> ReplyFormat:
+    """Return the form that asks for a short explanation, where this one asks for reasoning."""
+    return tuple(
+        replace(line, label=line.instead[0], placeholder=line.instead[1]) if line.instead else line
+        for line in form
+    )
+
+
+def reworded(messages: Sequence[BaseMessage], rewording: Mapping[str, str]) -> list[BaseMessage]:
+    """Return the messages with other texts in the place of some."""
+
+    def changed(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(changed, part))
+        if isinstance(part, dict):
+            return {**part, "text": changed(part["text"])} if part.get("type") == "text" else part
+        for old, new in rewording.items():
+            part = part.replace(old, new)
+        return part
+
+    if not rewording:
+        return list(messages)
+    return [each.model_copy(update={"content": changed(each.content)}) for each in messages]
 
 
 def json_schema(form: ReplyFormat) -> dict[str, Any]:

@@ -4,6 +4,7 @@ The prompts alone would miss the reply forms, the hints and the layout of the me
 take in prompts that the method never uses.
 """
 
+from collections.abc import Iterable, Mapping
 from contextvars import Context
 from dataclasses import replace
 from typing import Any
@@ -17,8 +18,10 @@ from howsure._core.estimate import Call
 from howsure._core.panel import ALONE
 from howsure._core.policy import digest
 from howsure._core.question import Question
+from howsure._core.reply_format import reworded
 from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Attempt, Offline, Request
+from howsure._model.providers import guards_reasoning
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.claims import Plain
 from howsure.graphs.parts import Method
@@ -51,14 +54,14 @@ _CLAIM_PROBES = [
 ]
 
 
-def fingerprint(method: Method) -> str:
-    """Return a digest that changes with any wording that a method uses. No model is called."""
+def fingerprint(method: Method, models: Iterable[Mapping[str, Any]] = ()) -> str:
+    """Return a digest of all that a method says to the models so described. None is called."""
     if not method.source.wording:
         return ""
     settings, sampling = method.settings, method.sampling.plain()
     samples = min(settings.samples, 1 if 0 in sampling.draws(settings) else 2)
     plain = replace(settings, samples=samples, seed=None, defaults={}, panel=ALONE)
-    listener = _Listener()
+    listener = _Listener(rewords=any(map(is_reworded, models)))
     small = Method(method.source, sampling, method.comparison.plain(), plain)
     estimator = Estimator(Assembly(small, listener, listener))
     probes = _CLAIM_PROBES if isinstance(method.source, Plain) else _PROBES
@@ -68,18 +71,26 @@ def fingerprint(method: Method) -> str:
     return digest([sorted(listener.heard), sampling.phrasings(settings)])
 
 
+def is_reworded(model: Mapping[str, Any]) -> bool:
+    """Say whether a description has a model that is not asked to write out its reasoning."""
+    others = [*model.get("fallbacks", ()), *model.get("panel", {}).values()]
+    return guards_reasoning(model.get("name") or "") or any(map(is_reworded, others))
+
+
 class _Listener(Offline):
     """Notes each request, and fills in its reply's lines."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, rewords: bool) -> None:
         super().__init__()
+        self._rewords = rewords
         self.heard: set[str] = set()
         self.answers: list[str] = []
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
         queries = (query for line in request.form if line.quiz for query in line.quiz()[0])
-        for messages in (request.messages, *(query.messages for query in queries)):
+        other = reworded(request.messages, request.rewording if self._rewords else {})
+        for messages in (request.messages, other, *(query.messages for query in queries)):
             self.heard.add(digest([(message.type, message.content) for message in messages]))
         if not self.answers or request.purpose == "write":
             return Call(purpose=request.purpose, text="Lorem ipsum."), None

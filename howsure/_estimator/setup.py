@@ -49,7 +49,7 @@ def describe_assembly(
         "model": model,
         **({"panel": others} if others else {}),
         **method.describe(judge if judge != model or is_singled_out else True),
-        "prompts": None if tool_calls else fingerprint(method),
+        "prompts": None if tool_calls else fingerprint(method, [first]),
         "questions": answer_type and dict([kind_of(answer_type, defaults.get("choices"))]),
     }
 

@@ -1,8 +1,8 @@
 """What a step asks of a caller, and what it gets back."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from langchain_core.messages import BaseMessage
@@ -59,6 +59,8 @@ class Request:
         divisible: Whether the step can ask in parts. A context overflow is then no failure, but a
             reply with the fault `too_long` and the provider's error, which a run stores.
         quiz_prompts: The instructions of the form's quiz, which shape a reply as `messages` do.
+        rewording: Our own texts in the messages, each with what to say in its place to a model
+            that may refuse to write out its reasoning.
     """
 
     purpose: str
@@ -75,6 +77,7 @@ class Request:
     top: int | None = None
     divisible: bool = False
     quiz_prompts: Sequence[str] = ()
+    rewording: Mapping[str, str] = field(default_factory=dict)
 
 
 class SharedCall(Call):

@@ -14,7 +14,7 @@ from typing_extensions import override
 
 from howsure._core.estimate import Call, Usage
 from howsure._core.internals import client_name
-from howsure._core.reply_format import DRAW_KEY, FORMAT_KEY, json_schema
+from howsure._core.reply_format import DRAW_KEY, FORMAT_KEY
 from howsure._model.binding import binder
 from howsure._model.caller import Attempt, Caller, Request, SharedCall
 from howsure._model.description import describe_model, name_of
@@ -94,7 +94,8 @@ class ChatCaller(Caller):
             temperature=request.temperature,
             seed=self._seed,
             draw=f"{request.purpose}:{request.draw}",
-            schema=json_schema(request.form) if request.structured else None,
+            schema=request.form if request.structured else None,
+            rewording=request.rewording,
             top=request.top,
             n=request.replies if request.replies > 1 else None,
             copies=self._copies,
@@ -195,6 +196,8 @@ class _Exchange:
     def refusal(self) -> NoProbabilitiesError | None:
         """Return the error to raise if a model has turned token probabilities down."""
         for stand_in in self.stand_ins:
+            if isinstance(stand_in.refusal, NoProbabilitiesError):
+                return stand_in.refusal
             if stand_in.refusal is not None:
                 scrub(stand_in.refusal, self.reached)
                 name = name_of(stand_in.model)

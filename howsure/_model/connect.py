@@ -61,7 +61,7 @@ def resolve_model(model: Model | str, **options: Any) -> Model:
         if provider == "local":
             from howsure.local import LocalChatModel
 
-            return LocalChatModel(path=path) if path else LocalChatModel()
+            return LocalChatModel(**{"path": path, **options} if path else options)
         from langchain.chat_models import init_chat_model
 
         return init_chat_model(model, **options)  # type: ignore[no-any-return]

@@ -17,7 +17,7 @@ from howsure._model.wrappers import Model, bindings, chat_models
 if TYPE_CHECKING:
     from howsure._model.tuning import Tuning
 
-_SERVERS = "mcp_servers"  # whose tools Anthropic runs
+_ON_SERVER = ("history", "workspace")
 _NARROWEST_TOP_P = 0.1  # the likeliest token alone nearly always reaches this
 
 
@@ -28,6 +28,13 @@ def _is_greedy(name: str, value: Any) -> bool:
     kind = kind_of(name)
     is_narrow = kind == "top_p" and 0 <= value <= _NARROWEST_TOP_P
     return is_narrow or (kind, value) in (("top_k", 1), ("do_sample", False))
+
+
+def _is_left_out(name: str, value: Any, tuning: "Tuning") -> bool:
+    """A random draw needs a choice. At 0, `top_p` changes nothing, and Mistral refuses it."""
+    if tuning.temperature == 0:
+        return kind_of(name) == "top_p" and "temperature" not in tuning.rejected
+    return tuning.temperature is not None and _is_greedy(name, value)
 
 
 def warn_if_greedy(model: Model, temperature: float | None) -> None:
@@ -62,15 +69,17 @@ def changed_fields(model: BaseChatModel, provider: Provider, tuning: "Tuning") -
         if value is None and name != "seed":
             continue
         kind = kind_of(name)
+        # An unknown client may mean something else by such a name.
+        is_state = kind in _ON_SERVER and (provider is not UNKNOWN or name == "mcp_servers")
         if kind == "extras" and isinstance(value, Mapping):
             update[name] = overridden(value, tuning)
         elif kind == "seed":
             update[name] = seed_for(value, tuning)
-        elif kind == _SERVERS or (kind == "format" and value and not tuning.verbatim):
+        elif is_state or (kind == "format" and value and not tuning.verbatim):
             update[name] = None
         elif kind == "stop" and value and not tuning.verbatim:
             update[name] = _harmless(value)
-        elif tuning.temperature and _is_greedy(name, value):
+        elif _is_left_out(name, value, tuning):
             update[name] = True if kind == "do_sample" else unset(name)
     if tuning.temperature is not None and "temperature" in fields:
         is_refused = "temperature" in tuning.rejected
@@ -87,7 +96,7 @@ def overridden(
     """
     dropped = {
         *tuning.rejected,
-        _SERVERS,
+        *_ON_SERVER,
         *(() if tuning.top is None else probabilities.PARAMETERS),
     }
     offered = parameters.get("tools") or ()
@@ -96,7 +105,7 @@ def overridden(
     dropped |= {"tool option"} if offered and not tools else set()
     result: dict[str, Any] = {}
     for name, value in parameters.items():
-        if tuning.temperature and _is_greedy(name, value):
+        if _is_left_out(name, value, tuning):
             result |= {name: True} if kind_of(name) == "do_sample" else {}
         elif kind_of(name) not in dropped:
             result[name] = _changed(name, value, tuning, whole)

@@ -29,7 +29,9 @@ _REMEMBERED = 1024
 _LONG = 4000  # bytes: about 1,024 tokens, below which few providers cache
 _MOST_MARKERS = 4
 _CONTROL = "cache_control"
-_OWN_MARKER = re.compile(r"'(?:cache_control|cachePoint)': \{")
+_BREAKPOINT = "prompt_cache_breakpoint"
+_OPTIONS = "prompt_cache_options"
+_OWN_MARKER = re.compile(rf"'(?:{_CONTROL}|cachePoint|{_BREAKPOINT})': \{{")
 
 
 class Caching:
@@ -91,17 +93,19 @@ def with_markers(
     provider: Provider,
     scope: Scope,
     messages: list[BaseMessage],
-) -> list[BaseMessage]:
+    *,
+    verbatim: bool,
+) -> tuple[list[BaseMessage], dict[str, Any]]:
     """Return the messages with a marker after the instructions and one after the question.
 
     Each comes only after a long prefix. The user's own markers stay, and may outlive ours, which
-    must then come later.
+    must then come later. With the messages come any arguments that the markers need.
     """
     policy = (model.profile or {}).get("cache")
     takes = provider.marks_any_model if policy is None else policy and policy.get("explicit")
     settings = [place for held in (vars(model), arguments) for place in places(held)]
-    if not takes or not isinstance(messages, list) or any(p.get(_CONTROL) for p in settings):
-        return messages
+    if not takes or any(p.get(_CONTROL) for p in settings):
+        return messages, {}
     tools = arguments.get("tools", ())
     given = [*(m.content for m in messages), tools, *(p.get("system") for p in settings)]
     own = len(_OWN_MARKER.findall(str(given)))
@@ -111,7 +115,12 @@ def with_markers(
     for each in scopes:
         if long_prefix(messages, each, tools) and (end := _end(messages, each)):
             marked[end[0]] = _marked(messages[end[0]], end[1], provider)
-    return marked
+    # OpenAI also writes each whole prompt, at a surcharge, unless it is told not to. The user's own
+    # request goes on doing so, since that is how it reads what the agent's call wrote.
+    is_ours = not (own or verbatim or any(p.get(_OPTIONS) for p in settings))
+    if provider.marker == _BREAKPOINT and is_ours and long_prefix(messages, "all"):
+        return marked, {_OPTIONS: {"mode": "explicit"}}
+    return marked, {}
 
 
 def _end(messages: Sequence[BaseMessage], scope: Scope) -> tuple[int, int] | None:
@@ -141,6 +150,8 @@ def _marked(message: BaseMessage, tail: int, provider: Provider) -> BaseMessage:
         return message
     if provider.marker == _CONTROL:
         shared[-1] = {**shared[-1], _CONTROL: {"type": "ephemeral"}}
+    elif provider.marker == _BREAKPOINT:
+        shared[-1] = {**shared[-1], _BREAKPOINT: {"mode": "explicit"}}
     else:
         shared.append({provider.marker: {"type": "default"}})
     return message.model_copy(update={"content": [*shared, *rest]})

@@ -3,11 +3,13 @@
 A client is known by the name of its class or of a base, so none has to be installed.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any, Literal
 
+from langchain_core.language_models import BaseChatModel
 from pydantic.alias_generators import to_snake
 
 from howsure._core.internals import uses_responses_api
@@ -24,6 +26,7 @@ class Provider:
         whole: The argument that replaces all of the model's sampling parameters.
         marker: What ends a prefix that is to be cached, where the provider needs to be told.
         marks_any_model: Whether that goes for a model whose profile says nothing of caches.
+        prefills: Whether a closing assistant turn is continued or refused, and not answered.
         hides_system: The setting under which the client leaves out system messages.
         sdk: Its attributes that hold a part of an SDK which retries a 429.
         retried: The statuses that it retries besides 429, if a call can list them.
@@ -33,20 +36,25 @@ class Provider:
     mark: tuple[str, ...] = ()
     binds: bool = True
     whole: str | None = None
-    marker: Literal["cache_control", "cachePoint"] | None = None
+    marker: Literal["cache_control", "cachePoint", "prompt_cache_breakpoint"] | None = None
     marks_any_model: bool = False
+    prefills: bool = True
     hides_system: str | None = None
     sdk: tuple[str, ...] = ()
     retried: tuple[int, ...] = ()
 
 
-UNKNOWN = Provider()
+UNKNOWN = Provider(prefills=False)
 STOP = ("stop",)
 
 # OpenAI's row also serves Azure, DeepSeek and the other clients that are built on it.
 _PROVIDERS = {
     "BaseChatOpenAI": Provider(
-        seed="seed", mark=STOP, sdk=("client", "async_client", "root_client", "root_async_client")
+        seed="seed",
+        mark=STOP,
+        marker="prompt_cache_breakpoint",
+        prefills=False,
+        sdk=("client", "async_client", "root_client", "root_async_client"),
     ),
     "ChatAnthropic": Provider(
         mark=STOP, marker="cache_control", marks_any_model=True, sdk=("_client", "_async_client")
@@ -80,13 +88,46 @@ _KINDS = {
     "stop": ("stop", "stop_sequences"),
     "seed": ("seed", "random_seed"),
     "tool option": ("tools", "tool_choice", "parallel_tool_calls"),
+    # What a request adds to on the server. An earlier response's id only reads, so it is not here.
+    "history": ("conversation", "conversation_id", "thread"),
+    "workspace": ("container", "reuse_last_container", "mcp_servers"),
 }
+
+_CLAUDE = re.compile(r"claude-([a-z]+)-(?:latest|(\d\d?)(?:[-.](\d\d?))?(?!\d))")
+_GPT = re.compile(r"GPT-(\d+)")
 
 
 def provider_of(model: object, arguments: Mapping[str, Any] | None = None) -> Provider:
     """Return a chat model's row. A call's arguments can send it to OpenAI's other API."""
     client: type = type(model)
     return _RESPONSES if uses_responses_api(model, arguments or {}) else _row(client)
+
+
+def guards_reasoning(name: str) -> bool:
+    """Say whether a model may refuse to write out its reasoning: Claude from 5, bar Sonnet 5."""
+    if not (found := _CLAUDE.search(name.lower())):
+        return False
+    family, major, minor = found.groups()
+    first = (5, 1) if family == "sonnet" else (5, 0)
+    return major is None or (int(major), int(minor or 0)) >= first
+
+
+def reasoning_efforts(model: BaseChatModel, arguments: Mapping[str, Any]) -> list[str]:
+    """Return the efforts that a GPT model takes, if it is set to reason, and otherwise none.
+
+    While it reasons, it takes neither a temperature nor a request for token probabilities.
+    """
+    profile = model.profile or {}
+    if not (found := _GPT.match(profile.get("name", ""))):
+        return []
+    given = (
+        place.get("reasoning_effort") or (place.get("reasoning") or {}).get("effort")
+        for held in (arguments, vars(model))
+        for place in places(held)
+    )
+    default = profile.get("reasoning_effort_default", "none" if int(found[1]) < 6 else None)
+    is_off = next(filter(None, given), default) == "none"
+    return [] if is_off else profile.get("reasoning_effort_levels", [])
 
 
 @lru_cache(maxsize=1024)

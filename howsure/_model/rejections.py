@@ -29,7 +29,7 @@ _OPTIONAL = {
     "n": re.compile(r"(?<!\\)\bn\b|one (?:completion )?choice|candidate"),
     MARK: re.compile(r"\bstop\b|stop.?sequences|metadata"),
 }
-_MARKER = re.compile(r"cache.?(?:control|point)|prompt cach")
+_MARKER = re.compile(r"cache.?(?:control|point)|prompt.cach")
 # A router that is told to require every parameter says this with a 404, and names none.
 _UNROUTED = "no endpoints found that can handle the requested parameters"
 _COMPLAINT = re.compile(
@@ -123,6 +123,9 @@ class Yielding(Runnable[Any, Any]):
 
     def _adapt(self, error: Exception, bound: dict[str, Any]) -> bool:
         """Change what may have caused an error, and say whether there was anything."""
+        if isinstance(error, probabilities.NoProbabilitiesError):
+            self.refusal = error
+            return False
         failure = Failure.of(error)
         if self._give_way(error, failure):
             return True

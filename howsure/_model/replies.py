@@ -38,7 +38,8 @@ def record_reply(purpose: str, reply: Any, *, must_finish: bool = False) -> Call
     fault = bad_finish(reply, must_finish=must_finish) or bad_text(text)
     if tokens.get("total_cost") == 0:  # LangChain's mark of a cache hit
         fault = "cached"
-    return Call(purpose=purpose, text=text[:REPLY_CHARACTERS], fault=fault, usage=usage)
+    text, error = text[:REPLY_CHARACTERS], _refusal(reply) if fault == "refused" else None
+    return Call(purpose=purpose, text=text, fault=fault, error=error, usage=usage)
 
 
 def record_calls(purpose: str, reply: Any, *, must_finish: bool = False) -> Call:
@@ -91,6 +92,15 @@ def bad_text(text: str) -> Fault | None:
 def describe_error(error: Exception) -> str:
     """Return an error as text that may be stored."""
     return _storable(f"{type(error).__name__}: {error}"[:_LONGEST_ERROR])
+
+
+def _refusal(reply: AIMessage) -> str | None:
+    """Return the category and the explanation that a provider gives for a refusal."""
+    metadata = reply.response_metadata
+    fields = metadata.get("additionalModelResponseFields") or metadata  # Bedrock's
+    details = fields.get("stop_details") or metadata.get("prompt_feedback") or {}
+    said = filter(None, map(details.get, ("category", "block_reason", "explanation")))
+    return _storable(": ".join(map(str, said))[:_LONGEST_ERROR]) or None
 
 
 def _usage(tokens: dict[str, Any]) -> Usage:

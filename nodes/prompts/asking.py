@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from howsure._core.estimate import Sample
-from howsure._core.reply_format import ReplyFormat
+from howsure._core.reply_format import ReplyFormat, explaining
 from howsure._model.caller import Calling, Request
 from howsure.nodes.prompts.formats import describe
 from howsure.nodes.prompts.messages import build_messages, join
@@ -26,6 +26,7 @@ class Prompt:
         read: Reads that reply.
         shows_reasoning: Whether the reply has prose, which worked examples must then have too.
         varies_with: The settings that change its lines, so that a reply cannot be shared.
+        instead: The instructions for a model that may refuse to write out its reasoning.
     """
 
     name: str
@@ -34,19 +35,25 @@ class Prompt:
     read: Reader = read_answer
     shows_reasoning: bool = True
     varies_with: tuple[str, ...] = ()
+    instead: str | None = None
 
     def request(self, settings: Settings, answer_type: AnswerType, sample: Sample) -> Request:
         """Return the call that draws a sample."""
         form = self.reply_format(settings, answer_type)
-        instructions = join(
-            settings.prompts[self.name],
-            settings.prompts["scale"],
-            describe(form),
-            worked_examples(settings, form),
-        )
-        messages = build_messages(instructions, answer_type, hint_note(settings, sample))
-        temperature, structured = sample.temperature, answer_type.structured
-        return Request("ask", messages, form, temperature, sample.index, structured)
+        usual, other = self.write(settings, form, settings.prompts["scale"])
+        messages = build_messages(usual, answer_type, hint_note(settings, sample))
+        drawn = sample.temperature, sample.index, answer_type.structured
+        return Request("ask", messages, form, *drawn, rewording={usual: other})
+
+    def write(self, settings: Settings, form: ReplyFormat, scale: str = "") -> tuple[str, str]:
+        """Return the instructions, and the same for a model that is not asked for its reasoning."""
+
+        def whole(task: str, form: ReplyFormat) -> str:
+            return join(task, scale, describe(form), worked_examples(settings, form))
+
+        task = settings.prompts[self.name]
+        other = self.instead if self.instead and task == self.instructions else task
+        return whole(task, form), whole(other, explaining(form))
 
     def ask(
         self, settings: Settings, answer_type: AnswerType, sample: Sample, *, rated: bool = True

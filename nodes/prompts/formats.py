@@ -1,9 +1,16 @@
 """The form of each reply, and how a prompt tells of it."""
 
-from howsure._core.reply_format import Line, ReplyFormat
+from collections.abc import Callable
+
+from howsure._core.reply_format import Line, ReplyFormat, explaining
 from howsure.parsers.types import AnswerType
 
-REASONING = Line("Reasoning", "prose", "your reasoning, briefly")
+REASONING = Line(
+    "Reasoning",
+    "prose",
+    "your reasoning, briefly",
+    instead=("Explanation", "a sentence or two for the reader, on what supports your answer"),
+)
 REASSESSMENT = Line("Reassessment", "prose", "the facts that bear on that answer")
 CONFIDENCE = Line("Confidence", "percent", "0 to 100")
 
@@ -11,6 +18,11 @@ CONFIDENCE = Line("Confidence", "percent", "0 to 100")
 def answer_line(answer_type: AnswerType, label: str = "Answer") -> Line:
     """Return the line that holds an answer."""
     return Line(label, "value", answer_type.placeholder, answer_type.schema)
+
+
+def both_ways(write: Callable[[ReplyFormat], str], form: ReplyFormat) -> tuple[str, str]:
+    """Return a text about a form, and the same for a model that is not asked for its reasoning."""
+    return write(form), write(explaining(form))
 
 
 def describe(form: ReplyFormat) -> str:

@@ -13,6 +13,7 @@ from howsure.nodes.prompts.formats import (
     REASONING,
     REASSESSMENT,
     answer_line,
+    both_ways,
     describe,
 )
 from howsure.nodes.prompts.messages import build_messages, join
@@ -94,16 +95,20 @@ def _keep_stage(stage: str, sample: Sample) -> Sample:
 
 def _request(stage: str, settings: Settings, answer_type: AnswerType, sample: Sample) -> Request:
     forms = _forms(answer_type)
-    first, *later = (
-        join(settings.prompts[name], describe(forms[name])) for name in [*sample.stages, stage]
-    )
+
+    def prompt_of(name: str, form: ReplyFormat) -> str:
+        return join(settings.prompts[name], describe(form))
+
+    prompts = [both_ways(partial(prompt_of, name), forms[name]) for name in [*sample.stages, stage]]
+    first, *later = (usual for usual, _ in prompts)
     examples = worked_examples(settings, METACOGNITIVE_SINGLE.reply_format(settings, answer_type))
     instructions = join(settings.prompts["metacognitive"], settings.prompts["scale"], examples)
     messages = build_messages(instructions, answer_type, hint_note(settings, sample), first)
     for reply, prompt in zip(sample.stages.values(), later, strict=True):
         messages += [AIMessage(reply), HumanMessage(prompt)]
     structured = answer_type.structured and any(line.kind == "value" for line in forms[stage])
-    return Request(stage, messages, forms[stage], sample.temperature, sample.index, structured)
+    drawn = sample.temperature, sample.index, structured
+    return Request(stage, messages, forms[stage], *drawn, rewording=dict(prompts))
 
 
 def _forms(answer_type: AnswerType) -> dict[str, ReplyFormat]:

@@ -18,6 +18,7 @@ COT = Prompt(
     "cot",
     "Think the question through step by step, briefly, and then answer it.",
     lambda settings, answer_type: (REASONING, answer_line(answer_type), CONFIDENCE),
+    instead="Answer the question, with a short explanation.",
 )
 
 PLAN_AND_SOLVE = Prompt(
@@ -25,11 +26,17 @@ PLAN_AND_SOLVE = Prompt(
     "First work out what the question asks. Then make a plan, carry it out one step at a time, "
     "and give the answer that it leads to.",
     lambda settings, answer_type: (
-        Line("Plan", "prose", "what is asked, and how you will find it"),
-        Line("Solution", "prose", "the plan carried out"),
+        Line(
+            "Plan",
+            "prose",
+            "what is asked, and how you will find it",
+            instead=("Plan", "the method that suits the question, in a sentence"),
+        ),
+        Line("Solution", "prose", "the plan carried out", instead=("Solution", "what it yields")),
         answer_line(answer_type),
         CONFIDENCE,
     ),
+    instead="Answer the question, with a short explanation of the method and its result.",
 )
 
 MULTI_STEP = Prompt(
@@ -37,11 +44,18 @@ MULTI_STEP = Prompt(
     "Break the question into a few steps. Rate each step by the chance that it is right, then "
     "give the answer and an overall rating.",
     lambda settings, answer_type: (
-        Line("Steps", "steps", "one step of your reasoning"),
+        Line(
+            "Steps",
+            "steps",
+            "one step of your reasoning",
+            instead=("Steps", "one point, in a sentence"),
+        ),
         answer_line(answer_type, "Final answer"),
         Line("Overall confidence", "percent", CONFIDENCE.placeholder),
     ),
     read_steps,
+    instead="Explain the answer to the reader in a few short points. Rate each by the chance that "
+    "it is right, then give the answer and an overall rating.",
 )
 
 METACOGNITIVE_SINGLE = Prompt(

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from howsure._core.estimate import Call, Reading, Sample
 from howsure._model.caller import Calling, Request
 from howsure.nodes.prompts.examples import Example
+from howsure.nodes.prompts.formats import both_ways
 from howsure.nodes.prompts.messages import statement, with_note
 from howsure.nodes.settings import Settings
 from howsure.parsers.extract.reply import is_declined
@@ -47,7 +48,8 @@ def read_or_repair(
         return [call], reading
 
     messages = _repair_messages(settings, request, call.text)
-    repair = replace(request, purpose="repair", messages=messages)
+    rewording = dict([*request.rewording.items(), both_ways(_DEMONSTRATION.reply, request.form)])
+    repair = replace(request, purpose="repair", messages=messages, rewording=rewording)
     second, repaired = _read((yield repair), answer_type, read)
     return [call, second], _merge(answer_type, reading, repaired)
 

@@ -7,9 +7,9 @@ from typing_extensions import override
 
 from howsure._core.estimate import Sample
 from howsure._model.caller import Calling, Request
-from howsure.nodes.prompts.asking import Prompt, worked_examples
-from howsure.nodes.prompts.formats import REASONING, answer_line, describe
-from howsure.nodes.prompts.messages import build_messages, join
+from howsure.nodes.prompts.asking import Prompt
+from howsure.nodes.prompts.formats import REASONING, answer_line
+from howsure.nodes.prompts.messages import build_messages
 from howsure.nodes.prompts.reading import read_or_repair, with_reading
 from howsure.nodes.settings import Settings
 from howsure.parsers.extract.place import read_unrated
@@ -28,11 +28,9 @@ class Unrated(Prompt):
     @override
     def request(self, settings: Settings, answer_type: AnswerType, sample: Sample) -> Request:
         form = self.reply_format(settings, answer_type)
-        instructions = join(
-            settings.prompts[self.name], describe(form), worked_examples(settings, form)
-        )
-        messages = build_messages(instructions, answer_type)
-        return Request("ask", messages, form, sample.temperature, sample.index, top=self.top)
+        usual, other = self.write(settings, form)
+        messages, drawn = build_messages(usual, answer_type), (sample.temperature, sample.index)
+        return Request("ask", messages, form, *drawn, top=self.top, rewording={usual: other})
 
     @override
     def ask(
@@ -61,4 +59,5 @@ REASONED = Unrated(
     lambda settings, answer_type: (REASONING, answer_line(answer_type)),
     read_unrated,
     top=5,
+    instead="Give a short explanation. Then give the answer, and write nothing after it.",
 )

@@ -147,7 +147,7 @@ def _outside_answers(found: list[_Label]) -> Iterator[_Label]:
         if inside is not None and (not is_firm or (kind == "other" and has_reasoned)):
             inside.append((match, kind))
             continue
-        has_reasoned = has_reasoned or match[0].lower().startswith("reasoning")
+        has_reasoned = has_reasoned or match[0].lower().startswith(("reasoning", "explanation"))
         inside = [] if is_firm and kind in ("answer", "guess") else None
         yield match, kind
     yield from (label for label in inside or () if label[0]["mark"] != "=")

@@ -4,7 +4,7 @@ import sys
 import pytest
 from langchain_core.messages import FunctionMessage, HumanMessage, ToolMessage
 
-from howsure._model.tuning import Tuning, tune
+from howsure._model.tuning import _has_structured_output
 from howsure.local import LocalChatModel
 
 
@@ -74,5 +74,4 @@ def test_alternatives_need_log_probabilities(installed, stub):
 
 
 def test_estimators_do_not_take_it_for_a_model_with_structured_output(installed, stub):
-    tuned = tune(LocalChatModel(path=stub), {}, Tuning(schema={"title": "Reply", "type": "object"}))
-    assert isinstance(tuned, LocalChatModel)  # nothing is bound to it
+    assert not _has_structured_output(LocalChatModel(path=stub))

@@ -3,6 +3,7 @@
 from pydantic.alias_generators import to_camel
 
 _PLACES = ("options", "generationConfig", "inferenceConfig", "additionalModelRequestFields")
+_MARKERS = {"cache_control", "cachePoint", "prompt_cache_breakpoint"}
 _PROMPT = ("system", "systemInstruction", "instructions", "messages", "contents", "input")
 
 
@@ -27,13 +28,13 @@ def prompt(body):
 def markers(body):
     """Return the text ahead of each of a request's cache markers."""
     system = body.get("system") or []
-    turns = [{"content": system}, *body.get("messages", ())]
-    contents = [turn["content"] for turn in turns]
+    turns = [{"content": system}, *body.get("messages", ()), *body.get("input", ())]
+    contents = [turn.get("content") or [] for turn in turns]
     blocks = [b for each in contents for b in ([each] if isinstance(each, str) else each)]
     return [
         "".join(_texts(blocks[: place + 1]))
         for place, block in enumerate(blocks)
-        if isinstance(block, dict) and {"cache_control", "cachePoint"} & set(block)
+        if isinstance(block, dict) and _MARKERS & set(block)
     ]
 
 

@@ -28,7 +28,7 @@ BOUND = [("gemini", {"thinking_level": "high"}), ("anthropic", {"effort": "low"}
 @pytest.fixture(autouse=True)
 def _one_wording(monkeypatch):
     """The wording is not what differs here, and its fingerprint is slow."""
-    monkeypatch.setattr("howsure._estimator.setup.fingerprint", lambda method: "")
+    monkeypatch.setattr("howsure._estimator.setup.fingerprint", lambda *_: "")
 
 
 def policy_for(model, *, released=False, **options):

@@ -269,7 +269,7 @@ def test_samples_are_drawn_without_a_greedy_setting(server, provider, options):
         estimator = create_estimator(server.client(provider, **options), samples=1)
     estimator.invoke(CITIES)
     has_it = {bool(sent(b, "temperature")): '"top' in json.dumps(b) for b in server.requests}
-    assert has_it == {False: True, True: False}
+    assert has_it == {False: "top_p" not in options, True: False}
 
 
 @pytest.mark.parametrize(
