@@ -147,13 +147,14 @@ def test_how_an_agent_asks_for_a_response_format(server):
 
 def test_which_handlers_feed_a_stream():
     def node(_):
-        return {"seen": list(map(internals.wants_tokens, get_config()["callbacks"].handlers))}
+        with internals.unheard():
+            return {"seen": list(map(type, get_config()["callbacks"].handlers))}
 
     config = {"callbacks": [BaseCallbackHandler()]}
     *_, (_, state) = graph_of(node).stream(
         {"seen": None}, config, stream_mode=["messages", "values"]
     )
-    assert sorted(state["seen"]) == [False, True]
+    assert state["seen"] == [BaseCallbackHandler]
 
 
 def test_whether_a_message_has_been_streamed():

@@ -22,7 +22,7 @@ from howsure._agent.streaming import follow_up
 from howsure._agent.usage import billed
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.decisions import Ruling
-from howsure.nodes.gate.review import EXPIRED
+from howsure.nodes.gate.review import CLOSED, EXPIRED
 from howsure.nodes.gate.rules import Rules
 
 _behind: dict[str | None, Held] = {}
@@ -80,7 +80,7 @@ class Answers:
     def _carry_out(self, state: State, held: Held, result: Ruling) -> Update:
         notice = next((m for m in state["messages"] if m.id and m.id == held["notice"]), None)
         case, said, earlier = held["case"], result["message"], rejections(state)
-        may_retry = said != EXPIRED and len(earlier) < self.retries
+        may_retry = said not in (EXPIRED, CLOSED) and len(earlier) < self.retries
         if result["outcome"] == "rejected" and said and may_retry:
             return {
                 **CLEAR,

@@ -115,8 +115,6 @@ def release(
         return ModelResponse(messages, draft.structured_response)
 
     text = result["message"] if outcome == "responded" else notices.get(outcome)
-    if outcome == "rejected" and result["message"]:
-        stamp["review_message"] = result["message"]
     message = _spoken(draft, text or as_text(answer), stamp)
     return ModelResponse([message], _structured(case, answer))
 

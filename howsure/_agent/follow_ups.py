@@ -10,9 +10,10 @@ from typing_extensions import override
 
 from howsure._agent.drafts import is_notice
 from howsure._agent.gate_options import intake_of
-from howsure._agent.messages import stamp_on, stamped
+from howsure._agent.messages import last_reply, stamp_on, stamped
 from howsure._agent.state import State, Update, forget_run
 from howsure._agent.turn_reviews import refusal
+from howsure._core.conversation import unsigned
 from howsure._core.threads import off_loop
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _NOT_RUN = "This call was not run: the conversation went on before it was reviewed."
 _NO_RESULT = "This call has no result: the conversation went on before it returned."
+_FILLER = "Successfully handled tool call."  # Agent Chat UI's result for any unanswered call
 
 
 class FollowUpMiddleware(AgentMiddleware[State, Any, Any]):
@@ -55,20 +57,35 @@ def _mend_history(state: State) -> Update:
     messages: list[BaseMessage] = list(state["messages"])
     waiting = held["notice"] if (held := state.get("howsure_held")) else None
     notices = {m.id for m in messages if m.id and (m.id == waiting or is_notice(m))}
+    made_up = _made_up(state)
     mended: list[BaseMessage] = []
     answered, is_past = set(), False
-    for message in reversed([m for m in messages if m.id not in notices]):
+    for message in reversed([m for m in messages if m.id not in notices | made_up]):
         if isinstance(message, ToolMessage):
             answered.add(message.tool_call_id)
         elif isinstance(message, AIMessage):
             left = [call for call in reversed(message.tool_calls) if call["id"] not in answered]
             if left and stamp_on(message).get("outcome", "") is None:  # the gate was holding them
                 mended += [refusal(call, _NOT_RUN) for call in left]
-                message = stamped(message, {"outcome": "abstained"})
+                message = stamped(unsigned(message), {"outcome": "abstained"})
             elif is_past:
                 mended += [refusal(call, _NO_RESULT) for call in left]
         is_past |= message.type == "human"
         mended.append(message)
-    if len(mended) + len(notices) > len(messages):
+    if made_up or len(mended) + len(notices) > len(messages):
         return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *reversed(mended)]}
     return {"messages": [RemoveMessage(id) for id in notices]} if notices else {}
+
+
+def _made_up(state: State) -> set[str | None]:
+    """Return the ids of results that came with the input, for calls that have not run."""
+    calling = [m for m in state["messages"] if stamp_on(m).get("outcome", "") is None]
+    reply = last_reply(calling) if state.get("howsure_turn") else None
+    made_up, is_held = set(), False
+    for message in state["messages"]:
+        is_held |= message is reply
+        if isinstance(message, ToolMessage) and message.status != "error":
+            is_filler = message.content == _FILLER and str(message.id).startswith("do-not-render")
+            if is_held or is_filler:
+                made_up.add(message.id)
+    return made_up

@@ -1,10 +1,12 @@
 """Small changes to an agent's messages. Each returns a copy."""
 
 import json
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 
+from howsure._core.conversation import unsigned
 from howsure.nodes.gate.cases import Case
 
 M = TypeVar("M", bound=BaseMessage)
@@ -37,13 +39,20 @@ def stamped(message: M, stamp: dict[str, Any]) -> M:
     return message.model_copy(update={"response_metadata": {**message.response_metadata, **stamp}})
 
 
+def with_content(message: M, content: str | list[Any]) -> M:
+    """Replace a message's content. Every change goes through here, so that history stays valid."""
+    if content == message.content:
+        return message
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(content, message.content, strict=False))
+    return unsigned(message.model_copy(update={"content": content}), intact=len(list(same)))
+
+
 def with_text(message: M, text: str) -> M:
-    """Replace a message's text. Its other blocks stay, since a provider may want them back."""
+    """Replace a message's text, and keep its other blocks."""
     if isinstance(message.content, str):
-        return message.model_copy(update={"content": text})
+        return with_content(message, text)
     others = [b for b in message.content if isinstance(b, dict) and b.get("type") != "text"]
-    blocks = [*others, {"type": "text", "text": text}] if text else others
-    return message.model_copy(update={"content": blocks})
+    return with_content(message, [*others, {"type": "text", "text": text}] if text else others)
 
 
 def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
@@ -67,4 +76,4 @@ def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
 
     content = message.content
     content = content if isinstance(content, str) else list(map(rewritten, content))
-    return message.model_copy(update={"tool_calls": calls, "content": content})
+    return with_content(message, content).model_copy(update={"tool_calls": calls})

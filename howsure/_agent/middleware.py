@@ -1,7 +1,8 @@
 """`ConfidenceMiddleware`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,6 @@ from langchain.agents.middleware import ModelRequest, ModelResponse, hook_config
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import merge_configs
-from langgraph.constants import TAG_NOSTREAM
 from langgraph.runtime import Runtime
 from typing_extensions import override
 
@@ -23,15 +23,16 @@ from howsure._agent.gated_tools import GatedTools, ToolsOption
 from howsure._agent.guard import guarding
 from howsure._agent.messages import last_reply, stamp_of, stamp_on
 from howsure._agent.notices import read_notices
-from howsure._agent.retries import rejections, with_feedback
+from howsure._agent.retries import rejections, with_feedback, without_feedback
 from howsure._agent.state import Response, State, Update, notes_of, noting
-from howsure._agent.streaming import follow_up, may_call, unheard
+from howsure._agent.streaming import follow_up, may_call
 from howsure._agent.traces import Stamp, atrace, trace
 from howsure._agent.turn_reviews import settle_turn
 from howsure._agent.turns import check_turn
 from howsure._agent.usage import Meter
 from howsure._core.checks import whole_number
 from howsure._core.estimate import Estimate
+from howsure._core.internals import unheard
 from howsure._core.policy import Policy, check_kind
 from howsure._core.threads import off_loop
 from howsure._estimator.estimator import check_estimator
@@ -125,16 +126,17 @@ class ConfidenceMiddleware(FollowUpMiddleware):
     ) -> Response:
         self._gated.check_names(request.tools)
         meter = Meter(request.state)
-        draft = RunnableLambda(handler).invoke(
-            with_feedback(request), self._drafting(request, meter)
-        )
+        with self._drafting(request, meter) as config:
+            draft = RunnableLambda(handler).invoke(with_feedback(request), config)
+        draft = without_feedback(request, draft)
         if (check := self._check(request, draft)) is None:
             return meter.bill(noting(draft))
         if check.fault:
             case = failed_case(check.question, check.fault, check.rules.policy)
         else:
             scorer = self._assessor.scorer(request.model, check)
-            case = scorer.invoke(check.question, self._scoring(check, meter))
+            with _scoring(check, meter) as config:
+                case = scorer.invoke(check.question, config)
         response = meter.bill(check.dispose(case))
         trace(_tell(case, response))
         return response
@@ -150,17 +152,19 @@ class ConfidenceMiddleware(FollowUpMiddleware):
 
         self._gated.check_names(request.tools)
         meter = Meter(request.state)
-        config = self._drafting(request, meter)
-        draft: ModelResponse[Any] = await RunnableLambda(call).ainvoke(
-            with_feedback(request), config
-        )
+        with self._drafting(request, meter) as config:
+            draft: ModelResponse[Any] = await RunnableLambda(call).ainvoke(
+                with_feedback(request), config
+            )
+        draft = without_feedback(request, draft)
         if (check := self._check(request, draft)) is None:
             return meter.bill(noting(draft))
         if check.fault:
             case = failed_case(check.question, check.fault, check.rules.policy)
         else:
             scorer = self._assessor.scorer(request.model, check)
-            case = await scorer.ainvoke(check.question, self._scoring(check, meter))
+            with _scoring(check, meter) as config:
+                case = await scorer.ainvoke(check.question, config)
         # An audit writes to the inbox.
         response = meter.bill(await asyncio.to_thread(check.dispose, case))
         await atrace(_tell(case, response))
@@ -190,16 +194,11 @@ class ConfidenceMiddleware(FollowUpMiddleware):
     async def aafter_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
         return self.after_agent(state, runtime)
 
-    def _drafting(self, request: ModelRequest[Any], meter: Meter) -> RunnableConfig:
+    @contextmanager
+    def _drafting(self, request: ModelRequest[Any], meter: Meter) -> Iterator[RunnableConfig]:
         may_hold = self._wanted is not False or may_call(self._gated, request)
-        tags = [TAG_NOSTREAM] if may_hold and not self._stream else []
-        return merge_configs(
-            ensure_config(), {"callbacks": [meter], "tags": tags, "run_name": "draft"}
-        )
-
-    def _scoring(self, check: Check, meter: Meter) -> RunnableConfig:
-        config = merge_configs(ensure_config(check.config), {"callbacks": [meter]})
-        return unheard(config) if self._stream else config
+        with unheard() if may_hold and not self._stream else nullcontext():
+            yield merge_configs(ensure_config(), {"callbacks": [meter], "run_name": "draft"})
 
     def _check(self, request: ModelRequest[Any], draft: ModelResponse[Any]) -> Check | None:
         if check := check_turn(self._gated, request, draft):
@@ -213,6 +212,12 @@ class ConfidenceMiddleware(FollowUpMiddleware):
 
     def _settle(self, state: State) -> Update | None:
         return settle_turn(self._gated, state) or self._answers.settle(state)
+
+
+@contextmanager
+def _scoring(check: Check, meter: Meter) -> Iterator[RunnableConfig]:
+    with unheard():
+        yield merge_configs(ensure_config(), check.config, {"callbacks": [meter]})
 
 
 def _check_chat_options(on_low: OnLow | None, stream: bool, retries: int) -> None:

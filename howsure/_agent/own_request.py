@@ -13,7 +13,6 @@ from langchain.agents.structured_output import (
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import patch_config
 
 from howsure._core.internals import has_provider_strategy, needs_strict_tools
 from howsure._core.tools import harmless
@@ -28,7 +27,7 @@ def conversation(request: ModelRequest[Any]) -> list[BaseMessage]:
 
 def binding(request: ModelRequest[Any]) -> RunnableConfig:
     """Return the config under which samples get the request's tools, settings and format."""
-    return patch_config(None, configurable={BIND_KEY: partial(_bind, request)})
+    return {"configurable": {BIND_KEY: partial(_bind, request)}}
 
 
 def _bind(request: ModelRequest[Any], model: BaseChatModel) -> Model:

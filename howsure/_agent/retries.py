@@ -6,10 +6,11 @@ conversation. So the user does not see them, and no check takes them for evidenc
 
 from typing import Any
 
-from langchain.agents.middleware import ModelRequest
+from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage
 
 from howsure._agent.state import Rejection, State
+from howsure._core.conversation import unsigned
 from howsure._core.stored import load_question
 from howsure.nodes.gate.cases import Case, as_text
 from howsure.parsers.types import answer_type_of
@@ -48,6 +49,13 @@ def with_feedback(request: ModelRequest[Any]) -> ModelRequest[Any]:
             HumanMessage(_FEEDBACK.format(each["message"])),
         ]
     return request.override(messages=messages)
+
+
+def without_feedback(request: ModelRequest[Any], draft: ModelResponse[Any]) -> ModelResponse[Any]:
+    """Return a response to `with_feedback(request)` that is valid where the feedback is absent."""
+    if not rejections(request.state):
+        return draft
+    return ModelResponse(list(map(unsigned, draft.result)), draft.structured_response)
 
 
 def is_rejected(request: ModelRequest[Any], case: Case) -> bool:

@@ -3,31 +3,18 @@
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
-from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import AIMessageChunk
-from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.graph.message import push_message
 
 from howsure._agent.gated_tools import GatedTools
 from howsure._agent.traces import Stamp
-from howsure._core.internals import wants_tokens, was_streamed
+from howsure._core.internals import was_streamed
 
 
 def may_call(gated: GatedTools, request: ModelRequest[Any]) -> bool:
     """Say whether a request offers the model a gated tool."""
     return request.tool_choice != "none" and bool(gated.offered(request.tools))
-
-
-def unheard(config: RunnableConfig) -> RunnableConfig:
-    """Return a config whose calls reach no stream. `astream_events` heeds no tag."""
-    manager = config.get("callbacks")
-    if not isinstance(manager, BaseCallbackManager):
-        return config
-    quiet = manager.copy()
-    for handler in filter(wants_tokens, manager.handlers):
-        quiet.remove_handler(handler)
-    return {**config, "callbacks": quiet}
 
 
 def follow_up(id: str | None, metadata: Stamp, **extras: Any) -> None:

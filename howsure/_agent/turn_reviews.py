@@ -1,29 +1,32 @@
 """Settle the gated calls that have not passed, before any tool of their turn runs."""
 
 from typing import Any
-from uuid import NAMESPACE_OID, uuid5
+from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
 from langgraph.config import get_config
 from langgraph.func import task
+from langgraph.graph.message import push_message
 from langgraph.types import interrupt
 
 from howsure._agent.gated_tools import GatedTools, signature
-from howsure._agent.messages import last_reply, stamp_of, stamped, with_calls
+from howsure._agent.messages import last_reply, stamp_of, stamped, with_calls, with_text
 from howsure._agent.state import Note, State, Turn, Update
 from howsure._agent.turns import question_about
+from howsure._core.conversation import unsigned
 from howsure._core.internals import agent_tools, batched_edits, is_resumed
 from howsure.nodes.gate.call_decisions import remaining, separate
 from howsure.nodes.gate.call_reviews import doubts
 from howsure.nodes.gate.cases import Case, calls_in, failed_case
 from howsure.nodes.gate.decisions import OUTCOMES, Decision
-from howsure.nodes.gate.review import EXPIRED, ask_reviewer
+from howsure.nodes.gate.review import CLOSED, EXPIRED, ask_reviewer
 from howsure.nodes.gate.rules import Rules
 
 _UNSCORED = "the call was supplied or changed outside the model, so it was not scored"
 _REJECTED = "This call was not run: a reviewer rejected it. Do not repeat it."
 _ABSTAINED = "This call was not run, because it was not certain enough. Ask the user; do not guess."
 _EXPIRED = "This call was not run: nobody reviewed it in time. Do not repeat it."
+_CLOSED = "This call was not run: its review was closed without a decision."
 _QUEUED = "This call was not run: a person will look at it later. Do not repeat it."
 _QUEUED_BEFORE = "This call was not run: the turn repeats one that a person will look at later."
 
@@ -32,9 +35,10 @@ def settle_turn(gated: GatedTools, state: State) -> Update | None:
     """Pause on the calls, or refuse them. It reads only the state, so a resume finds the same."""
     message = last_reply(state["messages"])
     cleared, turn = state.get("howsure_cleared") or [], state.get("howsure_turn")
+    unanswered = _unanswered(state, message)
     calls = [
         call
-        for call in gated.among(_unanswered(state, message))
+        for call in gated.among(unanswered)
         if signature(call) not in cleared and call["id"] not in batched_edits(state)
     ]
     if message is None or not calls:
@@ -42,18 +46,21 @@ def settle_turn(gated: GatedTools, state: State) -> Update | None:
     if turn and not set(map(signature, calls)) <= set(turn["signatures"]):
         turn = None
     case = _narrowed(turn, calls) if turn else _unscored(state, message, calls)
+    message = _with_reasoning(message, turn) if turn else message
     rules = gated.strictest(calls)
     if rules.on_low == "queue":
         return _queue(state, message, calls, case, rules)
     if rules.on_low != "review":
-        text = " ".join([_ABSTAINED, *doubts(case)])
-        refusals = [refusal(call, text) for call in calls]
+        refusals = [_confiding(call, _ABSTAINED, *doubts(case)) for call in calls]
         shown = stamped(message, stamp_of(case, "abstained"))
         return {"howsure_turn": None, "messages": [shown, *refusals]}
     if turn is None:
         _drop_stale_decision(calls)
     decision = ask_reviewer(case, rules.inbox)
     shown = stamped(message, stamp_of(case, OUTCOMES[decision["type"]]))
+    if decision.get("message") == CLOSED:
+        refusals = [refusal(call, _CLOSED) for call in unanswered]
+        return {"howsure_turn": None, "messages": [shown, *refusals], "jump_to": "end"}
     notes: dict[str, Note] = {}
     # The text speaks of the turn as it was, so it goes out only if all of that runs.
     if turn and decision["type"] == "approve" and len(calls) == len(turn["signatures"]):
@@ -67,6 +74,12 @@ def settle_turn(gated: GatedTools, state: State) -> Update | None:
         **_carry_out(shown, list(zip(calls, each, strict=True)), cleared, notes),
         "howsure_overruled": [*(state.get("howsure_overruled") or ()), *overruled],
     }
+
+
+def _with_reasoning(message: AIMessage, turn: Turn) -> AIMessage:
+    """Put back held reasoning that is valid without the text, unless the message has changed."""
+    whole = with_text(message.model_copy(update={"content": turn["content"]}), "")
+    return whole if unsigned(whole).content == unsigned(message).content else unsigned(message)
 
 
 def _queue(
@@ -91,6 +104,13 @@ def refusal(call: ToolCall, text: str) -> ToolMessage:
     return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
 
 
+def _confiding(call: ToolCall, text: str, *private: str) -> ToolMessage:
+    """Return a refusal with words that only the model may read. An id is streamed only once."""
+    shown = refusal(call, text).model_copy(update={"id": str(uuid4())})
+    push_message(shown, state_key=None)
+    return shown.model_copy(update={"content": " ".join([text, *private])})
+
+
 def _carry_out(
     message: AIMessage,
     decided: list[tuple[ToolCall, Decision]],
@@ -104,9 +124,8 @@ def _carry_out(
         if decision["type"] == "reject" and said == EXPIRED:
             results.append(refusal(call, _EXPIRED))
         elif decision["type"] == "reject":
-            results.append(
-                refusal(call, f"{_REJECTED} Their reason: {said}" if said else _REJECTED)
-            )
+            reason = [f"Their reason: {said}"] if said else []
+            results.append(_confiding(call, _REJECTED, *reason))
         elif decision["type"] == "respond":
             results.append(ToolMessage(said, tool_call_id=call["id"], name=call["name"]))
         elif decision["type"] == "edit":

@@ -14,6 +14,7 @@ from howsure._agent.messages import last_reply, stamp_of, stamped, with_text
 from howsure._agent.own_request import binding, conversation
 from howsure._agent.retries import rejections, with_feedback
 from howsure._agent.state import Response, Turn, noting
+from howsure._core.conversation import unsigned
 from howsure._core.finish import bad_finish
 from howsure._core.internals import was_streamed
 from howsure._core.question import Question
@@ -93,7 +94,8 @@ def _dispose(
         case = {**case, "text": text}
     is_out = was_streamed(get_config(), message.id)
     turn = Turn(case=case, signatures=signatures, content=message.content, was_streamed=is_out)
-    shown = stamped(with_text(message, ""), stamp_of(case, None))
+    # The reasoning may tell what the text does, so it is held too.
+    shown = stamped(unsigned(with_text(message, "")), stamp_of(case, None))
     return noting(_replacing(draft, message, shown), howsure_turn=turn)
 
 

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import (
     BaseModel,
     Field,
+    SerializerFunctionWrapHandler,
+    field_serializer,
     field_validator,
 )
 
@@ -262,12 +264,40 @@ class Estimate(Frozen):
         answer = restore_instance(answer_type, estimate.answer)
         return estimate.model_copy(update={"answer": answer})
 
+    @field_serializer("claims", mode="wrap")
+    def _write_sources_once(self, claims: Any, write: SerializerFunctionWrapHandler) -> Any:
+        """Many claims may rest on one long passage, which only the first of them then holds."""
+        written = write(claims)
+        first: dict[str, int] = {}
+        for at, claim in enumerate(written):
+            if (source := claim.get("source")) and first.setdefault(source, at) != at:
+                claim.update(source=None, same_source_as=first[source])
+        return written
+
+    @field_validator("claims", mode="before")
+    @classmethod
+    def _read_sources(cls, claims: Any) -> Any:
+        return with_sources(claims) if isinstance(claims, list) else claims
+
     @field_validator("format_version")
     @classmethod
     def _refuse_newer(cls, version: int) -> int:
         if version > FORMAT_VERSION:
             raise ValueError(f"this estimate has format {version}; upgrade howsure to read it")
         return version
+
+
+def with_sources(claims: Sequence[Any]) -> list[Any]:
+    """Return an estimate's stored claims, each with its own `source` again."""
+    whole: list[Any] = []
+    for claim in claims:
+        if isinstance(claim, dict) and "same_source_as" in claim:
+            claim = dict(claim)
+            if (first := claim.pop("same_source_as")) not in range(len(whole)):
+                raise ValueError(f"same_source_as is {first!r}, which is no earlier claim")
+            claim["source"] = whole[first]["source"]
+        whole.append(claim)
+    return whole
 
 
 def every_call(samples: list[Sample], others: list[Call]) -> list[Call]:

@@ -5,20 +5,24 @@ None offers a public way to do these things. A test fails when one changes.
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from functools import lru_cache, partial
 from itertools import compress
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import Runnable, RunnableConfig
-from langchain_core.runnables.config import patch_config
+from langchain_core.runnables.config import ensure_config, patch_config, var_child_runnable_config
 from langchain_core.tracers._streaming import _StreamingCallbackHandler
+from langgraph.constants import END
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.pregel._messages import StreamMessagesHandler
+from langgraph.types import Command
 
 Loop = Any
 """LangGraph's record of one graph's run."""
@@ -85,9 +89,20 @@ def forget_description(model: BaseChatModel) -> None:
     vars(model).pop("_serialized", None)
 
 
-def wants_tokens(handler: object) -> bool:
-    """Say whether a callback handler feeds a stream, as that of `astream_events` does."""
-    return isinstance(handler, _StreamingCallbackHandler)
+@contextmanager
+def unheard() -> Iterator[None]:
+    """Keep the runs that start here off every stream. `astream_events` heeds no tag."""
+    config = ensure_config()
+    if isinstance(manager := config.get("callbacks"), BaseCallbackManager):
+        config["callbacks"] = quiet = manager.copy()
+        for handler in manager.handlers:
+            if isinstance(handler, _StreamingCallbackHandler):
+                quiet.remove_handler(handler)
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
 
 
 def was_streamed(config: RunnableConfig, id: str | None) -> bool:
@@ -171,6 +186,18 @@ def began_at(config: RunnableConfig) -> str | None:
     if not ((runs := runs_around(config)) and runs[-1][0]._has_persisted_parent):
         return None
     return str(runs[-1][0]._initial_checkpoint_config["configurable"]["checkpoint_id"])
+
+
+def is_sent_to_end(config: RunnableConfig) -> bool:
+    """Say whether this task was waiting when its thread was given `Command(goto=END)`."""
+    if not (runs := runs_around(config)):
+        return False
+    root = runs[-1][0]
+    given = root.input
+    if not (isinstance(given, Command) and given.resume is None and given.goto in (END, [END])):
+        return False
+    is_fork: bool = root.checkpoint_metadata["source"] == "fork"
+    return is_fork or root.checkpoint["id"] == began_at(config)
 
 
 def event_loop_of(loop: Loop) -> asyncio.AbstractEventLoop | None:

@@ -10,6 +10,7 @@ from howsure._core.internals import began_at
 from howsure._model.replies import describe_error
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.decisions import Decision, check_decision
+from howsure.nodes.gate.review import CLOSED
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._pauses import ask_again, drop, pauses_on
 from howsure.review._review import AlreadyDecidedError, Kind, Review
@@ -52,6 +53,10 @@ class Intake:
         )
         if kind == "review" and not is_new:
             ask_again(self._store, case["id"], pause)
+
+    def drop(self, case_id: str) -> None:
+        """Close a review that is still open, with no decision."""
+        self._store.change(case_id, "open", status="dropped", error=CLOSED)
 
     def record(self, case_id: str, decision: Decision) -> Decision:
         """Store the decision that a thread is resumed with, and return the one that counts.

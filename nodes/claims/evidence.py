@@ -41,9 +41,18 @@ def evidence_of(question: Question) -> list[Passage]:
     """
     messages = [] if isinstance(question.question, str) else question.question
     texts = dict.fromkeys([*question.context, *provider_results(messages)])
-    found = [*map(Passage.of, texts), *_tool_results(messages)]
+    found = [*map(Passage.of, texts), *(result for _, result in _tool_results(messages))]
     systems = (str(m.text) for m in messages if isinstance(m, SystemMessage) and m.text.strip())
     return found and [*(Passage.of(text, "the system message") for text in systems), *found]
+
+
+def references(messages: Sequence[BaseMessage]) -> dict[str, str]:
+    """Return, by its text, where in a conversation each passage is."""
+    return {
+        **{str(m.text): "system" for m in messages if isinstance(m, SystemMessage)},
+        **{text: f"message:{m.id}" for m in messages for text in provider_results([m])},
+        **{result.text: f"tool:{id}" for id, result in _tool_results(messages)},
+    }
 
 
 def quoted(value: Any) -> str:
@@ -58,19 +67,20 @@ def aside(text: str) -> str:
     return text if len(text) <= _LONGEST_ASIDE else f"{text[:half]} [...] {text[-half:]}"
 
 
-def _tool_results(messages: Sequence[BaseMessage]) -> Iterator[Passage]:
+def _tool_results(messages: Sequence[BaseMessage]) -> Iterator[tuple[str | None, Passage]]:
+    """Yield each result with the id of its call."""
     calls: dict[str | None, str] = {}
     for message in messages:
         if isinstance(message, AIMessage):
             calls |= {c["id"]: quoted({c["name"]: c["args"]}) for c in message.tool_calls}
         elif isinstance(message, ToolMessage):
             call = calls.get(message.tool_call_id) or quoted(message.name or "unnamed")
-            yield _result(call, message.content, message.status == "error")
+            yield message.tool_call_id, _result(call, message.content, message.status == "error")
         elif not isinstance(message.content, str):  # Anthropic's own form of a result
             for block in message.content:
                 if isinstance(block, dict) and block.get("type") == "tool_result":
-                    call = calls.get(block.get("tool_use_id")) or quoted("unnamed")
-                    yield _result(call, block.get("content"), bool(block.get("is_error")))
+                    call = calls.get(id := block.get("tool_use_id")) or quoted("unnamed")
+                    yield id, _result(call, block.get("content"), bool(block.get("is_error")))
 
 
 def _result(call: str, content: Any, has_failed: bool) -> Passage:

@@ -8,7 +8,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from howsure._core.internals import has_checkpointer
+from howsure._core.internals import has_checkpointer, is_sent_to_end
 from howsure.nodes.gate.answer_reviews import review_request
 from howsure.nodes.gate.call_decisions import joined, separate
 from howsure.nodes.gate.call_reviews import calls_request
@@ -20,6 +20,8 @@ Kind = Literal["review", "audit", "queued"]
 RESUME_TITLE = "Review"
 EXPIRED = "Nobody reviewed this in time."
 """The message of the rejection that ends a wait."""
+CLOSED = "The review was closed without a decision."
+"""That of the rejection for `Command(goto=END)`, which is Agent Chat UI's "Mark as Resolved"."""
 
 
 class Queue(Protocol):
@@ -30,6 +32,9 @@ class Queue(Protocol):
 
     def add(self, case: Case, kind: Kind, thread_id: str | None) -> None:
         """Queue a case, unless it is there already."""
+
+    def drop(self, case_id: str) -> None:
+        """Close a review that is still open, with no decision."""
 
     def record(self, case_id: str, decision: Decision) -> Decision:
         """Store the decision that a thread is resumed with, and return the one that counts.
@@ -50,6 +55,10 @@ def ask_reviewer(case: Case, inbox: Queue | None) -> Decision:
             "checkpointer= to create_gate or create_agent, or use on_low='queue', 'abstain' "
             "or 'flag'"
         )
+    if is_sent_to_end(get_config()):  # LangGraph itself would only pause again
+        if inbox is not None:
+            inbox.drop(case["id"])
+        return joined([{"type": "reject", "message": CLOSED}] * (len(calls_in(case)) or 1))
     request = calls_request(case) if calls_in(case) else review_request(case)
     try:
         resume = interrupt(request, response_schema=_resume_schema(case, inbox))

@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from howsure._core.checkpoints import AnyText
 from howsure._core.estimate import Estimate
+from howsure._core.internals import unheard
 from howsure._core.policy import Policy
 from howsure._core.question import Question
 from howsure._core.stored import load_question
@@ -127,7 +128,8 @@ def _estimating(
             begin()
         asked = question(state)
         try:
-            found = estimator.invoke(asked)
+            with unheard():
+                found = estimator.invoke(asked)
         except Exception as error:
             return update(state, failed_case(asked, _outage(error), policy))
         return update(state, new_case(asked, found, policy))
@@ -137,7 +139,8 @@ def _estimating(
             await off_loop(begin)
         asked = question(state)
         try:
-            found = await estimator.ainvoke(asked)
+            with unheard():
+                found = await estimator.ainvoke(asked)
         except Exception as error:
             return update(state, failed_case(asked, _outage(error), policy))
         return update(state, new_case(asked, found, policy))

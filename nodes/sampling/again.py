@@ -2,8 +2,9 @@
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from howsure._core.conversation import unsigned
 from howsure._core.estimate import Sample
-from howsure._core.tools import VALIDATED
+from howsure._core.tools import VALIDATED, may_act
 from howsure._model.caller import Calling, Request
 from howsure.nodes.settings import Settings
 from howsure.parsers.types import AnswerType
@@ -14,6 +15,8 @@ def ask_with_tools(settings: Settings, answer_type: AnswerType, sample: Sample) 
     question = answer_type.question
     asked = question.question
     messages: list[BaseMessage] = [HumanMessage(asked)] if isinstance(asked, str) else [*asked]
+    if any(map(may_act, question.tools or ())):  # stand-ins change what was signed
+        messages = list(map(unsigned, messages))
     call = yield Request(
         "ask_with_tools",
         messages,

@@ -378,7 +378,7 @@ def test_a_decision_does_not_cover_a_call_that_was_changed_during_the_pause(shop
     [
         lambda args: {"type": "tool_call", "id": "1", "name": "issue_refund", "args": args},
         lambda args: {"type": "tool_use", "id": "1", "input": args, "partial_json": dumps(args)},
-        lambda args: {"type": "function_call", "id": "f", "call_id": "1", "arguments": dumps(args)},
+        lambda args: {"type": "function_call", "call_id": "1", "arguments": dumps(args)},
     ],
 )
 def test_an_edit_reaches_the_providers_own_copy_of_the_call(shop, block):

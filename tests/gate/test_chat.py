@@ -1,5 +1,6 @@
 """The middleware's method, notices, claims, usage and traces."""
 
+from hashlib import sha256
 from unittest.mock import MagicMock
 
 import pytest
@@ -116,7 +117,10 @@ def marked(message):
 def test_claims_point_into_the_text_that_is_released(draft, options):
     reply = last(agent_for(draft, by_line(0.9), **options).invoke(ASK, THREAD))
     assert marked(reply) == ["Lima.", "By the sea."]
-    assert reply.response_metadata["claims"][0]["source"] == "atlas"
+    assert (
+        reply.response_metadata["claims"][0]["source"]
+        == f"sha256:{sha256(b'atlas').hexdigest()[:16]}"
+    )
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_each_kind_of_turn_adds_one_call(chat):
         ("accepted", own + 1) for own in (1, 2, 1, 1)
     ]
     for reply, calls in turns[1::2]:  # the last rests on the result of an earlier turn
-        assert reply.response_metadata["claims"][-1]["source"] == "$40"
+        assert reply.response_metadata["claims"][-1]["source"].startswith("tool:")
         assert reply.additional_kwargs["turn_usage"]["calls"] == calls
 
 

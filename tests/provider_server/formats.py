@@ -16,7 +16,8 @@ class Reply:
     `finish` is stop, length, refusal, or a provider's own word. `raw` is sent in place of the body;
     `drop` closes the connection instead; `choices` is how many replies to give, where the default
     is the number asked for; `calls` are pairs of a tool's name and its arguments. Of the ten input
-    tokens, `cached` are read from a prompt cache and `stored` are written to it.
+    tokens, `cached` are read from a prompt cache and `stored` are written to it. With
+    `thinking`, the reply has that reasoning, signed or linked as its provider does it.
     """
 
     text: str = "Answer: B\nConfidence: 80%"
@@ -33,6 +34,7 @@ class Reply:
     id: str | None = None  # by default a new one each time
     cached: int = 0
     stored: int = 0
+    thinking: str | None = None
 
 
 def write(reply, body, path):

@@ -5,10 +5,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.provider_server.clients import build
 from tests.provider_server.formats import Reply, write
+from tests.provider_server.history import History
 
 
 class ProviderServer(ThreadingHTTPServer):
-    """Keeps each request's body in `requests`, and answers it with `respond(body)`."""
+    """Keeps each request's body in `requests`, and answers it with `respond(body)`.
+
+    A request whose history its provider would refuse gets a 400, and its reason is in `refused`.
+    """
 
     daemon_threads = True
     request_queue_size = 256
@@ -27,7 +31,7 @@ class ProviderServer(ThreadingHTTPServer):
         self.server_close()
 
     def reset(self):
-        self.requests = []
+        self.requests, self.refused, self.history = [], [], History()
         self.respond = lambda body: Reply()
 
     def handle_error(self, request, address):
@@ -43,10 +47,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(body)
-        reply = self.server.respond(body)
+        if reason := self.server.history.fault_in(body):
+            self.server.refused.append(reason)
+        reply = Reply(reason, status=400) if reason else self.server.respond(body)
         if reply.drop:
             return
         payload, own = write(reply, body, self.path)
+        if reply.thinking is not None and reply.status == 200:
+            self.server.history.sign(payload, body, reply.thinking)
         data = json.dumps(payload).encode() + b"\n" if reply.raw is None else reply.raw
         self.send_response(reply.status)
         headers = {"Content-Type": "application/json", "Content-Length": len(data)}

@@ -6,6 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from howsure._core.estimate import with_sources
 from howsure._core.percent import percents_apart
 from howsure.nodes.gate.cases import Case
 from howsure.review.web._markdown import Mark, markdown, visible
@@ -23,7 +24,7 @@ _NOTE = Markup('<aside class="claim" id="claim-{0}" data-number="{0}"><b>{1}</b>
 
 def reply(case: Case, passages: Sequence[str]) -> Markup | None:
     """Return an answer in prose as HTML. A short one with no claims needs none."""
-    answer, claims = case["estimate"]["answer"], case["estimate"].get("claims", ())
+    answer, claims = case["estimate"]["answer"], with_sources(case["estimate"].get("claims", ()))
     if not isinstance(answer, str) or case["question"]["answer_type"] != "text":
         return None
     if len(answer) <= _SHORT and "\n" not in answer and not claims:
@@ -38,7 +39,7 @@ def reply(case: Case, passages: Sequence[str]) -> Markup | None:
 
 def supported(case: Case) -> list[ClaimData]:
     """Return the claims that assert something and are not in doubt."""
-    claims = case["estimate"].get("claims", ())
+    claims = with_sources(case["estimate"].get("claims", ()))
     return [c for c in claims if c.get("verdict") != "filler" and not _is_doubtful(case, c)]
 
 
