@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from string import ascii_uppercase
 
+from typing_extensions import override
+
 from benchmarks.recorded import PROMPTS, Row, load, question_of
 from howsure import Question
 from howsure.evals._arrays import Flags, Floats, checked
@@ -13,6 +15,7 @@ from howsure.nodes.scoring.formulas import STATED, Formula, Vote
 from howsure.parsers.extract.reply import READERS
 from howsure.parsers.text.units import with_units
 from howsure.parsers.types import AnswerType, answer_type_of
+from howsure.parsers.types.boolean import Boolean
 
 REPLAY_SET = (
     "nle__gpt-3.5-turbo__asdiv",
@@ -92,7 +95,20 @@ def _ballot(row: Row) -> Ballot:
     return Ballot(str(row["id"]), votes, frozenset(right - {None}))
 
 
+class _Repaired(Boolean):
+    """Takes "Yes, it can" for its opening word, in place of the repair that was never recorded."""
+
+    @override
+    def read(self, span: str) -> bool | None:
+        try:
+            return bool(Boolean(self.question).adopt(span))
+        except ValueError:
+            return None
+
+
 def _task(row: Row) -> AnswerType:
+    if row["answer_type"] == "boolean":
+        return _Repaired(question_of(row))
     if row["answer_type"] == "choice" and not row["choices"]:  # only the letters were published
         return answer_type_of(Question("(not published)", choices=list("ABCDEFG")))
     return answer_type_of(question_of(row))
