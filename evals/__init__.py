@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from howsure.evals.policy.fit import fit_policy
     from howsure.evals.policy.watch import watch
     from howsure.evals.runs import Run, RunStoppedError, evaluate, score
-    from howsure.evals.runs.merging import merge_verdicts
+    from howsure.evals.runs.output import merge_verdicts
 
 __all__ = [
     "Policy",
@@ -28,7 +28,7 @@ _HOMES = {
     "Policy": "_core.policy",
     "fit_policy": "evals.policy.fit",
     "label": "evals.labels.api",
-    "merge_verdicts": "evals.runs.merging",
+    "merge_verdicts": "evals.runs.output",
     "watch": "evals.policy.watch",
 }
 

@@ -13,9 +13,8 @@ if TYPE_CHECKING:
     from howsure._core.estimate import Estimate
     from howsure._core.policy import Policy
     from howsure._core.question import Question
-    from howsure._estimator.chain import with_confidence
     from howsure._estimator.estimator import Estimator
-    from howsure._estimator.factory import create_estimator
+    from howsure._estimator.factory import create_estimator, with_confidence
     from howsure.evals import fit_policy
     from howsure.review import Inbox
 
@@ -47,7 +46,7 @@ _HOMES = {
     "create_estimator": "_estimator.factory",
     "create_gate": "_agent.gate",
     "fit_policy": "evals",
-    "with_confidence": "_estimator.chain",
+    "with_confidence": "_estimator.factory",
 }
 
 register_old_names()

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Unpack
 
 from howsure._core.checks import whole_number
-from howsure._estimator.chain import is_chain
+from howsure._estimator.estimator import is_chain
+from howsure._estimator.labels import split_labels
 from howsure._model.connect import Models
 from howsure.evals.data import Dataset, Row
 from howsure.evals.data.files.exports import is_verdict
@@ -18,12 +19,9 @@ from howsure.evals.labels.lines import asked, cells_of, read_labels
 from howsure.evals.labels.sheet import Progress, Sheet, refusal
 from howsure.evals.policy.repeats import repeated_questions
 from howsure.evals.runs import Run, RunStoppedError, output
-from howsure.evals.runs.identity import OtherSettingsError
+from howsure.evals.runs.api import Options, Where, plan
 from howsure.evals.runs.job import Job
-from howsure.evals.runs.options import Options, Where
-from howsure.evals.runs.planning import plan
-from howsure.evals.runs.setups import split_labels
-from howsure.evals.runs.store import RunStore, as_json
+from howsure.evals.runs.store import OtherSettingsError, RunStore, as_json
 
 _logger = logging.getLogger("howsure")
 

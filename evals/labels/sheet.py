@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from howsure._core.estimate import Estimate, every_call
 from howsure._core.policy import digest
 from howsure._core.question import Question
-from howsure._estimator.kinds import kind_of
-from howsure._estimator.setup_checks import differences
+from howsure._estimator.setup import differences, kind_of
 from howsure.evals.data import Row, write_rows
 from howsure.evals.data.files.exports import NOTES, is_labelled
 from howsure.evals.labels.grading import Earlier, Known, decided, graded, with_unit

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Usage, every_call
-from howsure._estimator.kinds import KindTally
+from howsure._estimator.setup import KindTally
 from howsure.evals._arrays import checked
 from howsure.evals.data.files.exports import is_verdict
 from howsure.evals.data.files.verdicts import as_verdict

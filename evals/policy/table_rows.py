@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from howsure._core.tools import are_calls
-from howsure._estimator.kinds import KindTally, kind_of
+from howsure._estimator.setup import KindTally, kind_of
 from howsure.evals._arrays import checked
 from howsure.evals.data import read_records
 from howsure.evals.data.files.exports import is_labelled, is_verdict

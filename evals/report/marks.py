@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from howsure._core.policy import Policy
-from howsure._estimator.setup_checks import check_answers, refuse_other
+from howsure._estimator.setup import check_answers, refuse_other
 from howsure.evals.policy.run_rows import from_run
 from howsure.evals.runs import Run
 from howsure.evals.runs.run import LAST_POLICY

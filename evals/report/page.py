@@ -11,11 +11,11 @@ from pydantic_core import to_jsonable_python
 
 from howsure._core.doubt import doubtful, stretches
 from howsure._core.percent import percent
+from howsure._estimator.labels import partition
 from howsure.evals import metrics
 from howsure.evals._arrays import is_crowded
 from howsure.evals.report import findings
 from howsure.evals.report.summary import Summary
-from howsure.evals.runs.roster import partition
 from howsure.parsers.types import answer_type_of
 
 _CURVE_POINTS = 200

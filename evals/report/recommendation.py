@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from howsure._core.policy import in_full
-from howsure._estimator.composing import resolve_preset
-from howsure._estimator.factory import DEFAULTS
+from howsure._estimator.factory import DEFAULTS, resolve_preset
 from howsure._model.snippet import Snippet
 from howsure.evals.report.marks import Mark
 from howsure.evals.runs.run import Run, sources_of

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from howsure._core.policy import Policy
+from howsure._estimator.labels import split_members
 from howsure.evals.intervals import Bootstrap, Interval
 from howsure.evals.metrics import aurc
 from howsure.evals.report.branches import Branches
@@ -12,7 +13,6 @@ from howsure.evals.report.marks import Mark, mark_of
 from howsure.evals.report.recommendation import python_for
 from howsure.evals.report.scores import Scores, read_scores
 from howsure.evals.runs import Result, Run
-from howsure.evals.runs.roster import split_members
 from howsure.evals.runs.run import UNFINISHED, graded
 from howsure.evals.runs.setups import is_by_claim
 from howsure.graphs.methods import FORMULAS

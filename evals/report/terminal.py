@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from howsure._estimator.labels import split_members
 from howsure.evals.intervals import Interval
 from howsure.evals.report.findings import MAIN, cautions, conclusions, count, points
 from howsure.evals.report.summary import Summary
-from howsure.evals.runs.roster import split_members
 
 
 def print_summary(summary: Summary) -> None:

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from howsure.evals.data import Dataset
 from howsure.evals.runs import exemplars
-from howsure.evals.runs.identity import check_same
 from howsure.evals.runs.setups import Setup, is_by_claim, planned_calls
-from howsure.evals.runs.store import RunStore
+from howsure.evals.runs.store import RunStore, check_same
 from howsure.nodes.claims.evidence import evidence_of
 
 INCIDENTAL = ("repair", "judge", "plan_hints")

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Estimate
 from howsure._core.question import Question
-from howsure._estimator.kinds import kind_of
+from howsure._estimator.setup import kind_of
 from howsure.evals.data import Row, is_correct
 from howsure.nodes.gate.outputs import as_shown
 from howsure.nodes.scoring import trees

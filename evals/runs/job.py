@@ -1,11 +1,17 @@
 """Carry out a run."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from typing_extensions import override
 
 from howsure._core.threads import run_to_end
 from howsure._estimator.estimator import Estimator
@@ -19,12 +25,11 @@ from howsure.evals.data import Dataset, Row
 from howsure.evals.runs import exemplars
 from howsure.evals.runs.forecast import Forecast, count_calls
 from howsure.evals.runs.grades import with_grade
-from howsure.evals.runs.identity import check_same
-from howsure.evals.runs.progress import Advance, show_progress
+from howsure.evals.runs.models import Roster
 from howsure.evals.runs.recording import Ledger, Meter, Recorder
-from howsure.evals.runs.roster import Roster
 from howsure.evals.runs.setups import (
     Setup,
+    chain_setup,
     describe_rules,
     is_by_claim,
     matching_of,
@@ -32,13 +37,19 @@ from howsure.evals.runs.setups import (
     resolve_setups,
     wording_of,
 )
-from howsure.evals.runs.store import RunStore, Stored, as_json
+from howsure.evals.runs.store import RunStore, Stored, as_json, check_same
 from howsure.graphs.assembly import Assembly
+from howsure.graphs.chain import CHAIN
 from howsure.graphs.parts import Method
 from howsure.nodes.scoring.functions import aask
 from howsure.nodes.scoring.matching import Matching
 
 _WRITER_OPTIONS = ("seed", "prompts", "temperature")
+
+Advance = Callable[[int], None]
+"""Notes one more row, given the number of calls made so far."""
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -261,3 +272,46 @@ async def _do_row(
     ledger.failures = failures
     meter.close_row(ledger)
     return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainJob(Job):
+    """Its one method is what `with_confidence` has put together."""
+
+    assembly: Assembly
+
+    @override
+    def _connect(self, label: str, setup: Setup) -> tuple[Method, list[Caller], None]:
+        return self.assembly.method, [self.assembly.caller], None
+
+    @cached_property
+    def _setups(self) -> dict[str, Setup]:
+        return {CHAIN: chain_setup(self.assembly.method)}
+
+
+@contextmanager
+def show_progress(done: int, total: int, *, enabled: bool) -> Iterator[Advance]:
+    """Draw a bar on a terminal, and write a line now and then anywhere else."""
+    console = Console(stderr=True, quiet=not enabled, highlight=False)
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    has_bar = enabled and (console.is_terminal or console.is_jupyter)
+    bar = Progress(*columns, TimeRemainingColumn(), console=console, disable=not has_bar)
+    task = bar.add_task(f"{done} of {total} rows", total=total, completed=done)
+    written = time.monotonic()
+
+    def advance(calls: int) -> None:
+        nonlocal done, written
+        done += 1
+        line = f"{done} of {total} rows, {calls} calls made"
+        if has_bar:
+            bar.update(task, description=line, completed=done)
+        elif done == total or time.monotonic() - written > _SECONDS_BETWEEN_LINES:
+            written = time.monotonic()
+            console.print(line)
+
+    if has_bar:
+        with bar:
+            yield advance
+    else:
+        console.print(f"{done} of {total} rows")
+        yield advance

@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from howsure._core.estimate import Estimate
+from howsure._estimator.labels import split_labels
 from howsure._estimator.setup import describe_assembly
 from howsure._model.snippet import Snippet
 from howsure.evals.data import Row
 from howsure.evals.data._grading import is_right
 from howsure.evals.runs.exemplars import with_exemplars
 from howsure.evals.runs.grades import Grade
-from howsure.evals.runs.replay import Replay, replaying, write_rescored
-from howsure.evals.runs.roster import Roster
-from howsure.evals.runs.setups import Setup, arguments_of, split_labels, wording_in, wording_of
+from howsure.evals.runs.models import Roster
+from howsure.evals.runs.rescore import Replay, replaying, write_rescored
+from howsure.evals.runs.setups import Setup, arguments_of, wording_in, wording_of
 from howsure.evals.runs.store import RunStore, Stored
 
 UNFINISHED = "the run has not finished this row"

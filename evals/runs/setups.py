@@ -7,16 +7,18 @@ from typing import Any
 from howsure._core.functions import Absent, describe_function
 from howsure._core.panel import ALONE, Panel
 from howsure._core.stored import load_question
-from howsure._estimator.chain import chain_method
-from howsure._estimator.composing import resolve_preset
-from howsure._estimator.factory import DEFAULTS, create_method
+from howsure._estimator.factory import DEFAULTS, chain_method, create_method, resolve_preset
 from howsure._estimator.fingerprint import fingerprint, is_reworded
-from howsure._estimator.method_labels import MethodOptions, parse_label
+from howsure._estimator.labels import (
+    MethodOptions,
+    able_to_stop,
+    parse,
+)
 from howsure._model.chain.reading import Signature
-from howsure.evals.runs.roster import Member, Roster, split_members, with_option
+from howsure.evals.runs.models import Member, Roster
 from howsure.evals.runs.store import as_json
 from howsure.graphs.chain import CHAIN
-from howsure.graphs.methods import CLAIMING, METHODS, PROMPTS, SAMPLINGS, Preset
+from howsure.graphs.methods import CLAIMING, METHODS, PROMPTS, Preset
 from howsure.graphs.parts import Method
 from howsure.graphs.tool_calls import for_calls
 from howsure.nodes.scoring.fields import fields_from
@@ -32,20 +34,6 @@ FAN_OUT = Preset._fields
 _MATCHING = ("compare", "key", "fields")
 RULES = (*_MATCHING, "verify")
 _OF_A_CHAIN = ("samples", "temperature", "seed", "version")
-
-
-def split_labels(methods: str | Sequence[str]) -> list[str]:
-    """Return the distinct labels, in order, of a list or of text with commas."""
-    items = [methods] if isinstance(methods, str) else methods
-    labels = [label.strip() for item in items for label in item.split(",") if label.strip()]
-    if not labels:
-        raise ValueError(f"name at least one method: {', '.join(METHODS)}")
-    return list(dict.fromkeys(labels))
-
-
-def parse(label: str) -> tuple[str, dict[str, Any]]:
-    """Return the method and the options of a label, whichever models it names."""
-    return parse_label(split_members(label)[0])
 
 
 def is_by_claim(method: str) -> bool:
@@ -69,39 +57,6 @@ def rules_for(method: str, rules: Mapping[str, Any]) -> dict[str, Any]:
     return {name: rule for name, rule in rules.items() if name != "verify" or is_by_claim(method)}
 
 
-def with_samples(methods: Sequence[str], samples: int | None) -> list[str]:
-    """Return the labels, with a number of samples for each fan-out if one is given."""
-    labels = split_labels(methods)
-    if samples is None:
-        return labels
-    # If none fans out, all get the option, so that it is an error.
-    able = [label for label in labels if METHODS[parse(label)[0]].sampling] or labels
-    return [with_option(label, "samples", samples) if label in able else label for label in labels]
-
-
-def with_early_stop(methods: Sequence[str], early_stop: float | None) -> list[str]:
-    """Return the labels, with the stopping rule for each method that samples by temperature."""
-    labels = split_labels(methods)
-    if early_stop is None:
-        return labels
-    able = _able_to_stop(labels, {})
-    return [
-        with_option(label, "early_stop", early_stop) if label in able else label for label in labels
-    ]
-
-
-def _able_to_stop(labels: Sequence[str], shared: Mapping[str, Any]) -> Sequence[str]:
-    """Return the labels that can stop early. If none can, return all, so that it is an error."""
-
-    def is_random(label: str) -> bool:
-        name, own = parse(label)
-        preset = METHODS[name].sampling
-        sampling = own.get("sampling") or (preset and (shared.get("sampling") or preset))
-        return sampling in SAMPLINGS and SAMPLINGS[str(sampling)].is_random
-
-    return list(filter(is_random, labels)) or labels
-
-
 def resolve_setups(
     labels: Sequence[str],
     shared: Mapping[str, Any],
@@ -115,7 +70,7 @@ def resolve_setups(
     """
     parsed = {label: parse(label) for label in labels}
     any_fans_out = any(METHODS[name].sampling for name, _ in parsed.values())
-    stopping = _able_to_stop(labels, shared)
+    stopping = able_to_stop(labels, shared)
     any_by_claim = any(is_by_claim(name) for name, _ in parsed.values())
     described, setups = describe_rules(rules or {}), {}
     for label, (name, own) in parsed.items():

@@ -13,7 +13,7 @@ from howsure._core.checks import tag
 from howsure._core.estimate import Estimate
 from howsure._core.question import Question
 from howsure._estimator.factory import create_estimator, create_method
-from howsure._estimator.method_labels import arguments_in
+from howsure._estimator.labels import arguments_in
 from howsure.graphs.compiled import Graph
 from howsure.nodes.gate.cases import Case
 from howsure.nodes.gate.rules import Rules

@@ -13,9 +13,8 @@ from howsure._core.chain_question import to_chain_question
 from howsure._core.estimate import Estimate
 from howsure._core.policy import Policy
 from howsure._core.question import Question, to_question
-from howsure._estimator.chain import is_chain
-from howsure._estimator.estimator import assembly_of, check_estimator
-from howsure._estimator.setup_checks import check_question, check_setup
+from howsure._estimator.estimator import assembly_of, check_estimator, is_chain
+from howsure._estimator.setup import check_question, check_setup
 from howsure.graphs.gate import wire_gate
 from howsure.nodes.gate.rules import OnLow, Rules
 

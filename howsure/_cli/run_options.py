@@ -8,7 +8,7 @@ import typer
 from howsure._cli.models import ModelFlags
 
 if TYPE_CHECKING:
-    from howsure.evals.runs.options import Options
+    from howsure.evals.runs.api import Options
 
 
 def _column(holds: str) -> typer.models.OptionInfo:

@@ -21,6 +21,7 @@ from howsure._model.mistakes import add_note
 from howsure._model.sync_client import SYNC_CLIENT_KEY
 from howsure._model.wrappers import chat_models
 from howsure.graphs.assembly import Assembly
+from howsure.graphs.chain import CHAIN
 from howsure.graphs.compiled import Graph
 from howsure.graphs.tool_calls import for_calls
 
@@ -236,3 +237,10 @@ def _progress(chunk: dict[str, Any]) -> Iterator[Any]:
         yield {node: {key: update[key] for key in _PROGRESS_KEYS if key in update}}
         if "result" in update:
             yield update["result"]
+
+
+def is_chain(estimator: object) -> bool:
+    """Say whether an estimator is from `with_confidence`, or is a fake of one."""
+    if assembly := assembly_of(estimator):
+        return assembly.method.source.name == CHAIN
+    return bool(getattr(estimator, "fakes_chain", False))

@@ -4,7 +4,7 @@ import pytest
 
 from howsure import create_estimator
 from howsure._estimator.estimator import assembly_of
-from howsure._estimator.method_labels import parse_label
+from howsure._estimator.labels import parse_label
 from howsure._estimator.setup import describe_setup
 from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call, verdicts
 from tests.claims.shop import GROUNDED, INVENTED, UNGROUNDED

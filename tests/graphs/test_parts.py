@@ -6,7 +6,7 @@ import pytest
 
 from howsure import create_estimator
 from howsure._estimator.factory import create_method
-from howsure._estimator.method_labels import MethodOptions
+from howsure._estimator.labels import MethodOptions
 from howsure.graphs.methods import FORMULAS, SAMPLINGS, SOURCES
 from howsure.parsers.extract.reply import READERS
 from howsure.testing import ScriptedChatModel

@@ -103,7 +103,7 @@ def test_a_released_run_goes_on_and_then_sees_them(server, tmp_path, monkeypatch
     (rows := tmp_path / "rows.csv").write_text("question,gold\nWhich?,B\n")
     model = server.client("deepseek", extra_body={"thinking": THINKING})
     with monkeypatch.context() as released:
-        for module in ("joining", "job"):
+        for module in ("models", "job"):
             old = lambda model: as_released(describe_model(model))  # noqa: E731
             released.setattr(f"howsure.evals.runs.{module}.describe_model", old)
         evaluate(rows, model, ["cot"], out=tmp_path / "run", judge=model)

@@ -31,8 +31,8 @@ def ask(
 
     from howsure import Question, create_estimator
     from howsure._cli.display import print_estimate, with_progress
-    from howsure._estimator.method_labels import arguments_in
-    from howsure._estimator.setup_checks import check_answers, check_question, check_setup
+    from howsure._estimator.labels import arguments_in
+    from howsure._estimator.setup import check_answers, check_question, check_setup
     from howsure._model.connect import load_weights, resolve_model
 
     asked = Question(

@@ -37,9 +37,9 @@ def eval(
 ) -> None:
     """Grade methods, models and their panel against gold answers. Run it again to resume."""
     from howsure._cli.run_display import attempt, exit_if_failed, note_missing_calls, print_forecast
+    from howsure._estimator.labels import split_labels, with_early_stop, with_samples
     from howsure.evals.runs import Run, api
     from howsure.evals.runs.run import labels_among
-    from howsure.evals.runs.setups import split_labels, with_early_stop, with_samples
 
     options = reading.options(gold=gold_column, correct=correct_column)
     options |= {"data": data, "limit": limit, "seed": seed, "shots": shots}

@@ -41,12 +41,12 @@ def score(
 ) -> None:
     """Add an answer and a confidence to each row of a file. Run it again to resume."""
     from howsure._cli.run_display import attempt, exit_if_failed, print_forecast
-    from howsure.evals.runs import api, merging
+    from howsure.evals.runs import api, output
 
     if merge:
         if dry_run:
             raise ValueError("--merge makes no calls, so it takes no --dry-run")
-        _print_outcomes(merging.merge_verdicts(out, _open(inbox, queue, create=False)))
+        _print_outcomes(output.merge_verdicts(out, _open(inbox, queue, create=False)))
         return
     options = reading.options() | calling.of_run() | {"limit": limit, "seed": seed}
     policy = open_policy(policy_file, any_setup)
@@ -71,7 +71,7 @@ def score(
     )
     print(f"{run.size} rows written to {out}")
     if opened:
-        _print_outcomes(merging.count_outcomes(out))
+        _print_outcomes(output.count_outcomes(out))
     exit_if_failed(run)
 
 

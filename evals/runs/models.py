@@ -1,14 +1,19 @@
-"""The models of a run, and the labels that name them, such as `support@gpt-6-luna+llama3`."""
+"""The models of a run, and how those of a later command are found among them."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from howsure._core.panel import Panel
-from howsure._model.snippet import Snippet
-
-_AFTER_PHRASING = re.compile(r"(.*\{answer\}.*?)(?:(?<!\s)(@)(?!\s|\Z)(.*))?", re.DOTALL)
+from howsure._estimator.labels import partition, split_members
+from howsure._estimator.setup import differences
+from howsure._model.description import describe_model
+from howsure._model.panel import panel_of, unused_name
+from howsure._model.snippet import Snippet, source_of
+from howsure._model.wrappers import Model
+from howsure.evals.runs.store import RunStore, as_json, refuse_changes
 
 
 class Member(NamedTuple):
@@ -115,28 +120,75 @@ class Roster:
         )
 
 
-def partition(label: str) -> tuple[str, str, str]:
-    """Cut a label at the `@` that leads its models.
-
-    In a hint's own phrasing, an `@` is text if it is ahead of `{answer}` or beside a space.
-    """
-    if found := _AFTER_PHRASING.fullmatch(label):
-        return found[1], found[2] or "", found[3] or ""
-    return label.partition("@")
-
-
-def split_members(label: str) -> tuple[str, list[str]]:
-    """Return a label's method with its options, and the models that it names."""
-    method, at, names = partition(label)
-    return method, names.split("+") if at else []
-
-
-def with_option(label: str, option: str, value: object) -> str:
-    """Return a label with one more option."""
-    method, at, names = partition(label)
-    return f"{method}:{option}={value}{at}{names}"
-
-
 def as_name(name: str) -> str:
     """Return a model's name without the marks that separate labels and members."""
     return name.replace(",", "-").replace("+", "-")
+
+
+def newcomers(given: Sequence[Model | str], models: Sequence[Model]) -> list[Member]:
+    """Return a command's models as members, under the names that they have among themselves."""
+    panel = panel_of(models)
+    return [
+        Member(name, as_json(describe_model(model)), first, source_of(each, model))
+        for name, first, each, model in zip(panel.members, panel.models, given, models, strict=True)
+    ]
+
+
+def join(folder: Path, new: Sequence[Member]) -> Roster:
+    """Return the roster that a run has after a command with these models.
+
+    Raises:
+        ValueError: If the run has none of them, or has one of them with other settings.
+    """
+    stored = _stored(folder)
+    members = dict(stored.members) if stored else {}
+    known = _recognise(list(members.values()), new, folder)
+    renamed: dict[str, str] = {}
+    for place, member in enumerate(new):
+        own = member.description["name"]
+        name = renamed[member.name] = known.get(place) or unused_name(as_name(own), members)
+        model = renamed[member.model] if own == member.description.get("class") else own
+        members[name] = member._replace(name=name, model=model)
+    return Roster(members, list(renamed.values()), stored.labels if stored else [])
+
+
+def _stored(folder: Path) -> Roster | None:
+    """Return a run's roster. Until it has paid for a call, a mistyped model binds nobody."""
+    if folder.is_dir():
+        with suppress(FileNotFoundError), RunStore.read(folder) as store:
+            return Roster.of(store.facts()) if store.has_calls() else None
+    return None
+
+
+def _recognise(old: list[Member], new: Sequence[Member], folder: Path) -> dict[int, str]:
+    """Return the name of each new member that the run has, by its place."""
+
+    def alike(one: Member, other: Member) -> bool:
+        return not any(differences("", one.description, other.description))
+
+    def same(one: Member, other: Member) -> bool:  # the source has the server's port too
+        return alike(one, other) and one.source == other.source
+
+    known: dict[int, str] = {}
+    free = list(old)
+    test: Callable[[Member, Member], bool]
+    for test in (same, alike):
+        found = []
+        for place, member in enumerate(new):
+            if place not in known and (match := next((m for m in free if test(m, member)), None)):
+                known[place] = match.name
+                found.append(match)
+                free.remove(match)
+        for match in found:
+            if twin := next((other for other in free if test(other, match)), None):
+                raise ValueError(
+                    f"the run at {folder} cannot tell {match.name} from {twin.name}; "
+                    "give both, in their order"
+                )
+    for member in (member for place, member in enumerate(new) if place not in known):
+        namesakes = [m for m in free if m.description["name"] == member.description["name"]]
+        if was := namesakes or ([] if known else free):
+            changes = list(differences("model", was[0].description, member.description))
+            adding = "" if namesakes else ". To add a model, give it beside one of the run's own"
+            refuse_changes(folder, changes, adding)
+    return known

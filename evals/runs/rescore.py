@@ -5,12 +5,13 @@ from typing import Any
 
 from howsure._core.functions import Absent
 from howsure._estimator.estimator import Estimator
+from howsure._estimator.labels import parse, partition
 from howsure.evals.data import Row
 from howsure.evals.runs.exemplars import with_exemplars
 from howsure.evals.runs.forecast import INCIDENTAL
 from howsure.evals.runs.grades import with_grade
+from howsure.evals.runs.models import Roster
 from howsure.evals.runs.recording import Ledger, NotStoredError, Replayer
-from howsure.evals.runs.roster import Roster, partition
 from howsure.evals.runs.setups import (
     FAN_OUT,
     RULES,
@@ -18,7 +19,6 @@ from howsure.evals.runs.setups import (
     arguments_of,
     describe_rules,
     method_of,
-    parse,
     planned_calls,
     resolve_setups,
     rules_for,
