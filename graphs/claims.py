@@ -39,6 +39,7 @@ class Plain(Source):
     name = "plain"
     wording = WORDING
     opens_with_prompt = False
+    has_claims = True
 
     @override
     def complete(self, input: Any, given: Mapping[str, Any], settings: Settings) -> Question:

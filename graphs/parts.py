@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from langchain_core.runnables import Runnable
 
-from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Sample
 from howsure._core.question import Question, to_fields, to_question
 from howsure.graphs.compiled import Builder
@@ -31,6 +30,7 @@ class Source(ABC):
         converses: Whether its later calls go on from its first, and so repeat the question.
         rates_existing: Whether, by itself, it rates an existing answer in place of finding one.
         takes_questions: Whether its input is a question, which may have tools.
+        has_claims: Whether its answer is prose, which is checked claim by claim.
     """
 
     name: str
@@ -40,6 +40,7 @@ class Source(ABC):
     converses = False
     rates_existing = False
     takes_questions = True
+    has_claims = False
 
     def complete(self, input: Any, given: Mapping[str, Any], settings: Settings) -> Question:
         """Return the question for an input, with any fields that are given beside it."""
@@ -171,7 +172,7 @@ class Method:
     def complete(self, input: Any, **given: Any) -> Question:
         """Return the question that an input stands for, with this method's defaults."""
         question = self.source.complete(input, given, self.settings)
-        if not (isinstance(question, ChainQuestion) or question.tools):
+        if self.source.takes_questions and not question.tools:
             self.comparison.check(question.answer_type)
         return question
 

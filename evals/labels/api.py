@@ -21,7 +21,8 @@ from howsure.evals.policy.repeats import repeated_questions
 from howsure.evals.runs import Run, RunStoppedError, output
 from howsure.evals.runs.api import Options, Where, plan
 from howsure.evals.runs.job import Job
-from howsure.evals.runs.store import OtherSettingsError, RunStore, as_json
+from howsure.evals.runs.models import OtherSettingsError
+from howsure.evals.runs.store import RunStore, as_json
 
 _logger = logging.getLogger("howsure")
 
@@ -100,7 +101,7 @@ def prepare(
         # The run has no gold, so that a row's gold may change and cost no call.
         asking = [replace(row, gold=(), gold_units=()) for row in rows]
         job = replace(job, dataset=job.dataset.of(asking), limit=len(rows))
-        setup = as_json(job.describe(job.labels[0]))
+        setup = as_json(job.describe(job.labels[0]).dump())
         scoring = {"seed": seed, "method": job.labels[0], "setup": setup}
         sheet = Sheet(out, rows, folder, scoring, earlier)
         _check_run(job, asking)

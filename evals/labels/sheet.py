@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from howsure._core.estimate import Estimate, every_call
 from howsure._core.policy import digest
 from howsure._core.question import Question
-from howsure._estimator.setup import differences, kind_of
+from howsure._estimator.setup import Setup, kind_of
 from howsure.evals.data import Row, write_rows
 from howsure.evals.data.files.exports import NOTES, is_labelled
 from howsure.evals.labels.grading import Earlier, Known, decided, graded, with_unit
@@ -193,11 +193,11 @@ class Sheet:
         self._stamp = stamp
 
     def _check(self, labels: Sequence[Label]) -> None:
-        out = self.out
+        out, setup = self.out, Setup.load(self._scoring["setup"])
         for label in labels:
             if label.seed != self._scoring["seed"]:
                 raise refusal(out, f"{out} was drawn with --seed {label.seed}")
-            if changes := "; ".join(differences("", label.setup, self._scoring["setup"])):
+            if changes := "; ".join(Setup.load(label.setup).differences(setup)):
                 raise refusal(out, f"{out} was scored with other settings: {changes}")
         for place, (label, row) in enumerate(zip(labels, self._rows, strict=False)):
             if label.cells != cells_of(row.question):

@@ -105,17 +105,21 @@ def fit_policy(
         method=rows.method,
         compared=tuple(compared) if len(compared) > 1 else (),
         existing_answers=rows.existing_answers,
-        setup=_with_version(rows.setup, tag("version", version)),
+        setup=_recorded(rows, tag("version", version)),
         field=field,
     )
 
 
-def _with_version(setup: dict[str, Any] | None, version: str | None) -> dict[str, Any] | None:
-    if version is None:
-        return setup
-    if (own := (setup or {}).get("version")) not in (None, version):
-        raise ValueError(f"these rows were scored with version {own!r}, not {version!r}")
-    return {**(setup or {}), "version": version}
+def _recorded(rows: Labelled, version: str | None) -> dict[str, Any] | None:
+    """Return the rows' set-up, or else the little that is known of it."""
+    if not (rows.setup or rows.tool_calls or version):
+        return None
+    from howsure._estimator.setup import Setup
+
+    setup = rows.setup or Setup(partial=True, method=METHOD if rows.tool_calls else "")
+    if version and setup.version not in (None, version):
+        raise ValueError(f"these rows were scored with version {setup.version!r}, not {version!r}")
+    return replace(setup, version=version or setup.version).dump()
 
 
 def _rate(name: str, value: object) -> float:
@@ -156,9 +160,17 @@ def _candidates(
         rows = from_file(source, encoding) if isinstance(source, Path) else from_rows(source)
     if method is not None:
         raise ValueError("method chooses among a run's methods, and these rows are not a run")
-    if rows.setup is not None and estimator is not None:
+    return [_scored_by(estimator, replace(rows, tool_calls=tool_calls or rows.tool_calls))]
+
+
+def _scored_by(estimator: object, rows: Labelled) -> Labelled:
+    if estimator is None:
+        return rows
+    if rows.setup is not None:
         raise ValueError("these labels record their own set-up, so they take no estimator")
-    return [replace(rows, setup=rows.setup or _setup(estimator, tool_calls or rows.tool_calls))]
+    from howsure._estimator.setup import describe_setup
+
+    return replace(rows, setup=describe_setup(estimator, tool_calls=rows.tool_calls))
 
 
 def _distinct(candidates: Iterable[Labelled]) -> list[Labelled]:
@@ -174,16 +186,8 @@ def _distinct(candidates: Iterable[Labelled]) -> list[Labelled]:
 
 
 def _is_same(one: Labelled, other: Labelled) -> bool:
-    ours, theirs = ({**(rows.setup or {}), "method": None} for rows in (one, other))
+    ours, theirs = (rows.setup and replace(rows.setup, method="") for rows in (one, other))
     return ours == theirs and array_equal(one.scores, other.scores)
-
-
-def _setup(estimator: object, tool_calls: bool) -> dict[str, Any] | None:
-    if estimator is None:
-        return {"method": METHOD} if tool_calls else None
-    from howsure._estimator.setup import describe_setup
-
-    return describe_setup(estimator, tool_calls=tool_calls)
 
 
 def _compare(rows: Labelled, max_error: float, delta: float) -> Contender:

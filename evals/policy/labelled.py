@@ -2,9 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from howsure.evals._arrays import Flags, Floats
+
+if TYPE_CHECKING:
+    from howsure._estimator.setup import Setup
 
 _MOST_OUTAGES = 0.1
 REVIEW = (
@@ -22,7 +25,7 @@ class Labelled:
     method: str | None = None
     calls: float = 0.0
     existing_answers: bool | None = None
-    setup: dict[str, Any] | None = None
+    setup: "Setup | None" = None
     failed: int = 0
     tokens: float = 0.0
     tool_calls: bool = False

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Usage, every_call
-from howsure._estimator.setup import KindTally
+from howsure._estimator.setup import KindTally, kind_of
 from howsure.evals._arrays import checked
 from howsure.evals.data.files.exports import is_verdict
 from howsure.evals.data.files.verdicts import as_verdict
@@ -13,7 +13,7 @@ from howsure.evals.policy.labelled import REVIEW, Labelled, check_outages
 from howsure.evals.policy.repeats import Repeats
 from howsure.evals.runs.grades import grade_of
 from howsure.evals.runs.recording import NOT_STORED
-from howsure.evals.runs.run import UNFINISHED, Result, Run, graded
+from howsure.evals.runs.run import UNFINISHED, Result, Run, graded, scored_with
 from howsure.nodes.scoring.functions import ask
 from howsure.nodes.scoring.matching import Matching
 
@@ -23,7 +23,7 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
 
     With a `field`, a row is right if that field is, and has that field's confidence.
     """
-    setup, tally, repeats = run.describe(method), KindTally(), Repeats()
+    setup, tally, repeats = scored_with(run, method), KindTally(), Repeats()
     right, scores, usage, failed, existing = [], [], Usage(), 0, False
     outages: Counter[str | None] = Counter()
     paths: dict[str, None] = {}
@@ -52,15 +52,15 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
         paths |= dict.fromkeys(estimate.field_confidence if estimate else ())
         existing |= result.row.question.answer is not None
         if result.grade and not result.row.question.choices:
-            tally.add_kind(result.grade.kind, None)  # this process may lack the class
+            tally.add(result.grade.kind, None)  # this process may lack the class
         elif not isinstance(result.row.question, ChainQuestion):
-            tally.add(result.row.question)
+            tally.add(*kind_of(result.row.question.answer_type, result.row.question.choices))
     if field is not None and field not in paths:
         known = ", ".join(list(paths)[:20]) or "none"
         raise ValueError(f"no answer of the run has the field {field!r}; they have {known}")
-    if "panel" in setup:
+    if setup.panel:
         check_outages(method, outages, len(right))
-    setup["questions"] = tally.kinds()
+    setup = replace(setup, questions=tally.kinds())
     calls, tokens = usage.calls / len(right), usage.total_tokens / len(right)
     rows = Labelled(*checked(right, scores), method, calls, existing, setup, failed, tokens)
     return replace(rows, warnings=repeats.warnings())

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from howsure._core.tools import are_calls
-from howsure._estimator.setup import KindTally, kind_of
+from howsure._estimator.setup import KindTally, Setup, kind_of
 from howsure.evals._arrays import checked
 from howsure.evals.data import read_records
 from howsure.evals.data.files.exports import is_labelled, is_verdict
@@ -72,17 +72,17 @@ def _from_distinct(records: Iterator[tuple[str, Any]]) -> Labelled:
 def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
     """Return the rows that `howsure label` wrote, with the set-up that scored them."""
     labels, tally = list(labels_in(records)), KindTally()
-    first = labels[0]
+    first, setup = labels[0], Setup.load(labels[0].setup)
     for label in labels:
-        if label.setup != first.setup:
+        if label.setup != first.setup and Setup.load(label.setup) != setup:
             raise ValueError(f"rows {first.id} and {label.id} were scored by different set-ups")
         if label.is_edited:
             raise ValueError(
                 f"the gold of row {label.id} has been edited; repeat the command that labelled "
                 "it, which grades it again"
             )
-        tally.add_kind(*kind_of(label.kind, label.cells.get("choices")))
-    if "panel" in first.setup:
+        tally.add(*kind_of(label.kind, label.cells.get("choices")))
+    if setup.panel:
         outages = Counter[str | None](name for label in labels for name in label.failed_models)
         check_outages(first.method, outages, len(labels))
     if skipped := sum(label.correct is None for label in labels):
@@ -92,7 +92,7 @@ def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
         *checked(right, [label.confidence for label in labels]),
         method=first.method,
         existing_answers=any("answer" in label.cells for label in labels),
-        setup={**first.setup, "questions": tally.kinds()},
+        setup=replace(setup, questions=tally.kinds()),
         failed=sum(label.has_failed for label in labels),
     )
 

@@ -7,7 +7,7 @@ from howsure._core.policy import Policy
 from howsure._estimator.setup import check_answers, refuse_other
 from howsure.evals.policy.run_rows import from_run
 from howsure.evals.runs import Run
-from howsure.evals.runs.run import LAST_POLICY
+from howsure.evals.runs.run import LAST_POLICY, scored_with
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _method_of(run: Run, policy: Policy) -> str:
         raise ValueError("the policy does not say which of the run's methods it is for")
     for label in labels:
         with suppress(ValueError):
-            refuse_other(policy, run.describe(label))
+            refuse_other(policy, scored_with(run, label))
             return label
-    refuse_other(policy, run.describe(labels[0]))
+    refuse_other(policy, scored_with(run, labels[0]))
     return labels[0]

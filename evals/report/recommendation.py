@@ -5,10 +5,10 @@ from typing import Any
 
 from howsure._core.policy import in_full
 from howsure._estimator.factory import DEFAULTS, resolve_preset
+from howsure._estimator.setup import RULES
 from howsure._model.snippet import Snippet
 from howsure.evals.report.marks import Mark
 from howsure.evals.runs.run import Run, sources_of
-from howsure.evals.runs.setups import RULES, Setup
 from howsure.graphs.chain import CHAIN
 from howsure.graphs.methods import PROMPTS
 
@@ -63,7 +63,7 @@ def python_for(run: Run, label: str) -> str | None:
     return "\n".join(dict.fromkeys(filter(None, lines)))
 
 
-def _changed(setup: Setup, members: int) -> Iterator[tuple[str, Any]]:
+def _changed(setup: dict[str, Any], members: int) -> Iterator[tuple[str, Any]]:
     """Yield the options that differ from the method's own."""
     preset = resolve_preset(setup["method"], {}, members)._asdict()
     defaults = {**DEFAULTS, **preset, "method": setup["method"], "examples": []}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from howsure._core.policy import Policy
-from howsure._estimator.labels import split_members
+from howsure._estimator.labels import has_claims, split_members
 from howsure.evals.intervals import Bootstrap, Interval
 from howsure.evals.metrics import aurc
 from howsure.evals.report.branches import Branches
@@ -13,8 +13,7 @@ from howsure.evals.report.marks import Mark, mark_of
 from howsure.evals.report.recommendation import python_for
 from howsure.evals.report.scores import Scores, read_scores
 from howsure.evals.runs import Result, Run
-from howsure.evals.runs.run import UNFINISHED, graded
-from howsure.evals.runs.setups import is_by_claim
+from howsure.evals.runs.run import UNFINISHED, graded, stored_setup
 from howsure.graphs.methods import FORMULAS
 
 
@@ -97,11 +96,11 @@ def _done(run: Run, label: str) -> set[int]:
 
 
 def _branches(run: Run, label: str) -> Branches | None:
-    setup = run.setup(label)
+    setup = stored_setup(run, label)
     if len(split_members(label)[1]) > 1:  # fewer samples would be another panel
         return None
-    if not setup["sampling"] or is_by_claim(setup["method"]):
+    if not (setup.sampling and setup.aggregation) or has_claims(setup.method):
         return None
-    if setup.get("early_stop") is not None:  # whose rows differ in size
+    if setup.early_stop is not None:  # whose rows differ in size
         return None
-    return Branches(FORMULAS[setup["aggregation"]], setup["samples"])
+    return Branches(FORMULAS[setup.aggregation], setup.samples)

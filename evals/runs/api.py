@@ -9,9 +9,19 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 from howsure._core.checks import whole_number
 from howsure._core.policy import Policy
 from howsure._estimator.estimator import Estimator, assembly_of, is_chain
+from howsure._estimator.factory import connect_all
 from howsure._estimator.labels import MethodOptions, parse, split_labels
-from howsure._estimator.setup import check_answers, check_question, refuse_other
+from howsure._estimator.setup import (
+    RULES,
+    Setup,
+    check_answers,
+    check_question,
+    describe_rules,
+    refuse_other,
+)
+from howsure._model.caller import Caller
 from howsure._model.connect import Models, listed, load_weights, resolve_model
+from howsure._model.description import describe_model
 from howsure._model.patience import MAX_WAIT
 from howsure._model.snippet import source_of
 from howsure.evals.data import BENCHMARKS, Dataset, open_benchmark, open_file
@@ -19,13 +29,13 @@ from howsure.evals.data.files.inputs import open_inputs
 from howsure.evals.runs import output
 from howsure.evals.runs.exemplars import make_room
 from howsure.evals.runs.forecast import Forecast
-from howsure.evals.runs.job import ChainJob, Job
+from howsure.evals.runs.job import Job
 from howsure.evals.runs.models import Member, join, newcomers
 from howsure.evals.runs.queueing import RowQueue
 from howsure.evals.runs.run import Run, RunStoppedError
-from howsure.evals.runs.setups import RULES, is_by_claim
 from howsure.evals.runs.store import RunStore, as_json
 from howsure.graphs.chain import CHAIN
+from howsure.graphs.parts import Method
 from howsure.nodes.claims.verifying import Verify
 from howsure.nodes.scoring.fields import Rule
 from howsure.nodes.scoring.functions import Compare
@@ -215,7 +225,7 @@ def score(
     with RunStore.write(job.folder) as store:
         stopped = job.carry_out(store)
         run, label = Run.open(job.folder), job.labels[0]
-        has_claims = is_by_claim(run.setup(label)["method"])
+        has_claims = job.method(label).source.has_claims
         if queue:
             queue.join(store)
         output.write_scores(
@@ -262,9 +272,6 @@ def plan(
         "concurrency": whole_number(
             "concurrency", options.get("concurrency", CONCURRENCY), most=1000
         ),
-        "prompt_cache": options.get("prompt_cache", "mark"),
-        "timeout": options.get("timeout", "auto"),
-        "max_wait": options.get("max_wait", MAX_WAIT),
         "max_calls": max_calls and whole_number("max_calls", max_calls, most=10**9),
         "progress": options.get("progress", False),
     }
@@ -278,14 +285,27 @@ def plan(
     if not dry_run:
         load_weights([*models, *filter(None, [judging])])
     roster = join(folder, newcomers(given, models))
+    by_name = dict(zip(roster.given, models, strict=True))
+    rules = {name: v for name, v in options.items() if name in RULES and v is not None}
+
+    def connect(label: str, setup: Setup) -> tuple[Method, list[Caller], Caller | None]:
+        names = [member.name for member in roster.members_of(label)]
+        if absent := [name for name in names if name not in by_name]:
+            raise ValueError(f"{label!r} needs {absent[0]}, which is not among the models given")
+        caching = options.get("prompt_cache", "mark")
+        method = setup.build(rules, concurrency=common["concurrency"], prompt_cache=caching)
+        waits = options.get("timeout", "auto"), options.get("max_wait", MAX_WAIT)
+        return method, *connect_all(method, [by_name[name] for name in names], judging, *waits)
+
+    labels = roster.compared(labels) if needs_gold else list(map(roster.spell, labels))
     return Job(
         **common,
-        labels=roster.compared(labels) if needs_gold else list(map(roster.spell, labels)),
-        rules={name: v for name, v in options.items() if name in RULES and v is not None},
+        setups=roster.setups(labels, shared, describe_rules(rules)),
+        connect=connect,
+        rules=rules,
         dataset=dataset,
         roster=roster,
-        models=dict(zip(roster.given, models, strict=True)),
-        judge=judging,
+        judge=describe_model(judging) if judging else None,
         judge_source=source_of(judge, judging) if judge and judging else None,
     )
 
@@ -308,18 +328,14 @@ def _chain_job(
     assembly: Any = assembly_of(chain)
     given = {name: options[name] for name in reading if name in options}
     roster = join(common["folder"], [Member("", as_json(assembly.caller.describe()), "")])
-    return ChainJob(
+    method = assembly.method
+    return Job(
         **common,
-        labels=[CHAIN],
-        rules=assembly.method.comparison.matching.options(),
-        dataset=open_inputs(
-            Path(source), assembly.method.source.signature, needs_gold=needs_gold, **given
-        ),
+        setups={CHAIN: Setup(**method.describe(judge=False), seed=method.settings.seed)},
+        connect=lambda label, setup: (method, [assembly.caller], None),
+        rules=method.comparison.matching.options(),
+        dataset=open_inputs(Path(source), method.source.signature, needs_gold=needs_gold, **given),
         roster=roster,
-        models={roster.given[0]: chain},
-        judge=None,
-        judge_source=None,
-        assembly=assembly,
     )
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from howsure._core.estimate import Estimate
@@ -11,10 +12,10 @@ from howsure._core.reply_format import explaining
 from howsure._core.stored import dump_question
 from howsure._estimator.estimator import Estimator
 from howsure._estimator.factory import create_method
+from howsure._estimator.setup import Setup
 from howsure.evals.data import Dataset, Row
 from howsure.evals.data._grading import is_right
 from howsure.evals.runs.recording import Ledger, Meter
-from howsure.evals.runs.setups import Setup
 from howsure.evals.runs.store import RunStore, as_json
 from howsure.graphs.methods import ANSWERING
 from howsure.parsers.types import answer_type_of
@@ -42,14 +43,14 @@ def make_room(dataset: Dataset, shots: int) -> Dataset:
 
 def style_of(setup: Setup) -> str:
     """Return the one-call method that writes the reasoning of a set-up's exemplars."""
-    prompt = ANSWERING[setup["prompt"]].source.prompt
+    prompt = ANSWERING[setup.prompt].source.prompt
     return prompt.name if prompt.shows_reasoning else PLAIN
 
 
 def with_exemplars(facts: Mapping[str, Any], setup: Setup) -> Setup:
     """Return a set-up with the run's exemplars, if it has any."""
     examples = facts.get("exemplars") and facts["exemplars"].get(style_of(setup))
-    return {**setup, "examples": examples} if examples else setup
+    return replace(setup, examples=examples) if examples else setup
 
 
 def example_of(row: Row, **more: Any) -> Exemplar:

@@ -7,10 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from howsure._estimator.setup import Setup
 from howsure.evals.data import Dataset
 from howsure.evals.runs import exemplars
-from howsure.evals.runs.setups import Setup, is_by_claim, planned_calls
-from howsure.evals.runs.store import RunStore, check_same
+from howsure.evals.runs.models import check_same
+from howsure.evals.runs.store import RunStore
+from howsure.graphs.tool_calls import for_calls
 from howsure.nodes.claims.evidence import evidence_of
 
 INCIDENTAL = ("repair", "judge", "plan_hints")
@@ -59,12 +61,13 @@ def count_calls(
                 positions = check_same(store, folder, wanted, dataset)
                 facts, stored_at = store.facts(), {new: n for n, new in enumerate(positions)}
         setups = facts.get("methods", {}) | asked
-        by_claim = any(is_by_claim(setup["method"]) for setup in setups.values())
+        methods = {label: setup.outline() for label, setup in setups.items()}
+        by_claim = any(method.source.has_claims for method in methods.values())
 
         @cache
         def plan(label: str, has: _Has) -> set[Hashable]:
-            tool_calls = dataset.has_tools
-            return planned_calls(setups[label], **has._asdict(), tool_calls=tool_calls)
+            method = for_calls(methods[label]) if dataset.has_tools else methods[label]
+            return method.planned_calls(**has._asdict())
 
         for position, row in enumerate(dataset):
             has = _Has(
@@ -80,7 +83,7 @@ def count_calls(
                 pending, calls = pending + 1, calls + max(0, len(needed) - paid)
     unwritten = set(styles) - {exemplars.PLAIN, *facts.get("exemplars", ())}
     per_row = {label: max(len(plan(label, has)) for has in kinds) for label in asked}
-    stops_early = any(setups[label].get("early_stop") is not None for label in setups)
+    stops_early = any(setup.early_stop is not None for setup in setups.values())
     # With no evidence, small talk ends at the first call.
     stops_early |= by_claim and not all(has.has_evidence for has in kinds)
     calls += shots * len(unwritten)

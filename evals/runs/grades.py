@@ -2,12 +2,8 @@
 
 import json
 import logging
-from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
-from pydantic_core import to_jsonable_python
-
-from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Estimate
 from howsure._core.question import Question
 from howsure._estimator.setup import kind_of
@@ -16,8 +12,7 @@ from howsure.nodes.gate.outputs import as_shown
 from howsure.nodes.scoring import trees
 from howsure.nodes.scoring.functions import Asking
 from howsure.nodes.scoring.matching import Matching
-from howsure.parsers.types import AnswerType, answer_type_of
-from howsure.parsers.types.output import typed_like, with_content
+from howsure.parsers.types import answer_type_of
 
 _logger = logging.getLogger("howsure")
 
@@ -38,13 +33,7 @@ class Grade(NamedTuple):
 
 def with_grade(row: Row, estimate: Estimate, matching: Matching) -> Asking[str]:
     """Return an estimate as a run stores it."""
-    question = row.question
-    if (
-        matching
-        or question.tools
-        or isinstance(question, ChainQuestion)
-        or not isinstance(question.answer_type, str)
-    ):
+    if matching or answer_type_of(row.question).structured:
         grade = yield from grade_of(row, estimate.answer, matching)
         return json.dumps({**json.loads(as_shown(estimate).to_json()), "grade": grade._asdict()})
     return estimate.to_json()
@@ -60,7 +49,7 @@ def grade_of(row: Row, answer: Any, matching: Matching) -> Asking[Grade]:
             if not matching and isinstance(text := answer_type.content(answer), str):
                 correct |= is_correct(Question(row.question.text), text, [gold])
                 continue
-            pair = _typed(answer_type, answer, gold)
+            pair = answer_type.with_gold(answer, gold)
             one, other = (matching.tree(answer_type, each) for each in pair)
             fields |= yield from trees.shared(one, other)
             correct |= yield from matching.same(answer_type, *pair)
@@ -78,14 +67,3 @@ def _grade_of_calls(row: Row, answer: Any) -> Grade:
         path for path, key in calls.parts(own).items() if any(g.get(path) == key for g in golds)
     ]
     return Grade(is_correct(row.question, answer, row.gold), fields, "calls")
-
-
-def _typed(answer_type: AnswerType, answer: Any, gold: Any) -> tuple[Any, Any]:
-    """Return an answer and its gold in one type: as JSON data, if the gold leaves fields out."""
-    if not isinstance(answer_type.question, ChainQuestion):
-        return answer_type.adopt(answer), answer_type.adopt(gold)
-    content = answer_type.content(answer)
-    with suppress(ValueError):
-        return answer, with_content(answer, typed_like(content, gold))
-    data = to_jsonable_python(content, by_alias=False)
-    return data, typed_like(data, gold)

@@ -2,47 +2,36 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
-from typing_extensions import override
 
 from howsure._core.threads import run_to_end
 from howsure._estimator.estimator import Estimator
-from howsure._estimator.factory import connect_all
-from howsure._estimator.setup import describe_assembly
+from howsure._estimator.setup import Setup, describe_rules, matching_of
 from howsure._model.caller import Caller
-from howsure._model.description import describe_model
+from howsure._model.description import Description
 from howsure._model.snippet import Snippet
-from howsure._model.wrappers import Model
 from howsure.evals.data import Dataset, Row
 from howsure.evals.runs import exemplars
 from howsure.evals.runs.forecast import Forecast, count_calls
 from howsure.evals.runs.grades import with_grade
-from howsure.evals.runs.models import Roster
+from howsure.evals.runs.models import Roster, check_same
 from howsure.evals.runs.recording import Ledger, Meter, Recorder
-from howsure.evals.runs.setups import (
-    Setup,
-    chain_setup,
-    describe_rules,
-    is_by_claim,
-    matching_of,
-    method_of,
-    resolve_setups,
-    wording_of,
-)
-from howsure.evals.runs.store import RunStore, Stored, as_json, check_same
+from howsure.evals.runs.store import RunStore, Stored, as_json
 from howsure.graphs.assembly import Assembly
-from howsure.graphs.chain import CHAIN
 from howsure.graphs.parts import Method
 from howsure.nodes.scoring.functions import aask
 from howsure.nodes.scoring.matching import Matching
+
+Connect = Callable[[str, Setup], tuple[Method, list[Caller], Caller | None]]
+"""Returns a label's method, and the callers of its members and its judge."""
 
 _WRITER_OPTIONS = ("seed", "prompts", "temperature")
 
@@ -56,7 +45,7 @@ _SECONDS_BETWEEN_LINES = 10
 class Job:
     """Methods to apply to a data set. `options` are those that the methods share.
 
-    `models` are those of the command, by their names in `roster`, which has spelt the `labels`.
+    `roster` has spelt the labels of the `setups`.
     `rules` has the user's functions and `fields`, of which a run stores a description.
     """
 
@@ -64,36 +53,38 @@ class Job:
     dataset: Dataset
     limit: int | None
     roster: Roster
-    models: Mapping[str, Model]
-    judge: Model | None
-    judge_source: Snippet | None
-    labels: Sequence[str]
+    setups: Mapping[str, Setup]
+    connect: Connect
+    judge: Description | None = None
+    judge_source: Snippet | None = None
     options: Mapping[str, Any]
     rules: Mapping[str, Any]
     shots: int
     concurrency: int
-    prompt_cache: str
-    timeout: float | Literal["auto"] | None
-    max_wait: float
     max_calls: int | None
     progress: bool
 
     def __post_init__(self) -> None:
         if self.shots and self.dataset.has_tools:
             raise ValueError("a request with tools is sent as it is, so it takes no shots")
-        for label, setup in self._setups.items():  # a bad option shows before anything is written
+        for label, setup in self.setups.items():  # a bad option shows before anything is written
             method = self._assemble(label, setup).method
-            if is_by_claim(setup["method"]):
+            if method.source.has_claims:
                 self._check_rows(method)
 
-    def describe(self, label: str) -> dict[str, Any]:
+    @property
+    def labels(self) -> list[str]:
+        """The label of each method."""
+        return list(self.setups)
+
+    def describe(self, label: str) -> Setup:
         """Return a method's set-up, as a policy records it."""
-        assembly = self._assemble(label, self._setups[label])
-        return describe_assembly(assembly, tool_calls=self.dataset.has_tools)
+        assembly = self._assemble(label, self.setups[label])
+        return Setup.of(assembly, tool_calls=self.dataset.has_tools)
 
     def method(self, label: str) -> Method:
         """Return the method that a label stands for."""
-        return self._connect(label, self._setups[label])[0]
+        return self.connect(label, self.setups[label])[0]
 
     def forecast(self) -> Forecast:
         """Count the calls that are still to be made. Nothing is called or written."""
@@ -126,27 +117,13 @@ class Job:
         def recorded(caller: Caller, key: str = "") -> Caller:
             return Recorder(caller, meter, key) if meter else caller
 
-        method, members, judge = self._connect(label, setup)
+        method, members, judge = self.connect(label, setup)
         members = list(map(recorded, members, method.settings.panel.members))
         return Assembly.of(method, members, judge and recorded(judge))
 
-    def _connect(self, label: str, setup: Setup) -> tuple[Method, list[Caller], Caller | None]:
-        names = [member.name for member in self.roster.members_of(label)]
-        if absent := [name for name in names if name not in self.models]:
-            raise ValueError(f"{label!r} needs {absent[0]}, which is not among the models given")
-        method = method_of(
-            setup, self.rules, concurrency=self.concurrency, prompt_cache=self.prompt_cache
-        )
-        models = [self.models[name] for name in names]
-        return method, *connect_all(method, models, self.judge, self.timeout, self.max_wait)
-
-    @cached_property
-    def _setups(self) -> dict[str, Setup]:
-        return resolve_setups(self.labels, self.options, self.roster, self.rules)
-
     @cached_property
     def _styles(self) -> list[str]:
-        styles = map(exemplars.style_of, self._setups.values() if self.shots else ())
+        styles = map(exemplars.style_of, self.setups.values() if self.shots else ())
         return list(dict.fromkeys(styles))
 
     @cached_property
@@ -166,22 +143,17 @@ class Job:
                 "fingerprint": data.fingerprint,
                 **({"tool_calls": True} if data.has_tools else {}),
             },
-            "model": self.roster.first.description,
             "members": list(self.roster.members.values()),
             "given": self.roster.given,
             "asked": self.labels,
             "judge_source": self.judge_source,
-            "judge": self.judge and describe_model(self.judge),
+            "judge": self.judge,
             "seed": self.options.get("seed"),
             "version": self.options.get("version"),
             "shots": self.shots,
             "options": as_json(dict(self.options)),
             "rules": describe_rules(self.rules),
-            "methods": self._setups,
-            "wording": {
-                label: wording_of(setup, self.roster.members_of(label))
-                for label, setup in self._setups.items()
-            },
+            "methods": {label: self.roster.worded(label, s) for label, s in self.setups.items()},
         }
 
     def _begin(self, store: RunStore) -> None:
@@ -192,10 +164,9 @@ class Job:
                 store.spread(check_same(store, self.folder, self._facts, self.dataset))
             else:
                 store.clear()  # nothing was paid for, so a mistyped model binds nobody
-            old = store.facts()
+            methods = store.facts().get("methods", {}) | self._facts["methods"]
             store.put_rows(self.dataset)
-            added = {name: old.get(name, {}) | self._facts[name] for name in ("methods", "wording")}
-            store.put_facts(**self._facts | added)
+            store.put_facts(**self._facts | {"methods": methods})
 
     async def _work(
         self, store: RunStore, meter: Meter, pending: Iterator[int], advance: Advance
@@ -204,7 +175,7 @@ class Job:
         facts, matching = store.facts(), matching_of(self.rules)
         estimators = {
             label: Estimator(self._assemble(label, exemplars.with_exemplars(facts, setup), meter))
-            for label, setup in self._setups.items()
+            for label, setup in self.setups.items()
         }
 
         async def worker() -> None:
@@ -228,7 +199,7 @@ class Job:
             else:
                 shared = {k: v for k, v in self.options.items() if k in _WRITER_OPTIONS}
                 label = f"{style}@{self.roster.given[0]}"
-                setup = resolve_setups([label], shared, self.roster)[label]
+                setup = self.roster.setups([label], shared, {})[label]
                 writer = Estimator(self._assemble(label, setup, meter))
                 examples = await exemplars.write_exemplars(
                     writer, self._candidates, self.shots, store, meter
@@ -272,21 +243,6 @@ async def _do_row(
     ledger.failures = failures
     meter.close_row(ledger)
     return True
-
-
-@dataclass(frozen=True, kw_only=True)
-class ChainJob(Job):
-    """Its one method is what `with_confidence` has put together."""
-
-    assembly: Assembly
-
-    @override
-    def _connect(self, label: str, setup: Setup) -> tuple[Method, list[Caller], None]:
-        return self.assembly.method, [self.assembly.caller], None
-
-    @cached_property
-    def _setups(self) -> dict[str, Setup]:
-        return {CHAIN: chain_setup(self.assembly.method)}
 
 
 @contextmanager

@@ -1,19 +1,32 @@
-"""The models of a run, and how those of a later command are found among them."""
+"""A run's models and set-ups, and the checks that a later command has the same ones."""
 
+from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from howsure._core.panel import Panel
-from howsure._estimator.labels import partition, split_members
-from howsure._estimator.setup import differences
-from howsure._model.description import describe_model
+from howsure._core.panel import ALONE, Panel
+from howsure._estimator.factory import DEFAULTS, resolve_preset
+from howsure._estimator.fingerprint import is_reworded
+from howsure._estimator.labels import (
+    MethodOptions,
+    able_to_stop,
+    as_name,
+    has_claims,
+    parse,
+    partition,
+    split_members,
+)
+from howsure._estimator.setup import Setup, differences
+from howsure._model.description import Description, describe_model
 from howsure._model.panel import panel_of, unused_name
 from howsure._model.snippet import Snippet, source_of
 from howsure._model.wrappers import Model
-from howsure.evals.runs.store import RunStore, as_json, refuse_changes
+from howsure.evals.data import Dataset
+from howsure.evals.runs.store import RunStore, as_json
+from howsure.graphs.methods import METHODS, PROMPTS, Preset
 
 
 class Member(NamedTuple):
@@ -27,15 +40,9 @@ class Member(NamedTuple):
     """
 
     name: str
-    description: dict[str, Any]
+    description: Description
     model: str
     source: Snippet = Snippet()
-
-    @classmethod
-    def load(cls, data: Sequence[Any]) -> Self:
-        """Return a member from its JSON form."""
-        name, description, model, source = data
-        return cls(name, description, model, Snippet(*source))
 
 
 @dataclass(frozen=True)
@@ -54,13 +61,12 @@ class Roster:
 
     @classmethod
     def of(cls, facts: Mapping[str, Any]) -> Self:
-        """Return the roster of a stored run. Version 0.1 stored only the first model."""
-        first = facts["model"]
-        members = [*map(Member.load, facts.get("members", ()))] or [
-            Member(as_name(first["name"]), first, first["name"])
-        ]
-        given = facts.get("given") or [members[0].name]
-        return cls({member.name: member for member in members}, given, list(facts["methods"]))
+        """Return the roster of a stored run."""
+        members = {
+            name: Member(name, description, model, Snippet(*source))
+            for name, description, model, source in facts["members"]
+        }
+        return cls(members, facts["given"], list(facts["methods"]))
 
     @property
     def first(self) -> Member:
@@ -109,6 +115,39 @@ class Roster:
             every += own or self.compared([label])
         return list(dict.fromkeys(every))
 
+    def setups(
+        self, labels: Sequence[str], shared: Mapping[str, Any], rules: Mapping[str, Any]
+    ) -> dict[str, Setup]:
+        """Spell out each label. Its own options win over the shared ones.
+
+        Shared options of a fan-out pass over the methods that draw one answer, unless that leaves
+        them with no use. So does `verify`, in the described `rules`, with those without claims.
+        """
+        parsed = {label: parse(label) for label in labels}
+        any_fans_out = any(METHODS[name].sampling for name, _ in parsed.values())
+        any_has_claims = any(has_claims(name) for name, _ in parsed.values())
+        stopping, setups = able_to_stop(labels, shared), {}
+        for label, (name, own) in parsed.items():
+            skipped = Preset._fields if any_fans_out and not METHODS[name].sampling else ()
+            given = {option: v for option, v in shared.items() if option not in skipped} | own
+            panel = self.panel(label)
+            options = {
+                **{each: given.get(each, DEFAULTS[each]) for each in MethodOptions.__annotations__},
+                **resolve_preset(name, given, len(panel))._asdict(),
+                "early_stop": (given if label in stopping else own).get("early_stop"),
+                "judge": given.get("judge") is not False,
+                "prompts": None,
+                "prompt_texts": {**PROMPTS, **(given.get("prompts") or {})},
+                "seats": None if panel == ALONE else asdict(panel),
+            }
+            setup = Setup(method=name, **as_json(options), **rules)
+            setups[label] = setup.with_rules(rules) if any_has_claims else setup
+        return setups
+
+    def worded(self, label: str, setup: Setup) -> Setup:
+        """Return a label's set-up with the fingerprint of what this version says to its models."""
+        return setup.worded([member.description for member in self.members_of(label)])
+
     def _name(self, text: str, label: str) -> str:
         """Return the member that some text names: by name, as `provider:name`, or by place."""
         places = {str(place): name for place, name in enumerate(self.given, start=1)}
@@ -118,11 +157,6 @@ class Roster:
         raise ValueError(
             f"{label!r} names the model {text!r}, but the models are {', '.join(self.members)}"
         )
-
-
-def as_name(name: str) -> str:
-    """Return a model's name without the marks that separate labels and members."""
-    return name.replace(",", "-").replace("+", "-")
 
 
 def newcomers(given: Sequence[Model | str], models: Sequence[Model]) -> list[Member]:
@@ -192,3 +226,96 @@ def _recognise(old: list[Member], new: Sequence[Member], folder: Path) -> dict[i
             adding = "" if namesakes else ". To add a model, give it beside one of the run's own"
             refuse_changes(folder, changes, adding)
     return known
+
+
+class OtherSettingsError(ValueError):
+    """A run was made with other settings. `changes` names them."""
+
+    changes = ""
+
+
+def check_same(
+    store: RunStore, folder: Path, wanted: Mapping[str, Any], dataset: Dataset
+) -> Sequence[int]:
+    """Refuse to go on with a run under other settings. Methods may be added, and a limit raised.
+
+    Returns:
+        The position in the data set of each stored row.
+
+    Raises:
+        ValueError: Naming each setting that differs.
+    """
+    stored = store.facts()
+    found = [
+        difference
+        for name in ("judge", "seed", "shots", "version")
+        for difference in differences(name, stored.get(name), wanted[name])
+    ]
+    for label, new in wanted["methods"].items():
+        if (old := stored["methods"].get(label)) is None:
+            continue
+        # A prompt that only one version of howsure has cannot have been used by both.
+        texts = {name: old.prompt_texts.get(name, text) for name, text in new.prompt_texts.items()}
+        old = replace(old, prompt_texts=texts, seed=new.seed, version=new.version)
+        changes = [f"{label} {each}" for each in old.differences(new)]
+        if not changes and old.prompts not in (None, new.prompts):
+            changes = [f"this version of howsure words the messages of {label} otherwise"]
+        found += changes
+    if not found and asked_for_reasoning(stored):
+        found = ["this version of howsure does not ask Claude to write out its reasoning"]
+    positions, changes = _match_rows(store, stored["data"], wanted, dataset)
+    refuse_changes(folder, found + changes)
+    return positions
+
+
+def as_asked(facts: Mapping[str, Any], label: str, setup: Setup) -> Setup:
+    """Return a set-up with the fingerprint of the messages that a run's replies answer."""
+    return setup.worded() if asked_for_reasoning(facts) else Roster.of(facts).worded(label, setup)
+
+
+def asked_for_reasoning(facts: Mapping[str, Any]) -> bool:
+    """Say whether a run asked a model for its reasoning, as this version would not.
+
+    A stored call's key does not show that, since it is the same for either wording.
+    """
+    roster = Roster.of(facts)
+    for label, setup in facts["methods"].items():
+        if any(is_reworded(member.description) for member in roster.members_of(label)):
+            usual = setup.worded()
+            if setup.prompts in (None, usual.prompts) and usual != roster.worded(label, setup):
+                return True
+    return False
+
+
+def refuse_changes(folder: Path, changes: Sequence[str], advice: str = "") -> None:
+    """Raise a `ValueError` that names the settings that differ, if any do."""
+    if changes:
+        error = OtherSettingsError(
+            f"the run at {folder} was made with other settings: {'; '.join(changes)}. "
+            f"Use the same ones, or write to another place{advice}"
+        )
+        error.changes = "; ".join(changes)
+        raise error
+
+
+def _match_rows(
+    store: RunStore, old: Mapping[str, Any], wanted: Mapping[str, Any], dataset: Dataset
+) -> tuple[Sequence[int], list[str]]:
+    """Return the new position of each stored row, and how the data differs if it does."""
+    new, size = wanted["data"], old["size"]
+    if old["fingerprint"] == new["fingerprint"]:
+        return range(size), []
+    if new["size"] == size:
+        changed = next((at for at, row in enumerate(dataset) if not store.holds(at, row)), None)
+        if changed is None:
+            return range(size), []
+        return (), [f"row {changed + 1} of the data is not the same"]
+    positions = array("q")
+    # With shots, a larger sample could take in a row that has served as an exemplar.
+    if old["limit"] not in (None, new["limit"]) and not wanted["shots"]:
+        for position, row in enumerate(dataset):
+            if len(positions) < size and store.holds(len(positions), row):
+                positions.append(position)
+    if len(positions) == size:
+        return positions, []
+    return (), [f"the data had {size} rows and now has {new['size']}"]

@@ -1,32 +1,22 @@
 """Score stored replies again, through the graph that a live run uses."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from howsure._core.functions import Absent
 from howsure._estimator.estimator import Estimator
 from howsure._estimator.labels import parse, partition
+from howsure._estimator.setup import Setup, describe_rules
 from howsure.evals.data import Row
 from howsure.evals.runs.exemplars import with_exemplars
 from howsure.evals.runs.forecast import INCIDENTAL
 from howsure.evals.runs.grades import with_grade
-from howsure.evals.runs.models import Roster
+from howsure.evals.runs.models import Roster, as_asked
 from howsure.evals.runs.recording import Ledger, NotStoredError, Replayer
-from howsure.evals.runs.setups import (
-    FAN_OUT,
-    RULES,
-    Setup,
-    arguments_of,
-    describe_rules,
-    method_of,
-    planned_calls,
-    resolve_setups,
-    rules_for,
-    wording_in,
-)
 from howsure.evals.runs.store import RunStore, Stored
 from howsure.graphs.assembly import Assembly
-from howsure.graphs.methods import METHODS
+from howsure.graphs.methods import METHODS, Preset
 from howsure.nodes.scoring.functions import ask
 
 
@@ -36,9 +26,8 @@ def write_rescored(source: RunStore, target: RunStore, replays: Mapping[str, "Re
     with target.transaction():
         target.clear()
         target.copy_from(source)
-        setups = {label: replay.setup for label, replay in replays.items()}
-        wording = {label: wording_in(facts, label, setup) for label, setup in setups.items()}
-        target.put_facts(**{**facts, "methods": setups, "wording": wording})
+        setups = {label: as_asked(facts, label, replay.setup) for label, replay in replays.items()}
+        target.put_facts(**facts | {"methods": setups})
         for position in range(facts["data"]["size"]):
             row = source.row(position)
             for label, replay in replays.items():
@@ -52,7 +41,7 @@ def replaying(
     """Return a set-up with a run's stored replies in the place of its models."""
     roster, judge = Roster.of(facts), facts["judge"]
     members = [Replayer(each.description, roster.key(each)) for each in roster.members_of(label)]
-    method = method_of(with_exemplars(facts, setup), rules)
+    method = with_exemplars(facts, setup).build(rules)
     return Assembly.of(method, members, judge and Replayer(judge))
 
 
@@ -68,24 +57,24 @@ class Replay:
     ) -> None:
         self._label = label
         self._setups: dict[str, Setup] = facts["methods"]
-        self.setup = setup = _setup(facts, label, samples)
-        if rules:
-            own = {option: v for option, v in setup.items() if option not in RULES}
-            self.setup = own | rules_for(setup["method"], describe_rules(rules))
+        setup = _setup(facts, label)
+        if samples is not None:
+            setup = replace(setup, samples=samples, prompts=None)
+        self.setup = setup.with_rules(describe_rules(rules)) if rules else setup
         assembly = replaying(facts, label, self.setup, rules)
         self._estimator = Estimator(assembly)
         self._needs = assembly.method.planned_calls()
         self._matching = assembly.method.comparison.matching
-        verify = arguments_of(self.setup, rules).get("verify")
+        verify = self.setup.arguments(rules).get("verify")
         self._is_whole = self._matching.is_whole and not isinstance(verify, Absent)
         # Another method that stopped early is not sure to have made any call.
         self._plans = {
-            name: planned_calls(other)
+            name: other.outline().planned_calls()
             for name, other in self._setups.items()
-            if other.get("early_stop") is None or other == setup
+            if other.early_stop is None or replace(other, prompts=setup.prompts) == setup
         }
-        sizes = [(other["sampling"], other["samples"]) for other in self._setups.values()]
-        self._has_equal_size = (setup["sampling"], setup["samples"]) in sizes
+        sizes = [(other.sampling, other.samples) for other in self._setups.values()]
+        self._has_equal_size = (setup.sampling, setup.samples) in sizes
         if lacking := self._needs - self._drawn(self._setups):
             raise ValueError(
                 f"cannot rescore {label!r}: it needs calls that were never made ({len(lacking)} "
@@ -97,10 +86,10 @@ class Replay:
         if not self._is_whole:
             raise ValueError(
                 f"cannot rescore {self._label!r}: a run does not store your functions. Give "
-                f"{' and '.join(filter(self.setup.get, RULES))} to rescore again"
+                f"{' and '.join(self.setup.rules)} to rescore again"
             )
         results = store.results(position)
-        if not self._is_covered(list(results)):
+        if not self._needs <= self._drawn(results):
             return None
         ledger = Ledger(position, store.calls(position))
         try:
@@ -126,27 +115,24 @@ class Replay:
         text = ask(with_grade(row, estimate, self._matching))
         return Stored(text, None, done=not ledger.missing)
 
-    def _is_covered(self, labels: list[str]) -> bool:
-        return self._needs <= self._drawn(labels)
-
     def _drawn(self, labels: Iterable[str]) -> set[Hashable]:
         """Return the calls that these methods are sure to have made."""
         return {call for label in labels for call in self._plans.get(label, ())}
 
 
-def _setup(facts: Mapping[str, Any], label: str, samples: int | None = None) -> Setup:
+def _setup(facts: Mapping[str, Any], label: str) -> Setup:
     """Return a label's stored set-up, or else the one that it would have had in this run."""
-    setup: Setup | None = facts["methods"].get(label)
+    stored: dict[str, Setup] = facts["methods"]
+    if label in stored:
+        return stored[label]
     roster, (method, at, names) = Roster.of(facts), partition(label)
     base, _, last = method.rpartition(":")
     # The run's shared options are those of its last command, which need not be the base's.
-    if setup is None and (option := last.partition("=")[0]) in ("samples", "early_stop"):
-        value = parse(f"support:{last}")[1][option]  # the base may be a chain
-        setup = {**_setup(facts, roster.find(base + at + names) if at else base), option: value}
-    if setup is None:
-        shared = facts["options"]
-        if METHODS[parse(label)[0]].sampling is None:
-            shared = {option: value for option, value in shared.items() if option not in FAN_OUT}
-        setup = resolve_setups([label], {**shared, "early_stop": None}, roster)[label]
-        setup |= rules_for(setup["method"], facts.get("rules", {}))
-    return setup if samples is None else {**setup, "samples": samples}
+    if last.partition("=")[0] in ("samples", "early_stop"):
+        option = parse(f"support:{last}")[1]  # the base may be a chain
+        based_on = _setup(facts, roster.find(base + at + names) if at else base)
+        return replace(based_on, prompts=None, **option)
+    shared = facts["options"] | {"early_stop": None}
+    if METHODS[parse(label)[0]].sampling is None:
+        shared = {option: value for option, value in shared.items() if option not in Preset._fields}
+    return roster.setups([label], shared, {})[label].with_rules(facts.get("rules", {}))

@@ -9,15 +9,14 @@ from typing import Any, Self
 
 from howsure._core.estimate import Estimate
 from howsure._estimator.labels import split_labels
-from howsure._estimator.setup import describe_assembly
+from howsure._estimator.setup import Setup
 from howsure._model.snippet import Snippet
 from howsure.evals.data import Row
 from howsure.evals.data._grading import is_right
 from howsure.evals.runs.exemplars import with_exemplars
 from howsure.evals.runs.grades import Grade
-from howsure.evals.runs.models import Roster
+from howsure.evals.runs.models import Roster, as_asked
 from howsure.evals.runs.rescore import Replay, replaying, write_rescored
-from howsure.evals.runs.setups import Setup, arguments_of, wording_in, wording_of
 from howsure.evals.runs.store import RunStore, Stored
 
 UNFINISHED = "the run has not finished this row"
@@ -62,12 +61,12 @@ class Run:
     def __init__(self, path: Path, facts: dict[str, Any]) -> None:
         self.path = path
         self.name: str = facts["data"]["name"]
-        self.model: str = facts["model"]["name"]
         self.methods: list[str] = list(facts["methods"])
         self.metric: str = facts["data"]["metric"]
         self.size: int = facts["data"]["size"]
         self.shots: int = facts["shots"]
         self._facts, self._roster = facts, Roster.of(facts)
+        self.model: str = self._roster.first.description["name"]
         self.models: list[str] = list(self._roster.members)
         self._rules: Mapping[str, Any] = {}  # known only to the process that made the run
 
@@ -86,10 +85,11 @@ class Run:
         with RunStore.read(folder) as store:
             return cls(folder, store.facts())
 
-    def setup(self, method: str) -> Setup:
+    def setup(self, method: str) -> dict[str, Any]:
         """Return a label's method and all its options, as arguments of `create_estimator`."""
-        setup = self._setup(self._roster.find(method))
-        return arguments_of(deepcopy(with_exemplars(self._facts, setup)), self._rules)
+        return deepcopy(with_exemplars(self._facts, stored_setup(self, method))).arguments(
+            self._rules
+        )
 
     def describe(self, method: str) -> dict[str, Any]:
         """Return what a policy records of a method, be it one of `methods` or one to rescore with.
@@ -97,16 +97,7 @@ class Run:
         Raises:
             ValueError: If this version of howsure would not send the messages that the run did.
         """
-        facts, method = self._facts, self._roster.find(method)
-        setup = self._setup(method)
-        stored = facts.get("wording", {}).get(method) or wording_in(facts, method, setup)
-        if stored != wording_of(setup, Roster.of(facts).members_of(method)):
-            raise ValueError(
-                f"the run at {self.path} was made by a version of howsure that words the messages "
-                f"of {method!r} otherwise; make a new run"
-            )
-        assembly = replaying(facts, method, setup)
-        return describe_assembly(assembly, tool_calls="tool_calls" in facts["data"])
+        return scored_with(self, method).dump()
 
     def counts(self, method: str) -> dict[str, int]:
         """Count the rows that are `done`, have `lost` a call, have `failed` or are `unfinished`."""
@@ -158,10 +149,6 @@ class Run:
             raise ValueError(f"the run has no method {method!r}; it has {', '.join(self.methods)}")
         return label
 
-    def _setup(self, label: str) -> Setup:
-        setup: Setup | None = self._facts["methods"].get(label)
-        return setup or Replay(self._facts, label, None).setup
-
 
 class RunStoppedError(RuntimeError):
     """A run stopped at its cap, in an outage or for a bad key. The same call goes on with it.
@@ -173,6 +160,26 @@ class RunStoppedError(RuntimeError):
     def __init__(self, reason: str, run: Run) -> None:
         super().__init__(f"stopped because {reason}. The run is kept in {run.path} and can resume")
         self.run = run
+
+
+def stored_setup(run: Run, method: str) -> Setup:
+    """Return the set-up of a method, be it one of the run's or one to rescore with."""
+    label = run._roster.find(method)
+    setup: Setup | None = run._facts["methods"].get(label)
+    return setup or Replay(run._facts, label, None).setup
+
+
+def scored_with(run: Run, method: str) -> Setup:
+    """Return that set-up with its models, as `Run.describe` does."""
+    label, setup = run._roster.find(method), stored_setup(run, method)
+    asked = setup if setup.prompts else as_asked(run._facts, label, setup)
+    if asked != run._roster.worded(label, setup):
+        raise ValueError(
+            f"the run at {run.path} was made by a version of howsure that words the messages "
+            f"of {label!r} otherwise; make a new run"
+        )
+    assembly = replaying(run._facts, label, setup)
+    return Setup.of(assembly, tool_calls="tool_calls" in run._facts["data"])
 
 
 def graded(run: Run, results: Iterable[Result]) -> Iterator[Result]:

@@ -8,17 +8,18 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
 from howsure._core.estimate import Call
 from howsure._core.stored import dump_question, load_question, load_untyped
-from howsure._estimator.setup import differences
+from howsure._estimator.setup import Setup, upgrade_run
 from howsure._model.caller import dump_call, load_call
-from howsure.evals.data import Dataset, Row
+from howsure.evals.data import Row
 from howsure.evals.data.files.lists import as_texts
 from howsure.parsers.types import answer_type_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "run.sqlite"
 
 _APPLICATION_ID = int.from_bytes(b"HOWS")
@@ -81,9 +82,11 @@ class RunStore:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Make several writes happen together or not at all."""
+        """Make several writes happen together or not at all. They are in today's format."""
         self._db.execute("BEGIN")
         with self._db:
+            self.put_facts(**self.facts())
+            self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             yield
 
     def clear(self) -> None:
@@ -98,12 +101,17 @@ class RunStore:
             self._db.executemany(f"INSERT INTO {table} VALUES ({marks})", records)
 
     def facts(self) -> dict[str, Any]:
-        """Return what the run is of: its data, model, methods and examples."""
-        return {name: json.loads(text) for name, text in self._db.execute("SELECT * FROM facts")}
+        """Return what the run is of: its data, models and examples, and each method's `Setup`."""
+        found = self._db.execute("SELECT * FROM facts, pragma_user_version").fetchall()
+        if not (facts := {name: json.loads(text) for name, text, _ in found}):
+            return {}
+        if found[0][-1] < FORMAT_VERSION:
+            facts = upgrade_run(facts)
+        return facts | {"methods": {name: Setup.load(s) for name, s in facts["methods"].items()}}
 
     def put_facts(self, **facts: Any) -> None:
         """Add or replace facts."""
-        items = ((name, json.dumps(value)) for name, value in facts.items())
+        items = ((name, json.dumps(value, default=Setup.dump)) for name, value in facts.items())
         self._db.executemany("REPLACE INTO facts VALUES (?, ?)", items)
 
     def put_rows(self, rows: Iterable[Row]) -> None:
@@ -204,9 +212,9 @@ def _dump_row(row: Row) -> str:
     return json.dumps({**data, **verdict}, default=_plain)
 
 
-def _connect(path: Path, timeout: float = 10) -> sqlite3.Connection:
+def _connect(path: Path) -> sqlite3.Connection:
     try:
-        return sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
     except sqlite3.OperationalError as error:
         raise OSError(f"cannot open {path}: {error}") from None
 
@@ -235,92 +243,10 @@ def _set_up(db: sqlite3.Connection) -> None:
 
 @contextmanager
 def _lock(folder: Path) -> Iterator[None]:
-    """Hold SQLite's lock on an empty file. The system releases it however the process ends.
-
-    Version 0.1 takes this lock too, and would not see one of `filelock`'s.
-    """
-    with closing(_connect(folder / "lock", timeout=0)) as db:
-        try:
-            db.execute("PRAGMA journal_mode = OFF")
-            db.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise OSError(f"cannot write to {folder}: {error}") from None
-            raise ValueError(f"the run at {folder} is in use by another process") from None
+    """The system releases the lock however the process ends."""
+    try:
+        held = FileLock(folder / "lock", thread_local=False).acquire(blocking=False)
+    except Timeout:
+        raise ValueError(f"the run at {folder} is in use by another process") from None
+    with held:
         yield
-
-
-class OtherSettingsError(ValueError):
-    """A run was made with other settings. `changes` names them."""
-
-    changes = ""
-
-
-def check_same(
-    store: RunStore, folder: Path, wanted: Mapping[str, Any], dataset: Dataset
-) -> Sequence[int]:
-    """Refuse to go on with a run under other settings. Methods may be added, and a limit raised.
-
-    Returns:
-        The position in the data set of each stored row.
-
-    Raises:
-        ValueError: Naming each setting that differs.
-    """
-    stored = store.facts()
-    found = [
-        difference
-        for name in ("judge", "seed", "shots", "version")
-        for difference in differences(name, stored.get(name), wanted[name])
-    ]
-    for label in [label for label in wanted["methods"] if label in stored["methods"]]:
-        old, new = stored["methods"][label], wanted["methods"][label]
-        # A prompt that only one version of howsure has cannot have been used by both.
-        prompts = {name: old["prompts"].get(name, text) for name, text in new["prompts"].items()}
-        old = {**old, "prompts": prompts, "seed": new["seed"], "version": new["version"]}
-        changes = list(differences(label, old, new))
-        wording = wanted["wording"][label]
-        if not changes and stored.get("wording", {}).get(label, wording) != wording:
-            changes = [f"this version of howsure words the messages of {label} otherwise"]
-        found += changes
-    from howsure.evals.runs.setups import asked_for_reasoning
-
-    if not found and asked_for_reasoning(stored):
-        found = ["this version of howsure does not ask Claude to write out its reasoning"]
-    positions, changes = _match_rows(store, stored["data"], wanted, dataset)
-    refuse_changes(folder, found + changes)
-    return positions
-
-
-def refuse_changes(folder: Path, changes: Sequence[str], advice: str = "") -> None:
-    """Raise a `ValueError` that names the settings that differ, if any do."""
-    if changes:
-        error = OtherSettingsError(
-            f"the run at {folder} was made with other settings: {'; '.join(changes)}. "
-            f"Use the same ones, or write to another place{advice}"
-        )
-        error.changes = "; ".join(changes)
-        raise error
-
-
-def _match_rows(
-    store: RunStore, old: Mapping[str, Any], wanted: Mapping[str, Any], dataset: Dataset
-) -> tuple[Sequence[int], list[str]]:
-    """Return the new position of each stored row, and how the data differs if it does."""
-    new, size = wanted["data"], old["size"]
-    if old["fingerprint"] == new["fingerprint"]:
-        return range(size), []
-    if new["size"] == size:
-        changed = next((at for at, row in enumerate(dataset) if not store.holds(at, row)), None)
-        if changed is None:
-            return range(size), []
-        return (), [f"row {changed + 1} of the data is not the same"]
-    positions = array("q")
-    # With shots, a larger sample could take in a row that has served as an exemplar.
-    if old["limit"] not in (None, new["limit"]) and not wanted["shots"]:
-        for position, row in enumerate(dataset):
-            if len(positions) < size and store.holds(len(positions), row):
-                positions.append(position)
-    if len(positions) == size:
-        return positions, []
-    return (), [f"the data had {size} rows and now has {new['size']}"]

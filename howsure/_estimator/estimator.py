@@ -21,7 +21,6 @@ from howsure._model.mistakes import add_note
 from howsure._model.sync_client import SYNC_CLIENT_KEY
 from howsure._model.wrappers import chat_models
 from howsure.graphs.assembly import Assembly
-from howsure.graphs.chain import CHAIN
 from howsure.graphs.compiled import Graph
 from howsure.graphs.tool_calls import for_calls
 
@@ -242,5 +241,5 @@ def _progress(chunk: dict[str, Any]) -> Iterator[Any]:
 def is_chain(estimator: object) -> bool:
     """Say whether an estimator is from `with_confidence`, or is a fake of one."""
     if assembly := assembly_of(estimator):
-        return assembly.method.source.name == CHAIN
+        return not assembly.method.source.takes_questions
     return bool(getattr(estimator, "fakes_chain", False))

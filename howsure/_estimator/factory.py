@@ -31,7 +31,7 @@ from howsure.graphs.chain import CHAIN, OwnChain, Rerun
 from howsure.graphs.claim_checks import ByVerdicts, ByVerify
 from howsure.graphs.comparisons import ByJudge, ByKey, ByRules
 from howsure.graphs.early_stop import InRounds
-from howsure.graphs.methods import CLAIMING, METHODS, PROMPTS, SOURCES, Preset
+from howsure.graphs.methods import METHODS, PROMPTS, SOURCES, Preset
 from howsure.graphs.one_request import InOneRequest
 from howsure.graphs.parts import Comparison, Method, Sampling, Source
 from howsure.graphs.sampled import Sampled
@@ -244,8 +244,7 @@ def compose(name: str, options: Mapping[str, Any], panel: Panel = ALONE) -> Meth
     """Return a method. `options` has every keyword argument of `create_estimator`."""
     preset = resolve_preset(name, options, len(panel))
     source, sampling, formula = preset.parts()
-    is_by_claim = preset.tables() is CLAIMING
-    comparison = _claim_checks(options, formula) if is_by_claim else _comparison(options)
+    comparison = _claim_checks(options, formula) if source.has_claims else _comparison(options)
     saving = partial(_saving, source, options["early_stop"], options["one_request"])
     if len(panel) > 1:
         sampling, formula = saving(sampling.on_panel()).on_panel(), formula.on_panel or formula

@@ -23,7 +23,6 @@ from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Attempt, Offline, Request
 from howsure._model.providers import guards_reasoning
 from howsure.graphs.assembly import Assembly
-from howsure.graphs.claims import Plain
 from howsure.graphs.parts import Method
 
 
@@ -64,7 +63,7 @@ def fingerprint(method: Method, models: Iterable[Mapping[str, Any]] = ()) -> str
     listener = _Listener(rewords=any(map(is_reworded, models)))
     small = Method(method.source, sampling, method.comparison.plain(), plain)
     estimator = Estimator(Assembly(small, listener, listener))
-    probes = _CLAIM_PROBES if isinstance(method.source, Plain) else _PROBES
+    probes = _CLAIM_PROBES if method.source.has_claims else _PROBES
     for question, listener.answers in probes:
         # An empty context keeps the probes out of the caller's traces, stream and checkpoints.
         Context().run(estimator.invoke, question)
@@ -73,7 +72,7 @@ def fingerprint(method: Method, models: Iterable[Mapping[str, Any]] = ()) -> str
 
 def is_reworded(model: Mapping[str, Any]) -> bool:
     """Say whether a description has a model that is not asked to write out its reasoning."""
-    others = [*model.get("fallbacks", ()), *model.get("panel", {}).values()]
+    others = [*(model.get("fallbacks") or ()), *model.get("panel", {}).values()]
     return guards_reasoning(model.get("name") or "") or any(map(is_reworded, others))
 
 

@@ -140,3 +140,13 @@ def able_to_stop(labels: Sequence[str], shared: Mapping[str, Any]) -> Sequence[s
         return sampling in SAMPLINGS and SAMPLINGS[str(sampling)].is_random
 
     return list(filter(is_random, labels)) or labels
+
+
+def as_name(name: str) -> str:
+    """Return a model's name without the marks that separate labels and members."""
+    return name.replace(",", "-").replace("+", "-")
+
+
+def has_claims(method: str) -> bool:
+    """Say whether a method, by its name, scores an answer claim by claim."""
+    return method in METHODS and METHODS[method].parts().source.has_claims

@@ -19,13 +19,13 @@ from howsure._core.internals import configured, is_configurable
 from howsure._model.providers import kind_of
 from howsure._model.wrappers import Model, chat_models
 
-ADDED = "added since 0.1"
-"""Lists a description's entries that version 0.1 did not see, and so could not have recorded."""
+Description = dict[str, Any]
+"""What `describe_model` returns. Its entries differ from client to client."""
 
 # Only these attributes and the settings of thinking are read, so that no key can reach a file.
 _NAMES = ("model_name", "model", "model_id", "deployment_name")
 _ADDRESSES = ("openai_api_base", "anthropic_api_url", "azure_endpoint", "base_url")
-_PARAMETERS = (
+PARAMETERS = (
     *("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict"),
     *("reasoning_effort", "reasoning", "thinking", "thinking_budget"),
     *("top_p", "top_k", "temperature", "quantization"),
@@ -34,7 +34,7 @@ _THINKING = re.compile(r"(?<![a-z])(?:think|thinking|reasoning|effort|task_budge
 _OTHER = re.compile(r"header|key|secret|auth|password|token(?!s)|metadata|schema")
 
 
-def describe_model(model: Model, config: RunnableConfig | None = None) -> dict[str, Any]:
+def describe_model(model: Model, config: RunnableConfig | None = None) -> Description:
     """Return a model's name, its server's host, and the parameters that shape its replies.
 
     Wrappers are opened as they are for a call, so this is the model that `config` would reach.
@@ -48,25 +48,21 @@ def describe_model(model: Model, config: RunnableConfig | None = None) -> dict[s
         return {**first, "fallbacks": others}
     if isinstance(model, RunnableBindingBase):
         names = [model.kwargs[name] for name in _NAMES if isinstance(model.kwargs.get(name), str)]
-        bound = _plain({parameter: model.kwargs.get(parameter) for parameter in _PARAMETERS})
+        bound = _plain({parameter: model.kwargs.get(parameter) for parameter in PARAMETERS})
         inner = describe_model(model.bound, merge_configs(model.config, config))
-        return _with(inner | bound | ({"name": names[0]} if names else {}), _thinking(model.kwargs))
+        return inner | bound | ({"name": names[0]} if names else {}) | _thinking(model.kwargs)
     if is_configurable(model) and config:
         model = model.with_config(configurable=config.get("configurable", {}))
-    address = address_of(model)[1]
-    described = {
+    client = model
+    if is_configurable(model) and _first_text(model, _NAMES)[1]:
+        client = configured(model, {})
+    return {
         "name": _own_name(model),
         "class": type(model).__name__,
-        "host": urlsplit(address).hostname,
-        **_plain({parameter: getattr(model, parameter, None) for parameter in _PARAMETERS}),
+        "host": urlsplit(address_of(model)[1] or address_of(client)[1]).hostname,
+        **_plain({parameter: getattr(model, parameter, None) for parameter in PARAMETERS}),
+        **_thinking(getattr(client, "__dict__", {})),
     }
-    if is_configurable(model) and _first_text(model, _NAMES)[1]:
-        chosen = describe_model(configured(model, {}))
-        return _with(described, {entry: chosen[entry] for entry in chosen[ADDED]})
-    added = _thinking(getattr(model, "__dict__", {}))
-    if address and not _first_text(model, _ADDRESSES)[1]:
-        added["host"] = described["host"]
-    return _with(described, added)
 
 
 def name_of(model: Model, config: RunnableConfig | None = None) -> str:
@@ -74,17 +70,6 @@ def name_of(model: Model, config: RunnableConfig | None = None) -> str:
     if isinstance(model, BaseChatModel):
         return _own_name(model)
     return str(describe_model(model, config)["name"])
-
-
-def as_released(data: Any) -> Any:
-    """Return data with each description in it as version 0.1 would have written it."""
-    if isinstance(data, list):
-        return list(map(as_released, data))
-    if not isinstance(data, dict):
-        return data
-    added = data.get(ADDED, ())
-    kept = {name: as_released(data[name]) for name in data if name not in (ADDED, *added)}
-    return kept | ({"host": None} if "host" in added else {})
 
 
 def address_of(model: object) -> tuple[str, str]:
@@ -107,10 +92,6 @@ def _own_name(model: Model) -> str:
     return _first_text(model, _NAMES)[1] or type(model).__name__
 
 
-def _with(described: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
-    return {**described, **added, ADDED: sorted({*described.get(ADDED, ()), *added})}
-
-
 def _thinking(parameters: Mapping[str, Any], path: str = "") -> dict[str, Any]:
     """Return the settings of thinking and effort, by their paths. Each client has its own place."""
     found: dict[str, Any] = {}
@@ -127,7 +108,7 @@ def _thinking(parameters: Mapping[str, Any], path: str = "") -> dict[str, Any]:
 
 @lru_cache(maxsize=1024)
 def _may_hold_setting(path: str) -> bool:
-    if path in _PARAMETERS or _OTHER.search(to_snake(path)):
+    if path in PARAMETERS or _OTHER.search(to_snake(path)):
         return False
     return kind_of(path.partition(".")[0]) == "extras" or bool(_THINKING.search(to_snake(path)))
 

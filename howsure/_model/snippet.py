@@ -10,7 +10,7 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
 from howsure._core.internals import client_name
-from howsure._model.description import ADDED, address_of, describe_model
+from howsure._model.description import address_of, describe_model
 from howsure._model.wrappers import Model
 
 NO_KEY = "none"
@@ -38,7 +38,7 @@ def source_of(given: Model | str, model: Model) -> Snippet:
         for name, value in described.items()
         if name in model.model_fields_set - {"name"}
     }
-    for path in (path for path in described[ADDED] if "." in path):
+    for path in (path for path in described if "." in path):
         *steps, last = path.split(".")
         place = reduce(lambda held, step: held.setdefault(step, {}), steps, arguments)
         place[last] = described[path]

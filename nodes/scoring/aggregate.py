@@ -5,7 +5,6 @@ from dataclasses import replace
 from math import fsum
 from typing import Any
 
-from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import (
     Alternative,
     Call,
@@ -73,8 +72,7 @@ def tally(
         if sample.answer is not None:
             members.setdefault(votes[sample.index].answer, []).append(sample)
     agreeing = members.pop(target, [])
-    is_chain = isinstance(answer_type.question, ChainQuestion)
-    alternatives = [_alternative(group, len(samples), is_chain) for group in members.values()]
+    alternatives = [_alternative(group, len(samples), answer_type) for group in members.values()]
     alternatives += top_alternatives(answer_type, samples, answer)
     alternatives.sort(key=lambda other: (-other.support, -len(other.samples)))
     if target is None:
@@ -133,9 +131,8 @@ def split_votes(votes: dict[int, Vote]) -> tuple[Vote, list[Vote]]:
     return votes.get(0, Vote()), [vote for index, vote in votes.items() if index]
 
 
-def _alternative(group: list[Sample], total: int, is_chain: bool) -> Alternative:
-    """A chain states no confidence, so each of its runs counts in full."""
-    stated = fsum(1 if is_chain else sample.confidence or 0 for sample in group)
+def _alternative(group: list[Sample], total: int, answer_type: AnswerType) -> Alternative:
+    stated = fsum((sample.confidence or 0) if answer_type.rated else 1 for sample in group)
     support = round(stated / total, 12)
     return Alternative(answer=group[0].answer, support=support, samples=[s.index for s in group])
 

@@ -28,6 +28,9 @@ class AnswerType(ABC):
     structured: ClassVar[bool] = False
     """Whether to use the provider's structured output."""
 
+    rated: ClassVar[bool] = True
+    """Whether a reply states its confidence. One that cannot counts in full."""
+
     def __init__(self, question: Question) -> None:
         self.question = question
         self.kept = _Kept()
@@ -101,6 +104,10 @@ class AnswerType(ABC):
     def is_exactly(self, text: str) -> bool:
         """Say whether a person's words are an answer and nothing besides."""
         return self.is_plainly(text.strip())
+
+    def with_gold(self, answer: Any, gold: Any) -> tuple[Any, Any]:
+        """Return an answer and its gold in one type, so that they can be compared."""
+        return self.adopt(answer), self.adopt(gold)
 
     def adopt(self, value: Any) -> Any:
         """Check an answer that comes from a person or a program, and return it in typed form.

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -13,7 +14,7 @@ from uuid import UUID
 
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, TypeAdapter
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 from typing_extensions import override
 
 from howsure._core.chain_question import ChainQuestion
@@ -33,6 +34,7 @@ class Output(AnswerType):
     """An object, a dict, a list, text or a message. The chain asks for it and reads it."""
 
     structured = True
+    rated = False
     question: ChainQuestion
 
     @property
@@ -64,6 +66,15 @@ class Output(AnswerType):
     @override
     def content(self, answer: Any) -> Any:
         return content_of(answer)
+
+    @override
+    def with_gold(self, answer: Any, gold: Any) -> tuple[Any, Any]:
+        """That type is JSON data, if the gold leaves fields out."""
+        content = self.content(answer)
+        with suppress(ValueError):
+            return answer, with_content(answer, typed_like(content, gold))
+        data = to_jsonable_python(content, by_alias=False)
+        return data, typed_like(data, gold)
 
     @override
     def adopt(self, value: Any) -> Any:

@@ -221,7 +221,7 @@ def test_what_is_not_a_run_is_refused(quiz, out):
     evaluate(quiz(1), ScriptedChatModel(RIGHT), "cot", out=out)
     with RunStore.write(out), pytest.raises(ValueError, match="in use"):
         evaluate(quiz(1), ScriptedChatModel(RIGHT), "cot", out=out)
-    for pragma, message in [("user_version = 2", "upgrade"), ("application_id = 1", "another")]:
+    for pragma, message in [("user_version = 3", "upgrade"), ("application_id = 1", "another")]:
         with closing(sqlite3.connect(out / "run.sqlite")) as db:
             db.execute(f"PRAGMA {pragma}")
         with pytest.raises(ValueError, match=message):

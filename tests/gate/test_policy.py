@@ -96,7 +96,7 @@ def test_what_would_void_the_certificate_is_refused(policy, create):
 
 def test_the_record_follows_what_changes_scores_and_nothing_else():
     def setup(model, **options):
-        return describe_setup(create_estimator(model, "cot", **options))
+        return describe_setup(create_estimator(model, "cot", **options)).dump()
 
     model = ChatOpenAI(model="a", api_key="sk-not-a-real-key")
     other, usual = model.model_copy(update={"model_name": "b"}), setup(model)

@@ -8,10 +8,10 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 
 from howsure import create_estimator, create_gate, fit_policy
 from howsure._cli import main
-from howsure._model.description import as_released
 from howsure.evals import evaluate
 from howsure.local import LocalChatModel
 from howsure.local._weights import default_weights
+from tests.released.files import as_version_0_1
 
 for package in ("gguf", "huggingface_hub", "platformdirs"):
     pytest.importorskip(package, reason="needs the local extra")
@@ -69,7 +69,7 @@ def test_a_policy_holds_for_one_of_the_files(hub, tmp_path, monkeypatch, fitted_
     policy = fit_policy([True, False], [0.9, 0.1], estimator=create_estimator("local"))
     create_gate(create_estimator("local"), policy=policy, on_low="flag")
     (tmp_path / fitted_on).rename(tmp_path / used_with)
-    for each in (policy, policy.model_copy(update={"setup": as_released(policy.setup)})):
+    for each in (policy, policy.model_copy(update={"setup": as_version_0_1(policy.setup)})):
         with pytest.raises(ValueError, match="model quantization was"):
             create_gate(create_estimator("local"), policy=each, on_low="flag")
     assert hub.requests == []

@@ -211,7 +211,7 @@ def test_each_member_and_fallback_has_its_own_wording(server, run):
 
 def test_only_the_fingerprints_of_changed_prompts_differ(server):
     def printed(model, method="support"):
-        return describe_setup(create_estimator(model, method))["prompts"]
+        return describe_setup(create_estimator(model, method)).prompts
 
     claude, gpt = server.client("anthropic", model=OPUS), server.client("openai")
     assert printed(server.client("anthropic")) == printed(gpt) != printed(claude)
@@ -236,7 +236,7 @@ def test_a_run_that_asked_for_reasoning_opens_but_certifies_nothing(
         evaluate(rows, claude, ["cot"], out=out)
     new = evaluate(rows, claude, ["support"], out=tmp_path / "new")
     live = describe_setup(create_estimator(claude, "cot"))
-    assert new.describe("cot")["prompts"] == live["prompts"]
+    assert new.describe("cot")["prompts"] == live.prompts
 
 
 def test_claude_writes_exemplars(server, rows, tmp_path):

@@ -6,11 +6,13 @@ import pytest
 from langchain.chat_models import init_chat_model
 
 from howsure import create_estimator, create_gate, fit_policy
-from howsure._model.description import as_released, describe_model
+from howsure._estimator.setup import Setup
+from howsure._model.description import describe_model
 from howsure._model.snippet import source_of
 from howsure.evals import evaluate
 from tests.provider_server import CLIENTS
 from tests.provider_server.clients import build
+from tests.released.files import as_version_0_1
 
 THINKING = {"type": "enabled", "budget_tokens": 2000}
 SETTINGS = [
@@ -22,6 +24,7 @@ SETTINGS = [
     ("anthropic", {"output_config": {"effort": "max"}}),
     ("gemini", {"thinking_config": {"thinking_level": "high"}}),
 ]
+HOST_WAS_UNSEEN = ("bedrock", "groq", "mistral", "deepseek", "openrouter")
 BOUND = [("gemini", {"thinking_level": "high"}), ("anthropic", {"effort": "low"})]
 
 
@@ -33,7 +36,9 @@ def _one_wording(monkeypatch):
 
 def policy_for(model, *, released=False, **options):
     policy = fit_policy([True, False], [0.9, 0.1], estimator=create_estimator(model, **options))
-    return policy.model_copy(update={"setup": as_released(policy.setup)}) if released else policy
+    saw_host = not any(name in policy.setup["model"]["class"].lower() for name in HOST_WAS_UNSEEN)
+    old = as_version_0_1(policy.setup, saw_host=saw_host)
+    return policy.model_copy(update={"setup": old}) if released else policy
 
 
 def gate(policy, model, **options):
@@ -64,7 +69,7 @@ def test_a_new_policy_sees_the_host(server, provider):
         gate(policy_for(model), moved)
     released = policy_for(model, released=True)
     gate(released, model)
-    was_unseen = provider in ("bedrock", "groq", "mistral", "deepseek", "openrouter")
+    was_unseen = provider in HOST_WAS_UNSEEN
     assert released.setup["model"]["host"] == (None if was_unseen else "127.0.0.1")
 
 
@@ -103,9 +108,9 @@ def test_a_released_run_goes_on_and_then_sees_them(server, tmp_path, monkeypatch
     (rows := tmp_path / "rows.csv").write_text("question,gold\nWhich?,B\n")
     model = server.client("deepseek", extra_body={"thinking": THINKING})
     with monkeypatch.context() as released:
-        for module in ("models", "job"):
-            old = lambda model: as_released(describe_model(model))  # noqa: E731
-            released.setattr(f"howsure.evals.runs.{module}.describe_model", old)
+        old = Setup.load({"model": as_version_0_1(describe_model(model), saw_host=False)}).model
+        for module in ("models", "api"):
+            released.setattr(f"howsure.evals.runs.{module}.describe_model", lambda model: old)
         evaluate(rows, model, ["cot"], out=tmp_path / "run", judge=model)
     evaluate(rows, model, ["cot", "vanilla"], out=tmp_path / "run", judge=model)
     assert len(server.requests) == 2

@@ -75,3 +75,18 @@ def within(new, old):
     if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
         return [within(*pair) for pair in zip(new, old, strict=True)]
     return new
+
+
+def as_version_0_1(setup, *, saw_host=True):
+    """Return a set-up, or a model in it, with only what the first release would have recorded."""
+    if isinstance(setup, list):
+        return [as_version_0_1(each, saw_host=saw_host) for each in setup]
+    if not isinstance(setup, dict):
+        return setup
+    unseen = ("format_version", "effort", "thinking_level")
+    kept = {
+        name: as_version_0_1(value, saw_host=saw_host)
+        for name, value in setup.items()
+        if name not in unseen and "." not in name
+    }
+    return kept | ({"host": None} if "host" in kept and not saw_host else {})
