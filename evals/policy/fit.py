@@ -142,8 +142,7 @@ def _candidates(
     if confidence is not None:
         rows = Labelled(*checked(source, confidence))
     else:  # two lists need none of these, which load LangChain
-        from howsure.evals.policy.run_rows import from_run
-        from howsure.evals.policy.table_rows import from_file, from_rows
+        from howsure.evals.policy.rows import from_file, from_rows, from_run
         from howsure.evals.runs.run import Run, labels_among
 
         if isinstance(source, str | os.PathLike):
