@@ -22,7 +22,7 @@ from typing import Any
 from uuid import uuid4
 
 from howsure import Inbox, Question, create_estimator
-from howsure.nodes.gate.cases import Case, new_case
+from howsure._gate.case import Case, CaseData
 from howsure.review import Review
 from howsure.review._attempts import due
 from howsure.review._claims import Reviewer
@@ -41,14 +41,14 @@ TARGET = 2.0
 SPAN = timedelta(days=10)
 
 
-def sample_case() -> Case:
+def sample_case() -> CaseData:
     """Return a case with three samples."""
     question = Question("Which team takes this ticket?", choices=["billing", "legal", "support"])
     model = ScriptedChatModel([f"Answer: {letter}\nConfidence: 70%" for letter in "ABA"])
-    return new_case(question, create_estimator(model, samples=2).invoke(question))
+    return Case.of(question, create_estimator(model, samples=2).invoke(question)).dump()
 
 
-def fill(inbox: Inbox, size: int, case: Case) -> list[Review]:
+def fill(inbox: Inbox, size: int, case: CaseData) -> list[Review]:
     """Add reviews, of which the oldest tenth is applied. Returns the last open ones, in order.
 
     They have five priorities and three teams, and thirty of the open ones are one customer's.

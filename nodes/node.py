@@ -7,7 +7,8 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from typing_extensions import override
 
 from howsure._core.estimate import Call, Sample
-from howsure._model.caller import Attempt, Caller, Calling
+from howsure._core.threads import adrive, drive
+from howsure._model.caller import Attempt, Caller, Calling, Request
 from howsure._model.mistakes import mistake_in
 from howsure.nodes.settings import Settings
 from howsure.nodes.state import State
@@ -30,27 +31,23 @@ class Node(Runnable[State, State]):
 
     @override
     def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> State:
-        step, errors = self._step(self._settings, input), list[Exception]()
-        try:
-            request = next(step)
-            while True:
-                request = step.send(_noting(errors, self._caller.call(request, config or {})))
-        except StopIteration as stop:
-            return _update(stop.value, errors)
+        errors: list[Exception] = []
+
+        def call(request: Request) -> Call:
+            return _noting(errors, self._caller.call(request, config or {}))
+
+        return _update(drive(self._step(self._settings, input), call), errors)
 
     @override
     async def ainvoke(
         self, input: State, config: RunnableConfig | None = None, **kwargs: Any
     ) -> State:
-        step, errors = self._step(self._settings, input), list[Exception]()
-        try:
-            request = next(step)
-            while True:
-                request = step.send(
-                    _noting(errors, await self._caller.acall(request, config or {}))
-                )
-        except StopIteration as stop:
-            return _update(stop.value, errors)
+        errors: list[Exception] = []
+
+        async def call(request: Request) -> Call:
+            return _noting(errors, await self._caller.acall(request, config or {}))
+
+        return _update(await adrive(self._step(self._settings, input), call), errors)
 
 
 class Inline(Runnable[Any, Any]):

@@ -1,6 +1,7 @@
 """The private names of LangChain and LangGraph that howsure relies on still mean what they did."""
 
 import re
+from importlib.metadata import version
 from pathlib import Path
 from typing import TypedDict
 
@@ -18,7 +19,9 @@ from langgraph.graph.message import push_message
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
+from howsure import Inbox, create_gate
 from howsure._core import checkpoints, internals
+from howsure.testing import FakeEstimator
 from tests.scripts import THREAD
 from tests.shop import ASK, change, refund, resume
 
@@ -164,3 +167,19 @@ def test_whether_a_message_has_been_streamed():
 
     *_, (_, state) = graph_of(node).stream({"seen": None}, stream_mode=["messages", "values"])
     assert state["seen"] == [True, False]
+
+
+@pytest.mark.parametrize("broken", ["start_saving", "runs_around"])
+def test_a_langgraph_that_cannot_be_made_to_save_queues_no_review(tmp_path, monkeypatch, broken):
+    changed = {"start_saving": lambda loop, _: loop.renamed, "runs_around": lambda _: []}
+    monkeypatch.setattr(checkpoints, broken, changed[broken])
+    inbox = Inbox(tmp_path / "inbox.db")
+    gate = create_gate(FakeEstimator(0.1), inbox=inbox, checkpointer=InMemorySaver())
+    with pytest.raises(RuntimeError, match="cannot make LangGraph"):
+        gate.invoke("Which?", THREAD)
+    assert inbox.pending() == []
+
+
+def test_the_installed_langgraph_is_the_last_minor_version_that_is_allowed():
+    major, minor, _ = version("langgraph").split(".", 2)
+    assert f',<{major}.{int(minor) + 1}"' in (ROOT / "pyproject.toml").read_text("utf-8")

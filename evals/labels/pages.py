@@ -13,12 +13,12 @@ from starlette.routing import Route
 
 from howsure._core.estimate import Estimate
 from howsure._core.question import Question
+from howsure._gate.case import Case
+from howsure._gate.decisions import check_decision, result_of
 from howsure.evals.data import is_correct
 from howsure.evals.labels.grading import options_of
 from howsure.evals.labels.lines import Label
 from howsure.evals.labels.sheet import ChangedError, Sheet, seal
-from howsure.nodes.gate.cases import new_case
-from howsure.nodes.gate.decisions import check_decision, result_of
 from howsure.parsers.types import answer_type_of
 from howsure.review import Review
 from howsure.review._clock import now
@@ -140,7 +140,7 @@ def _path(place: int) -> str:
 def _review(question: Question, label: Label) -> Review:
     """Return a row in the form that the desk shows, with nothing of its estimate but the answer."""
     blank = Estimate(answer=None, confidence=0, status="ok", method="")
-    case = new_case(question.model_copy(update={"answer": None}), blank)
+    case = Case.of(question.model_copy(update={"answer": None}), blank).dump()
     case["id"], case["estimate"]["answer"] = seal(label), label.answer
     draft = None
     if label.by == "person" and label.correct is False and label.gold and not options_of(question):
@@ -176,7 +176,7 @@ def _verdict(question: Question, review: Review, form: Form) -> tuple[bool | Non
     given = decision_from(review, {**form, "type": ["edit"]} if is_corrected else form)
     if given["type"] != "edit":
         return kind == "approve", None
-    better = result_of(review.case, check_decision(review.case, given))["answer"]
+    better = result_of(review.case, check_decision(review.case, given)).answer
     if answer_type_of(question).unit(given["answer"]):
         better = given["answer"].strip()
     is_same = is_correct(question, review.answer, [better])

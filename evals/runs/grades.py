@@ -8,11 +8,11 @@ from howsure._core.estimate import Estimate
 from howsure._core.question import Question
 from howsure._estimator.setup import kind_of
 from howsure.evals.data import Row, is_correct
-from howsure.nodes.gate.outputs import as_shown
 from howsure.nodes.scoring import trees
 from howsure.nodes.scoring.functions import Asking
 from howsure.nodes.scoring.matching import Matching
-from howsure.parsers.types import answer_type_of
+from howsure.parsers.types import AnswerType, answer_type_of
+from howsure.parsers.types.output import as_shown, typed_like, with_content
 
 _logger = logging.getLogger("howsure")
 

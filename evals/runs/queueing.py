@@ -1,17 +1,18 @@
 """Queue the unsure rows of a run in an inbox, and say what has become of each."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from howsure._core.estimate import Estimate
 from howsure._core.policy import Policy, digest
 from howsure._core.stored import dump_question
+from howsure._gate.case import Case
+from howsure._gate.decisions import result_of
 from howsure.evals.data import Row
 from howsure.evals.runs.job import Job
 from howsure.evals.runs.run import Result
 from howsure.evals.runs.store import RunStore
-from howsure.nodes.gate.cases import new_case
-from howsure.nodes.gate.decisions import result_of
 
 if TYPE_CHECKING:
     from howsure.review import Inbox, Review
@@ -26,11 +27,11 @@ class RowQueue:
     def __init__(
         self, job: Job, threshold: float | None, policy: Policy | None, inbox: "Inbox"
     ) -> None:
-        from howsure._agent.gate_options import check_method, gate_rules
+        from howsure._agent.gate import check_method, gate_of
         from howsure.review._inbox import store_of  # which loads SQLAlchemy
 
-        self._rules = gate_rules(threshold, policy, "queue", None, inbox, 0.0, None)
-        check_method(job.method(job.labels[0]), self._rules)
+        self._gate = gate_of(threshold, policy, "queue", None, inbox)
+        check_method(job.method(job.labels[0]), self._gate)
         self._job, self._reviews, self._key = job, store_of(inbox), ""
 
     def join(self, store: RunStore) -> None:
@@ -49,19 +50,19 @@ class RowQueue:
     def _columns(self, row: Row, estimate: Estimate) -> dict[str, Any]:
         given = None if row.question.answer is None else estimate.answer  # in its typed form
         question = row.question.model_copy(update={"answer": given})
-        case = self._rules.noted(new_case(question, estimate, self._rules.policy))
+        case = self._gate.open(Case.of(question, estimate))
         place = [self._key, self._reviews.queue, self._job.labels[0], row.id]
-        case["id"] = digest(place) + digest(dump_question(row.question))
-        if review := self._reviews.find(case["id"]):
+        case = replace(case, id=digest(place) + digest(dump_question(row.question)))
+        if review := self._reviews.find(case.id):
             # Calls that had failed may have changed the answer, but the verdict is on this one.
             seen = {"answer": review.answer, "confidence": review.confidence}
-            is_same = review.answer == case["estimate"]["answer"]
+            is_same = review.answer == case.answer
             return {**({} if is_same else seen), **verdict_columns(review)}
-        if self._rules.passes(case):
-            return {"outcome": "accepted", "final_answer": case["estimate"]["answer"]}
+        if self._gate.passes(case):
+            return {"outcome": "accepted", "final_answer": case.answer}
         metadata = {"file": self._job.dataset.name, "row": row.id}
-        self._reviews.add(case, "queued", None, metadata=metadata)
-        return {"outcome": "queued", "review_id": case["id"]}
+        self._reviews.add(case.dump(), "queued", None, metadata=metadata)
+        return {"outcome": "queued", "review_id": case.id}
 
 
 def verdict_columns(review: "Review") -> dict[str, Any]:
@@ -72,8 +73,8 @@ def verdict_columns(review: "Review") -> dict[str, Any]:
     ruling = result_of(review.case, review.decision)
     return {
         **columns,
-        "outcome": ruling["outcome"],
-        "final_answer": ruling["answer"],
-        "review_message": ruling["message"],
+        "outcome": ruling.outcome,
+        "final_answer": ruling.answer,
+        "review_message": ruling.message,
         "reviewed_by": review.decided_by,
     }

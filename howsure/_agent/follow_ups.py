@@ -1,20 +1,20 @@
 """What an agent does when the user writes again, and has not waited for a review."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import Runtime
 from typing_extensions import override
 
-from howsure._agent.drafts import is_notice
-from howsure._agent.gate_options import intake_of
-from howsure._agent.messages import last_reply, stamp_on, stamped
-from howsure._agent.state import State, Update, forget_run
-from howsure._agent.turn_reviews import refusal
-from howsure._core.conversation import unsigned
+from howsure._agent.answers import AnswerState, is_notice
+from howsure._agent.gate import intake_of
+from howsure._core.messages import last_reply, stamp_on, stamped, unsigned
 from howsure._core.threads import off_loop
+from howsure._core.tools import CallData
+from howsure._gate.tool_calls import HeldCalls, Note, Update, refusal
 
 if TYPE_CHECKING:
     from howsure.review import Inbox
@@ -22,6 +22,22 @@ if TYPE_CHECKING:
 _NOT_RUN = "This call was not run: the conversation went on before it was reviewed."
 _NO_RESULT = "This call has no result: the conversation went on before it returned."
 _FILLER = "Successfully handled tool call."  # Agent Chat UI's result for any unanswered call
+
+
+class State(AnswerState):
+    """An agent's state. The keys for its tool calls are those of `CallState`, made private."""
+
+    howsure_after: NotRequired[Annotated[str | None, PrivateStateAttr]]
+    howsure_turn: NotRequired[Annotated[HeldCalls | None, PrivateStateAttr]]
+    howsure_cleared: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
+    howsure_notes: NotRequired[Annotated[dict[str, Note] | None, PrivateStateAttr]]
+    howsure_overruled: NotRequired[Annotated[list[CallData] | None, PrivateStateAttr]]
+
+
+def forget(state: Any, *, but: tuple[str, ...] = ()) -> Update:
+    """Return the update that drops what the hooks have left so far."""
+    left = (key for key in State.__annotations__ if key.startswith("howsure_") and state.get(key))
+    return dict.fromkeys(key for key in left if key not in but)
 
 
 class FollowUpMiddleware(AgentMiddleware[State, Any, Any]):
@@ -43,7 +59,7 @@ class FollowUpMiddleware(AgentMiddleware[State, Any, Any]):
         """Close a review that the user did not wait for."""
         if self._inbox is not None:
             self._inbox.begin()
-        return forget_run(state) | _mend_history(state) or None
+        return forget(state) | _mend_history(state) or None
 
     @override
     async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
@@ -58,9 +74,10 @@ def _mend_history(state: State) -> Update:
     waiting = held["notice"] if (held := state.get("howsure_held")) else None
     notices = {m.id for m in messages if m.id and (m.id == waiting or is_notice(m))}
     made_up = _made_up(state)
+    gone = notices | made_up
     mended: list[BaseMessage] = []
     answered, is_past = set(), False
-    for message in reversed([m for m in messages if m.id not in notices | made_up]):
+    for message in reversed([m for m in messages if m.id not in gone]):
         if isinstance(message, ToolMessage):
             answered.add(message.tool_call_id)
         elif isinstance(message, AIMessage):

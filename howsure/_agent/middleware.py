@@ -1,48 +1,66 @@
-"""`ConfidenceMiddleware`."""
+"""`ConfidenceMiddleware`: its options, and its hooks."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from langchain.agents.middleware import ModelRequest, ModelResponse, hook_config
+from langchain.agents.middleware import (
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+    hook_config,
+)
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
-from langchain_core.runnables.config import merge_configs
+from langchain_core.runnables import Runnable
+from langgraph.config import get_config
 from langgraph.runtime import Runtime
+from langgraph.types import Command
 from typing_extensions import override
 
-from howsure._agent.answers import Answers
-from howsure._agent.assessor import Assessor, Check
-from howsure._agent.drafts import is_final
-from howsure._agent.follow_ups import FollowUpMiddleware
-from howsure._agent.gate_options import gate_rules, warn_if_unlike
-from howsure._agent.gated_tools import GatedTools, ToolsOption
-from howsure._agent.guard import guarding
-from howsure._agent.messages import last_reply, stamp_of, stamp_on
-from howsure._agent.notices import read_notices
-from howsure._agent.retries import rejections, with_feedback, without_feedback
-from howsure._agent.state import Response, State, Update, notes_of, noting
-from howsure._agent.streaming import follow_up, may_call
-from howsure._agent.traces import Stamp, atrace, trace
-from howsure._agent.turn_reviews import settle_turn
-from howsure._agent.turns import check_turn
-from howsure._agent.usage import Meter
-from howsure._core.checks import whole_number
+from howsure._agent.answers import (
+    Answers,
+    is_final,
+    is_notice,
+    read_notices,
+    rejections,
+    send,
+    with_feedback,
+    without_feedback,
+)
+from howsure._agent.follow_ups import FollowUpMiddleware, State, forget
+from howsure._agent.gate import gate_of, warn_if_unlike, with_scorer
+from howsure._agent.reporting import Meter, billed, stream_metadata, trace
+from howsure._agent.tool_calls import (
+    ToolsOption,
+    binding,
+    check_names,
+    conversation,
+    names_of,
+    tool_gate,
+    with_reply,
+)
+from howsure._core.checks import tag, whole_number
 from howsure._core.estimate import Estimate
-from howsure._core.internals import unheard
+from howsure._core.internals import agent_tools, amended
+from howsure._core.messages import last_reply, stamp_on
 from howsure._core.policy import Policy, check_kind
-from howsure._core.threads import off_loop
-from howsure._estimator.estimator import check_estimator
-from howsure.nodes.gate.cases import Case, failed_case
-from howsure.nodes.gate.rules import OnLow
+from howsure._core.threads import Step, Steps, adrive, blocking, drive
+from howsure._estimator.factory import create_estimator, create_method
+from howsure._estimator.method_labels import arguments_in
+from howsure._gate.execution import Result, run_call
+from howsure._gate.gate import OnLow, Scorer
+from howsure._gate.tool_calls import ToolGate, Update
 
 if TYPE_CHECKING:
     from howsure.review import Inbox
 
+Response = ExtendedModelResponse[Any]
+
 _MOST_RETRIES = 100
+_OF_THE_TURN = ("howsure_overruled", "howsure_rejections", "howsure_usage")
 
 
 class ConfidenceMiddleware(FollowUpMiddleware):
@@ -88,58 +106,38 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         expires_in: float | None = None,
     ) -> None:
         super().__init__(inbox)
-        if escalate is not None:
-            check_estimator("escalate", escalate)
+        if estimator is not None and method is not None:
+            raise ValueError("give an estimator or method, not both: an estimator has its method")
         if not (isinstance(answers, bool) or callable(answers)) or iscoroutinefunction(answers):
             raise TypeError(f"answers is True, False or a plain function, not {answers!r}")
-        rules_for = partial(
-            gate_rules,
-            on_low=on_low,
-            escalate=escalate,
-            inbox=inbox,
-            audit_rate=audit_rate,
-            expires_in=expires_in,
-        )
-        rules = rules_for(threshold, policy)
-        self._gated = GatedTools.of(tools, rules, rules_for)
+        gate = gate_of(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
+        gate = replace(gate, observers=(*gate.observers, trace))
         _check_chat_options(None if answers is False else on_low, stream, retries)
-        self._answers = Answers(rules, read_notices(notices), retries, stream)
-        self._wanted, self._stream = answers, stream
+        self._answers = Answers(gate, read_notices(notices), retries, stream)
+        self._calls, self._wanted = tool_gate(gate, tools), answers
         if answers is not False:
             check_kind(policy, tool_calls=False)
-            if policy and any(each.policy is policy for each in self._gated.distinct()):
+            if policy and any(each is policy for each in self._calls.thresholds.values()):
                 raise ValueError(
                     "one policy cannot vouch for both answers and tool calls: give the tools "
                     "their own, as in tools={name: policy}"
                 )
             warn_if_unlike(policy, existing_answers=True)
-        elif not self._gated.rules:
+        elif not self._calls.thresholds:
             raise ValueError("with answers=False and no tools, there is nothing to gate")
-        for_answers = None if answers is False else rules
-        self._assessor = Assessor(estimator, method, escalate, for_answers, self._gated.distinct())
-        if self._gated.rules:
-            self.__class__ = guarding(self.__class__)  # type: ignore[arg-type]
+        name, options = arguments_in(str(tag("method", method) or "support"))
+        create_method(name, **options)  # so that a mistake shows at once
+        self._estimator_on: Callable[[Any], Scorer] = partial(
+            create_estimator, method=name, **options
+        )
+        self._given = None if estimator is None else self._scored_by(estimator)
+        self._latest: tuple[object, tuple[Answers, ToolGate]] | None = None
 
     @override
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> Response:
-        self._gated.check_names(request.tools)
-        meter = Meter(request.state)
-        with self._drafting(request, meter) as config:
-            draft = RunnableLambda(handler).invoke(with_feedback(request), config)
-        draft = without_feedback(request, draft)
-        if (check := self._check(request, draft)) is None:
-            return meter.bill(noting(draft))
-        if check.fault:
-            case = failed_case(check.question, check.fault, check.rules.policy)
-        else:
-            scorer = self._assessor.scorer(request.model, check)
-            with _scoring(check, meter) as config:
-                case = scorer.invoke(check.question, config)
-        response = meter.bill(check.dispose(case))
-        trace(_tell(case, response))
-        return response
+        return drive(self._respond(request, handler))
 
     @override
     async def awrap_model_call(
@@ -147,77 +145,113 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> Response:
-        async def call(request: ModelRequest[Any]) -> ModelResponse[Any]:
-            return await handler(request)
-
-        self._gated.check_names(request.tools)
-        meter = Meter(request.state)
-        with self._drafting(request, meter) as config:
-            draft: ModelResponse[Any] = await RunnableLambda(call).ainvoke(
-                with_feedback(request), config
-            )
-        draft = without_feedback(request, draft)
-        if (check := self._check(request, draft)) is None:
-            return meter.bill(noting(draft))
-        if check.fault:
-            case = failed_case(check.question, check.fault, check.rules.policy)
-        else:
-            scorer = self._assessor.scorer(request.model, check)
-            with _scoring(check, meter) as config:
-                case = await scorer.ainvoke(check.question, config)
-        # An audit writes to the inbox.
-        response = meter.bill(await asyncio.to_thread(check.dispose, case))
-        await atrace(_tell(case, response))
-        return response
+        return await adrive(self._respond(request, handler))
 
     @hook_config(can_jump_to=["end", "model"])
     @override
     def after_model(self, state: State, runtime: Runtime[Any]) -> Update | None:
         """Pause on what is held. This is a node of its own, so a resume repeats no call."""
-        update = self._settle(state)
-        trace(_decided(state, update))
-        return update
+        return drive(self._settle(state))
 
     @hook_config(can_jump_to=["end", "model"])
     @override
     async def aafter_model(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        update = await off_loop(lambda: self._settle(state))
-        await atrace(_decided(state, update))
-        return update
+        return await adrive(self._settle(state))
+
+    @override
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
+    ) -> Result:
+        return drive(self._run(request, handler))
+
+    @override
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        return await adrive(self._run(request, handler))
 
     @override
     def after_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
         """Stream a reviewed answer, or the claims of one that has passed."""
-        return self._answers.send(state)
+        return send(state)
 
     @override
     async def aafter_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        return self.after_agent(state, runtime)
+        return send(state)
 
-    @contextmanager
-    def _drafting(self, request: ModelRequest[Any], meter: Meter) -> Iterator[RunnableConfig]:
-        may_hold = self._wanted is not False or may_call(self._gated, request)
-        with unheard() if may_hold and not self._stream else nullcontext():
-            yield merge_configs(ensure_config(), {"callbacks": [meter], "run_name": "draft"})
+    def _respond(self, request: ModelRequest[Any], handler: Any) -> Steps[Response]:
+        """Get the model's draft, score it, and leave word for the later hooks."""
+        gated, offered = self._calls.thresholds, names_of(request.tools)
+        check_names(gated, offered)
+        may_call = request.tool_choice != "none" and not offered.isdisjoint(gated)
+        may_hold = (self._wanted is not False or may_call) and not self._answers.stream
+        meter = Meter(cast("State", request.state).get("howsure_usage"))
+        with amended(meter, quiet=may_hold):
+            draft = without_feedback(request, (yield _handling(handler, with_feedback(request))))
+        response, notes = yield from self._check(request, draft, meter)
+        reply = last_reply(response.result) or AIMessage("")
+        usage = {} if is_notice(reply) or not is_final(response) else {"turn_usage": meter.total}
+        if stamp := stamp_on(reply):
+            stream_metadata(reply.id, stamp, **usage)
+        update = forget(request.state, but=_OF_THE_TURN) | {k: v for k, v in notes.items() if v}
+        command: Command[Any] = Command(update={**update, "howsure_usage": meter.total})
+        return ExtendedModelResponse(billed(response, usage.get("turn_usage")), command)
 
-    def _check(self, request: ModelRequest[Any], draft: ModelResponse[Any]) -> Check | None:
-        if check := check_turn(self._gated, request, draft):
-            return check
-        if not is_final(draft):
-            return None
-        wanted = bool(rejections(request.state)) or self._wanted
-        if callable(wanted):
-            wanted = wanted(last_reply(draft.result) or AIMessage(""))
-        return self._answers.check(request, draft) if wanted else None
+    def _check(
+        self, request: ModelRequest[Any], draft: ModelResponse[Any], meter: Meter
+    ) -> Steps[tuple[ModelResponse[Any], Update]]:
+        """Return what the agent gets in place of a draft. Admitting it may write to the inbox."""
+        state: Any = request.state
+        reply = last_reply(draft.result) or AIMessage("")
+        if self._calls.among(reply.tool_calls):
+            _, calls = self._gates_on(request.model)
+            asked, sent = conversation(request), conversation(with_feedback(request))
+            with amended(meter, **binding(request)):
+                case = yield from calls.assess(state, asked, request.tools, reply, sent)
+            shown, notes = yield blocking(calls.admit, state, reply, case)
+            return with_reply(draft, reply, shown), notes
+        wanted = is_final(draft) and (bool(rejections(state)) or self._wanted)
+        if not (wanted(reply) if callable(wanted) else wanted):
+            return draft, {}
+        answers, _ = self._gates_on(request.model)
+        with amended(meter):
+            case = yield from answers.assess(request, draft)
+        return (yield blocking(answers.admit, request, draft, case))  # type: ignore[no-any-return]
 
-    def _settle(self, state: State) -> Update | None:
-        return settle_turn(self._gated, state) or self._answers.settle(state)
+    def _settle(self, state: Any) -> Steps[Update | None]:
+        if self._calls.unsettled(state):
+            tools = list(agent_tools(get_config()).values())
+            return (yield blocking(self._calls.settle, state, tools))  # type: ignore[no-any-return]
+        if state.get("howsure_turn"):  # other middleware has dealt with all of its calls
+            return {"howsure_turn": None}
+        if state.get("howsure_held"):
+            return (yield blocking(self._answers.settle, state))  # type: ignore[no-any-return]
+        return self._answers.settle(state)
+
+    def _run(self, request: ToolCallRequest, handler: Any) -> Steps[Result]:
+        execute = _handling(handler, request)
+        if not (gated := self._calls.thresholds):
+            return (yield execute)  # type: ignore[no-any-return]
+        return (yield from run_call(gated, request.state, request, execute))
+
+    def _gates_on(self, model: Any) -> tuple[Answers, ToolGate]:
+        """Return the two gates with their scorer, where the agent is using this model now."""
+        if self._given is not None:
+            return self._given
+        if (latest := self._latest) is None or latest[0] is not model:
+            latest = self._latest = (model, self._scored_by(self._estimator_on(model)))
+        return latest[1]
+
+    def _scored_by(self, scorer: Scorer) -> tuple[Answers, ToolGate]:
+        answers, calls = self._answers, self._calls
+        if self._wanted is not False:
+            answers = replace(answers, gate=with_scorer(answers.gate, scorer))
+        return answers, replace(calls, gate=with_scorer(calls.gate, scorer, tool_calls=True))
 
 
-@contextmanager
-def _scoring(check: Check, meter: Meter) -> Iterator[RunnableConfig]:
-    with unheard():
-        yield merge_configs(ensure_config(), check.config, {"callbacks": [meter]})
+def _handling(handler: Any, request: Any) -> Step:
+    """The hook's handler is sync or async, as whoever drives the step is."""
+    return Step(call := partial(handler, request), call)
 
 
 def _check_chat_options(on_low: OnLow | None, stream: bool, retries: int) -> None:
@@ -231,22 +265,3 @@ def _check_chat_options(on_low: OnLow | None, stream: bool, retries: int) -> Non
         )
     if whole_number("retries", retries, most=_MOST_RETRIES, least=0) and on_low != "review":
         raise ValueError("retries follow a reviewer's rejection of an answer, and none is reviewed")
-
-
-def _tell(case: Case, response: Response) -> Stamp:
-    """Return how a check came out, and send that after a draft that has been streamed."""
-    reply = last_reply(response.model_response.result) or AIMessage("")
-    stamp = stamp_of(case, None) | stamp_on(reply)
-    follow_up(
-        reply.id, stamp, **{k: v for k, v in reply.additional_kwargs.items() if k == "turn_usage"}
-    )
-    claims = notes_of(response).get("howsure_claims")
-    return {**stamp, "claims": claims} if claims else stamp
-
-
-def _decided(state: State, update: Update | None) -> Stamp | None:
-    """Return how the case that an update settles came out, if it settles one."""
-    if reply := last_reply((update or {}).get("messages", [])):
-        return stamp_on(reply)
-    held = state.get("howsure_held")
-    return stamp_of(held["case"], "rejected") if held and rejections(update or {}) else None

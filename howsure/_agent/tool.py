@@ -7,16 +7,13 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
-from howsure._agent.gate import compile_gate
-from howsure._agent.gate_options import gate_rules, warn_if_unlike
+from howsure._agent.gate import compile_gate, gate_of, with_scorer
 from howsure._core.estimate import Estimate
-from howsure._core.percent import percent
+from howsure._core.percent import as_text, percent
 from howsure._core.policy import Policy
 from howsure._core.question import Question, TypeName, explain
-from howsure.nodes.gate.cases import as_text
-from howsure.nodes.gate.decisions import OUTCOMES
-from howsure.nodes.gate.review import EXPIRED
-from howsure.nodes.gate.rules import OnLow
+from howsure._gate.decisions import EXPIRED, OUTCOMES
+from howsure._gate.gate import OnLow
 
 if TYPE_CHECKING:
     from howsure.review import Inbox
@@ -63,9 +60,8 @@ def create_confidence_tool(
     JSON data, with the gate's `outcome`, `message` and `final_answer` added. A review pauses the
     agent, and so needs the agent to have a checkpointer.
     """
-    rules = gate_rules(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
-    gate = compile_gate(estimator, escalate, rules, checkpointer=None)
-    warn_if_unlike(policy, existing_answers=False)
+    core = gate_of(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
+    gate = compile_gate(with_scorer(core, estimator), checkpointer=None)
 
     def question(arguments: dict[str, Any]) -> Question:
         try:

@@ -6,6 +6,7 @@ LangGraph saves in the background or as a run ends, and shows a task neither.
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
@@ -77,20 +78,35 @@ def load_checkpoint(config: RunnableConfig, id: str) -> CheckpointTuple | None:
     return found
 
 
-def save_progress(config: RunnableConfig) -> None:
-    """Return once the checkpointer has all that led to this task, whatever the run's durability.
+def save_progress(config: RunnableConfig) -> Place:
+    """Return a task's place once the checkpointer has all that led to it, at any durability.
 
     Raises:
         TimeoutError: If the run is async, and its event loop does not get to it.
+        RuntimeError: If this version of LangGraph runs graphs in another way.
     """
-    for loop, _ in runs_around(config):
-        if event_loop_of(loop):
-            _await(loop, lambda loop=loop: _save_on_loop(loop))  # type: ignore[misc]
-            continue
-        # The run's own threads may all be taken by tasks that are waiting here.
-        with ThreadPoolExecutor(1) as pool:
-            for saving in start_saving(loop, pool.submit):
-                saving.result()
+    try:
+        for loop, _ in runs_around(config):
+            if event_loop_of(loop):
+                _await(loop, lambda loop=loop: _save_on_loop(loop))  # type: ignore[misc]
+                continue
+            # The run's own threads may all be taken by tasks that are waiting here.
+            with ThreadPoolExecutor(1) as pool:
+                for saving in start_saving(loop, pool.submit):
+                    saving.result()
+        place = place_of(config)
+    except (AttributeError, KeyError) as error:
+        raise _unsupported() from error
+    if place is None:
+        raise _unsupported()
+    return place
+
+
+def _unsupported() -> RuntimeError:
+    return RuntimeError(
+        f"howsure cannot make LangGraph {version('langgraph')} save a thread, so a crash could "
+        "lose a reviewer's decision: install a version of LangGraph that howsure allows"
+    )
 
 
 async def _save_on_loop(loop: Loop) -> None:

@@ -1,9 +1,9 @@
-"""Take the reply that is to be scored out of a conversation, and keep a changed one valid."""
+"""Take the reply that is to be scored out of a conversation."""
 
 import json
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.prompt_values import PromptValue
@@ -15,12 +15,6 @@ _WORDS = re.compile(r"(output_)?text|(redacted_)?thinking|reasoning(_?content)?|
 _ABOUT_CALLS = re.compile(r"(tool|function)_?(calls?|uses?|invocations?)|parts", re.IGNORECASE)
 _WRAPPERS = ("function", "function_call", "functionCall", "toolUse")
 _ARGUMENTS = ("args", "arguments", "input")
-
-M = TypeVar("M", bound=BaseMessage)
-
-_REASONING = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
-_STAND_ALONE = ("text", "refusal", "function_call", "tool_call")
-_LINKS = ("reasoning", "__openai_function_call_ids__")  # in `output_version="v0"`
 
 
 def _messages(value: Any) -> list[BaseMessage]:
@@ -116,60 +110,3 @@ def _check_whole(reply: AIMessage, known: str | None) -> None:
     if fault := bad_finish(reply) or known:
         reason = fault.replace("_", " ")
         raise ValueError(f"the conversation's last reply is {reason}, so it cannot be scored")
-
-
-def unsigned(message: M, intact: int = 0) -> M:
-    """Return a reply that its provider will accept although it, or what led to it, has changed.
-
-    Claude signs its thinking over the system prompt, the tools and all that came before. OpenAI
-    links a reasoning item and the next item by their ids. Both accept a reply without these.
-    Gemini's signature on a call is required and outlives any change, so it stays.
-
-    Args:
-        message: Any message. Only the model's own are changed.
-        intact: How many of its first blocks still follow exactly what they followed at first.
-    """
-    if not isinstance(message, AIMessage):
-        return message
-    metadata = dict(message.response_metadata)
-    if str(metadata.get("id")).startswith("resp_"):  # it stands for OpenAI's copy of the history
-        del metadata["id"]
-    extras = {key: value for key, value in message.additional_kwargs.items() if key not in _LINKS}
-    content = message.content
-    return message.model_copy(
-        update={
-            "content": content if isinstance(content, str) else _unsigned_blocks(content, intact),
-            "response_metadata": metadata,
-            "additional_kwargs": extras,
-        }
-    )
-
-
-def _unsigned_blocks(blocks: list[Any], intact: int) -> list[Any]:
-    kept = []
-    for at, block in enumerate(blocks):
-        if _kind(block) not in _REASONING:
-            kept.append(_unlinked(block))
-        elif str(block.get("id")).startswith("rs_"):
-            following = (kind for kind in map(_kind, blocks[at:]) if kind not in _REASONING)
-            # The item of a provider's own tool cannot go without its id, and so needs this one.
-            if next(following, "text") not in _STAND_ALONE:
-                kept.append({k: v for k, v in block.items() if k != "reasoning"} | {"summary": []})
-        elif at < intact:
-            kept.append(block)
-    return kept
-
-
-def _unlinked(block: Any) -> Any:
-    if isinstance(block, str) or _kind(block) not in _STAND_ALONE:
-        return block
-    if block["type"] == "tool_call":  # LangChain's standard block, whose `id` is the call's
-        extras = {key: value for key, value in block.get("extras", {}).items() if key != "item_id"}
-        return {**block, "extras": extras} if "extras" in block else block
-    return {key: value for key, value in block.items() if key != "id"}
-
-
-def _kind(block: Any) -> Any:
-    if isinstance(block, str):
-        return "text"
-    return _kind(block["value"]) if block.get("type") == "non_standard" else block.get("type")

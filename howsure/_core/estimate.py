@@ -218,8 +218,8 @@ class Estimate(Frozen):
 
     answer: Any
     confidence: float = Field(ge=0, le=1)
-    status: Literal["ok", "partial", "no_answer"]
-    method: str
+    status: Literal["ok", "partial", "no_answer"] = "ok"
+    method: str = "custom"
     agreeing: list[int] = []
     alternatives: list[Alternative] = []
     field_confidence: dict[str, float] = {}
@@ -238,8 +238,12 @@ class Estimate(Frozen):
 
     @property
     def is_backed(self) -> bool:
-        """Whether a sample gave the answer, or its claims were checked. No other may pass."""
-        return bool(self.agreeing or self.claims)
+        """Whether there is an answer, which one of the samples gave if there are any.
+
+        A gate passes no other, unless its claims were checked.
+        """
+        has_answer = self.answer is not None and self.status != "no_answer"
+        return has_answer and bool(self.agreeing or self.claims or not self.samples)
 
     @property
     def stages(self) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """Every use of a private name of LangChain, LangGraph or an SDK.
 
-None offers a public way to do these things. A test fails when one changes.
+None offers a public way to do these things. A test fails when one changes. LangGraph's minor
+version is capped for `start_saving`: only a graph's caller can hear that a pause has been saved,
+so a node that must not queue a review before that has to reach into the run.
 """
 
 import asyncio
@@ -12,11 +14,11 @@ from functools import lru_cache, partial
 from itertools import compress
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackManager
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import Runnable, RunnableConfig
-from langchain_core.runnables.config import ensure_config, patch_config, var_child_runnable_config
+from langchain_core.runnables.config import patch_config, var_child_runnable_config
 from langchain_core.tracers._streaming import _StreamingCallbackHandler
 from langgraph.constants import END
 from langgraph.graph.state import CompiledStateGraph
@@ -90,15 +92,24 @@ def forget_description(model: BaseChatModel) -> None:
 
 
 @contextmanager
-def unheard() -> Iterator[None]:
-    """Keep the runs that start here off every stream. `astream_events` heeds no tag."""
-    config = ensure_config()
-    if isinstance(manager := config.get("callbacks"), BaseCallbackManager):
-        config["callbacks"] = quiet = manager.copy()
-        for handler in manager.handlers:
-            if isinstance(handler, _StreamingCallbackHandler):
-                quiet.remove_handler(handler)
-    token = var_child_runnable_config.set(config)
+def amended(*handlers: BaseCallbackHandler, quiet: bool = False, **keys: Any) -> Iterator[None]:
+    """Give the runs that start here more callbacks and `configurable` keys.
+
+    With `quiet` they are kept off every stream, since `astream_events` heeds no tag.
+    """
+    config = var_child_runnable_config.get() or {}
+    manager = config.get("callbacks")
+    if isinstance(manager, BaseCallbackManager):
+        manager = manager.copy()
+    else:
+        manager = CallbackManager.configure(manager)
+    for handler in handlers:
+        manager.add_handler(handler)
+    for handler in list(manager.handlers) if quiet else ():
+        if isinstance(handler, _StreamingCallbackHandler):
+            manager.remove_handler(handler)
+    own = {**config.get("configurable", {}), **keys}
+    token = var_child_runnable_config.set({**config, "callbacks": manager, "configurable": own})
     try:
         yield
     finally:

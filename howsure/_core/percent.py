@@ -1,7 +1,9 @@
-"""Print a score."""
+"""Print a score or an answer."""
 
+import json
 from decimal import Decimal
 from math import floor, log10
+from typing import Any
 
 
 def percent(score: float) -> str:
@@ -31,3 +33,8 @@ def percents_apart(score: float, threshold: float) -> tuple[str, str]:
 
 def _to(score: float, digits: int) -> str:
     return f"{Decimal(str(score)) * 100:.{digits}f}".rstrip("0").rstrip(".") + "%"
+
+
+def as_text(answer: Any) -> str:
+    """Return an answer's JSON data as text for a person or an agent."""
+    return answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)

@@ -187,9 +187,9 @@ class Policy(_Part):
         return estimate.field_confidence.get(self.field, 0.0)
 
     def passes(self, estimate: Estimate) -> bool:
-        """Say whether a gate would accept an estimate, which must be backed."""
+        """Say whether a gate would accept an estimate."""
         self._check(estimate)
-        return estimate.is_backed and self.accepts(self.confidence_of(estimate))
+        return passes(estimate, self)
 
     def apply(self, estimate: Estimate) -> Estimate:
         """Return an estimate with `calibrated_confidence` and `policy_id` filled in."""
@@ -259,6 +259,15 @@ class Policy(_Part):
             for name, value in self.model_dump(mode="json").items()
             if name in given or name in _ALWAYS_WRITTEN
         }
+
+
+def passes(estimate: Estimate, threshold: float | Policy) -> bool:
+    """Say whether an estimate reaches a threshold. A confidence of 0 reaches none."""
+    if not estimate.is_backed:
+        return False
+    if isinstance(threshold, Policy):
+        return threshold.accepts(threshold.confidence_of(estimate))
+    return estimate.confidence > 0 and estimate.confidence >= threshold
 
 
 def is_for_calls(policy: Policy) -> bool:

@@ -5,19 +5,94 @@ import contextvars
 import os
 import sys
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache
+from contextlib import closing, suppress
+from functools import cache, partial
+from operator import methodcaller
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from langchain_core.runnables import Runnable, RunnableLambda
+
+S = TypeVar("S")
 T = TypeVar("T")
 
+_call, _acall = methodcaller("call"), methodcaller("acall")
 _IDLE_SECONDS = 2.0
 _LOOP_THREADS = 256  # the most calls in flight for a model that has no async client
 
 _idle: list[SimpleQueue[Callable[[], None]]] = []
+
+
+class Step(NamedTuple):
+    """Something to be done, as sync code and as async code would do it."""
+
+    call: Callable[[], Any]
+    acall: Callable[[], Awaitable[Any]]
+
+
+Steps = Generator[Step, Any, T]
+"""Code that serves sync and async callers. It yields each step, and is sent its result."""
+
+
+def invoking(runnable: Any, *arguments: Any, **options: Any) -> Step:
+    """Return the step that invokes a runnable."""
+    both = (runnable.invoke, runnable.ainvoke)
+    return Step(*(partial(method, *arguments, **options) for method in both))
+
+
+def blocking(function: Callable[..., Any], *arguments: Any) -> Step:
+    """Return the step that calls a function which may block, as one that uses a database does."""
+    call = partial(function, *arguments)
+    return Step(call, partial(off_loop, call))
+
+
+def drive(steps: Generator[S, Any, T], do: Callable[[S], Any] = _call) -> T:
+    """Do each step that a generator yields, and send it the result or throw it the error."""
+    advance: Callable[[], S] = partial(next, steps)
+    with closing(steps):
+        while True:
+            try:
+                step = advance()
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            try:
+                advance = partial(steps.send, do(step))
+            except Exception as error:
+                advance = partial(steps.throw, error)
+
+
+async def adrive(steps: Generator[S, Any, T], do: Callable[[S], Awaitable[Any]] = _acall) -> T:
+    """The async twin of `drive`."""
+    advance: Callable[[], S] = partial(next, steps)
+    with closing(steps):
+        while True:
+            try:
+                step = advance()
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            try:
+                advance = partial(steps.send, await do(step))
+            except Exception as error:
+                advance = partial(steps.throw, error)
+
+
+def as_node(
+    steps: Callable[[Any], Generator[S, Any, T]],
+    name: str,
+    do: Callable[[S], Any] = _call,
+    ado: Callable[[S], Awaitable[Any]] = _acall,
+) -> Runnable[Any, T]:
+    """Return a runnable that drives the steps for its input, sync or async."""
+
+    def run(input: Any) -> T:
+        return drive(steps(input), do)
+
+    async def arun(input: Any) -> T:
+        return await adrive(steps(input), ado)
+
+    return RunnableLambda(run, arun, name)
 
 
 def in_thread(call: Callable[[], T]) -> Future[T]:

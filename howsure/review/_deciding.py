@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from howsure.nodes.gate.decisions import check_decision
+from howsure._gate.decisions import check_decision
 from howsure.review._clock import now
 from howsure.review._review import AlreadyDecidedError, Review
 from howsure.review._rows import storable

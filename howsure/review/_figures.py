@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Column, ColumnElement, func, select
 
-from howsure.nodes.gate.cases import Case
+from howsure._gate.case import CaseData
 from howsure.review._clock import now
 from howsure.review._store import ReviewStore
 from howsure.review._tables import reviews, tallies
@@ -52,7 +52,7 @@ def policies_in(store: ReviewStore) -> list[PolicyUse]:
     ]
 
 
-def latest_case(store: ReviewStore, policy_id: str) -> Case | None:
+def latest_case(store: ReviewStore, policy_id: str) -> CaseData | None:
     """Return a policy's latest case, which says what it promised."""
     latest = store.select(_c.policy_id == policy_id).order_by(_c.created_at.desc()).limit(1)
     return next((review.case for review in store.fetch(latest)), None)

@@ -7,10 +7,10 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 
 from howsure._core.checkpoints import Place, load_checkpoint, place_of, save_progress
 from howsure._core.internals import began_at
+from howsure._gate.case import CaseData
+from howsure._gate.decisions import CLOSED, Decision, check_decision
 from howsure._model.replies import describe_error
-from howsure.nodes.gate.cases import Case
-from howsure.nodes.gate.decisions import Decision, check_decision
-from howsure.nodes.gate.review import CLOSED
+from howsure.review._database import InboxUnavailableError
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._pauses import ask_again, drop, pauses_on
 from howsure.review._review import AlreadyDecidedError, Kind, Review
@@ -32,20 +32,22 @@ class Intake:
         config = ensure_config()
         try:
             self._drop_left_behind(config)
-        except Exception as error:  # the next worker closes them, and this run may need no inbox
+        except (InboxUnavailableError, TimeoutError) as error:
+            # The next worker closes them, and this run may need no inbox.
             _logger.warning("earlier reviews could not be closed: %s", describe_error(error))
         read_config(config)
 
-    def add(self, case: Case, kind: Kind, thread_id: str | None) -> None:
+    def add(self, case: CaseData, kind: Kind) -> None:
         """Queue a case, unless it is there already. Whatever led to a pause is saved first."""
         config = ensure_config()
         priority, metadata = read_config(config)
+        thread_id = config["configurable"].get("thread_id")
         pause = _saved_place(config) if kind == "review" else None
         expires_in = None if kind == "audit" else self._expires_in
         is_new = self._store.add(
             case,
             kind,
-            thread_id,
+            None if thread_id is None else str(thread_id),
             priority=priority,
             metadata=metadata,
             expires_in=expires_in,
@@ -102,9 +104,8 @@ class Intake:
 
 def _saved_place(config: RunnableConfig) -> Place | None:
     try:
-        save_progress(config)
-        return place_of(config)
-    except (TimeoutError, AttributeError) as error:  # the latter from a LangGraph that has changed
+        return save_progress(config)
+    except TimeoutError as error:
         _logger.warning("a review is queued before its thread is saved: %s", describe_error(error))
         return None
 

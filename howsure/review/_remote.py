@@ -13,8 +13,8 @@ from langgraph.pregel.remote import RemoteException
 from langgraph.types import Command, StateSnapshot
 from typing_extensions import override
 
+from howsure._gate.gate import RESUME_TITLE
 from howsure._model.replies import describe_error
-from howsure.nodes.gate.review import RESUME_TITLE
 from howsure.review._driver import Steps
 from howsure.review._host import BusyError, Host, NotYetError, RefusedError, UnreachableError
 from howsure.review._review import Review

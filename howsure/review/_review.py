@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from howsure.nodes.gate.cases import Case, question_text
-from howsure.nodes.gate.decisions import Decision, result_of
-from howsure.nodes.gate.review import Kind as Kind
+from howsure._gate.case import CaseData, question_text
+from howsure._gate.decisions import Decision, result_of
+from howsure._gate.gate import Kind as Kind
 
 Status = Literal["open", "undoable", "decided", "applied", "direct", "dropped", "recorded"]
 
@@ -49,7 +49,7 @@ class Review:
     decided_at: datetime | None
     applied_at: datetime | None
     error: str | None
-    case: Case = field(repr=False)
+    case: CaseData = field(repr=False)
     priority: float = 0
     metadata: dict[str, Any] = field(default_factory=dict)
     expires_at: datetime | None = None
@@ -109,7 +109,7 @@ def describe_decision(review: Review) -> str:
     """Say who decided what and when."""
     if review.decision is None or review.decided_at is None:
         return "not decided"
-    outcome = result_of(review.case, review.decision)["outcome"]
+    outcome = result_of(review.case, review.decision).outcome
     what = "responded to" if outcome == "responded" else outcome
     who = f" by {review.decided_by}" if review.decided_by else ""
     if review.expired:

@@ -12,9 +12,8 @@ from typing import Any
 from sqlalchemy import Connection, Row, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
-from howsure.nodes.gate.call_decisions import separate
-from howsure.nodes.gate.cases import as_text
-from howsure.nodes.gate.decisions import OUTCOMES
+from howsure._core.percent import as_text
+from howsure._gate.decisions import OUTCOMES, separate
 from howsure.review._review import Review, Status
 from howsure.review._tables import claims, reviews, tags
 from howsure.review._verdicts import is_correct

@@ -8,9 +8,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 
-from howsure.nodes.gate.cases import Case
-from howsure.nodes.gate.decisions import check_decision
-from howsure.nodes.gate.review import EXPIRED
+from howsure._gate.case import CaseData
+from howsure._gate.decisions import EXPIRED, check_decision
 from howsure.review import _outbox as outbox
 from howsure.review._clock import now
 from howsure.review._database import Database
@@ -54,7 +53,7 @@ class ReviewStore:
 
     def add(
         self,
-        case: Case,
+        case: CaseData,
         kind: Kind,
         thread_id: str | None,
         *,

@@ -3,8 +3,8 @@
 from typing import Any
 
 from howsure._core.stored import load_question
-from howsure.nodes.gate.cases import Case
-from howsure.nodes.gate.decisions import Ruling, result_of
+from howsure._gate.case import CaseData
+from howsure._gate.decisions import Ruling, result_of
 from howsure.parsers.types import answer_type_of
 from howsure.review._review import Review
 
@@ -26,9 +26,9 @@ def labelled_row(review: Review) -> dict[str, Any]:
         "answer": review.answer,
         "confidence": review.confidence,
         "correct": is_correct(review, result),
-        "outcome": result and result["outcome"],
-        "reviewer_answer": result and result["answer"],
-        "message": result and result["message"],
+        "outcome": result and result.outcome,
+        "reviewer_answer": result and result.answer,
+        "message": result and result.message,
         "priority": review.priority,
         "metadata": review.metadata,
         "decided_by": review.decided_by,
@@ -45,18 +45,18 @@ def is_correct(review: Review, result: Ruling | None = None) -> bool | None:
     if review.decision is None or review.expired or review.status == "undoable":
         return None
     result = result or result_of(review.case, review.decision)
-    if review.answer is None or result["outcome"] == "rejected":
+    if review.answer is None or result.outcome == "rejected":
         return False
-    if result["answer"] is not None and _same(review.case, review.answer, result["answer"]):
+    if result.answer is not None and _same(review.case, review.answer, result.answer):
         return True
     # Any words at all pass for a free-text answer, "let me ask the team" among them.
     is_open = review.case["question"]["answer_type"] in ("text", "code", "entities")
-    if result["outcome"] == "responded" and (result["answer"] is None or is_open):
+    if result.outcome == "responded" and (result.answer is None or is_open):
         return None
     return False
 
 
-def _same(case: Case, one: Any, other: Any) -> bool:
+def _same(case: CaseData, one: Any, other: Any) -> bool:
     """Compare as votes are compared. A pydantic class may be absent, so its data must be equal."""
     if one == other or not isinstance(case["question"]["answer_type"], str):
         return bool(one == other)

@@ -5,14 +5,22 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from howsure.nodes.gate.cases import as_text
+from howsure._core.percent import as_text
 
 
 def provider_results(messages: Iterable[BaseMessage]) -> list[str]:
     """Return each result, and each passage that was cited from one, as text."""
-    replies = (message for message in messages if isinstance(message, AIMessage))
+    # Plain text has no blocks, and asking a message for them is slow.
+    replies = (m for m in messages if isinstance(m, AIMessage) and not _is_plain(m))
     found = (text for reply in replies for b in reply.content_blocks for text in _results(b))
     return list(dict.fromkeys(found))
+
+
+def _is_plain(reply: AIMessage) -> bool:
+    return isinstance(reply.content, str) and not (
+        reply.additional_kwargs.keys() - {"turn_usage", "refusal"}
+        or "grounding_metadata" in reply.response_metadata
+    )
 
 
 def _results(block: Any) -> Iterator[str]:

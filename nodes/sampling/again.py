@@ -2,8 +2,8 @@
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
-from howsure._core.conversation import unsigned
 from howsure._core.estimate import Sample
+from howsure._core.messages import unsigned
 from howsure._core.tools import VALIDATED, may_act
 from howsure._model.caller import Calling, Request
 from howsure.nodes.settings import Settings

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Generator
 from functools import partial
 from typing import Any, TypeVar
 
-from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.runnables import Runnable
 
-from howsure._core.threads import in_thread, run_to_end
+from howsure._core.threads import adrive, as_node, drive, in_thread, run_to_end
 
 T = TypeVar("T")
 
@@ -20,46 +20,17 @@ Compare = Callable[[Any, Any], bool | Awaitable[bool]]
 
 def ask(step: Asking[T]) -> T:
     """Drive a step from sync code."""
-    resume: Callable[[], Callable[[], Any]] = partial(next, step)
-    while True:
-        try:
-            call = resume()
-        except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
-        try:
-            result = _calling(call)
-            if inspect.isawaitable(result):
-                result = run_to_end(_awaited(result))
-            resume = partial(step.send, result)
-        except Exception as error:
-            resume = partial(step.throw, error)
+    return drive(step, _call)
 
 
 async def aask(step: Asking[T]) -> T:
-    """The async twin of `ask`. A function may block, so it is called on a thread."""
-    resume: Callable[[], Callable[[], Any]] = partial(next, step)
-    while True:
-        try:
-            call = resume()
-        except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
-        try:
-            result = await asyncio.wrap_future(in_thread(partial(_calling, call)))
-            resume = partial(step.send, await _awaited(result))
-        except Exception as error:
-            resume = partial(step.throw, error)
+    """The async twin of `ask`."""
+    return await adrive(step, _acall)
 
 
 def asking_node(step: Callable[[Any], Asking[T]], name: str) -> Runnable[Any, T]:
     """Return the graph node for such a step."""
-
-    def run(state: Any) -> T:
-        return ask(step(state))
-
-    async def arun(state: Any) -> T:
-        return await aask(step(state))
-
-    return RunnableLambda(run, arun, name=name)
+    return as_node(step, name, _call, _acall)
 
 
 def verdict(compare: Compare, one: Any, other: Any) -> Asking[bool]:
@@ -81,6 +52,16 @@ def takes(function: Any, count: int) -> bool:
     except ValueError:  # a built-in with no signature
         pass
     return True
+
+
+def _call(call: Callable[[], Any]) -> Any:
+    result = _calling(call)
+    return run_to_end(_awaited(result)) if inspect.isawaitable(result) else result
+
+
+async def _acall(call: Callable[[], Any]) -> Any:
+    """A function may block, so it is called on a thread."""
+    return await _awaited(await asyncio.wrap_future(in_thread(partial(_calling, call))))
 
 
 def _calling(call: Callable[[], Any]) -> Any:

@@ -18,6 +18,7 @@ from pydantic_core import to_json, to_jsonable_python
 from typing_extensions import override
 
 from howsure._core.chain_question import ChainQuestion
+from howsure._core.estimate import Estimate
 from howsure._core.packing import unpacked
 from howsure._core.question import Question, explain
 from howsure.parsers.types.base import AnswerType
@@ -155,3 +156,13 @@ def _like_scalar(patterns: list[Any], text: str) -> Any:
     if len(kinds) == 1 and issubclass(kind := kinds.pop(), _WRITTEN_AS_TEXT):
         return TypeAdapter(kind).validate_python(text)
     return text
+
+
+def as_shown(estimate: Estimate) -> Estimate:
+    """Return an estimate with each output's content in its place."""
+
+    def shown(holder: Any) -> Any:
+        return holder.model_copy(update={"answer": content_of(holder.answer)})
+
+    lists = {name: [*map(shown, getattr(estimate, name))] for name in ("alternatives", "samples")}
+    return shown(estimate.model_copy(update=lists))  # type: ignore[no-any-return]

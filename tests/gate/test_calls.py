@@ -254,9 +254,8 @@ def test_a_tool_may_take_injected_arguments_and_use_other_tools(shop, run):
     assert shop.refunds == [39]
 
 
-def test_without_tools_the_agents_graph_has_no_tool_node():
-    agent = create_agent(ScriptedChatModel(""), middleware=[ConfidenceMiddleware()])
-    assert "tools" not in agent.nodes
+def test_the_middleware_keeps_its_class():
+    assert type(gate()) is ConfidenceMiddleware
 
 
 def insisting(shop, again):

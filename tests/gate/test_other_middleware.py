@@ -194,12 +194,11 @@ def test_what_is_approved_is_redacted_before_it_is_streamed(shop, is_call):
     assert [text for text in texts if "Ask" in text] == ["Ask [REDACTED_EMAIL]"]
 
 
-def test_a_cached_notice_opens_a_review_of_its_own(run):
-    agent = answering("Cusco", cache := Caching())
-    ids = {run(agent, ASK, c)["__interrupt__"][0].value["review_id"] for c in (THREAD, OTHER)}
-    assert len(ids) == 2
-    cache.kept.clear()
-    assert [m.text for m in run(agent, resume("approve"), OTHER)["messages"][1:]] == ["Cusco"]
+def test_a_cached_notice_is_withheld_and_the_first_review_stands(run):
+    agent = answering("Cusco", Caching())
+    assert "__interrupt__" in run(agent, ASK, THREAD)
+    assert run(agent, ASK, OTHER)["messages"][-1].response_metadata["outcome"] == "abstained"
+    assert [m.text for m in run(agent, resume("approve"), THREAD)["messages"][1:]] == ["Cusco"]
 
 
 def test_a_notice_whose_draft_is_gone_is_withdrawn():
@@ -211,10 +210,10 @@ def test_a_notice_whose_draft_is_gone_is_withdrawn():
     assert [m.response_metadata["outcome"] for m in result["messages"][1:]] == ["abstained"]
 
 
-def test_a_retry_that_keeps_its_first_reply_pauses_on_that():
+def test_a_retry_that_keeps_its_first_reply_releases_neither():
     first = wrap_model_call(lambda request, handler: [handler(request), handler(request)][0])
     result = answering(["Cusco", "Lima"], first).invoke(ASK, THREAD)
-    assert result["__interrupt__"][0].value["action_requests"][0]["args"]["answer"] == "Cusco"
+    assert [m.response_metadata["outcome"] for m in result["messages"][1:]] == ["abstained"]
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from howsure import Question, create_confidence_tool, create_estimator, create_gate
-from howsure.nodes.gate.cases import new_case
 from howsure.review._inbox import store_of
 from howsure.testing import ScriptedChatModel
+from tests.private import new_case
 from tests.scripts import CITIES, says, voting
 
 

@@ -13,9 +13,9 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, computed_field,
 
 from howsure import Estimate, Question, create_estimator, create_gate
 from howsure._core.estimate import Claim
-from howsure.nodes.gate.cases import new_case
-from howsure.review._intake import Intake
+from howsure.review._inbox import store_of
 from howsure.testing import ScriptedChatModel
+from tests.private import new_case
 from tests.review.desk import thread
 
 
@@ -178,7 +178,7 @@ def queue_reply(inbox, text=REPLY, claims=None, question="Can I send my lamp bac
     ]
     estimate = Estimate(answer=text, confidence=0, status="ok", method="claims", claims=found)
     case = {**new_case(Question(question, context=POLICY), estimate), "threshold": 0.8}
-    Intake(inbox).add(case, "review", "t")
+    store_of(inbox).add(case, "review", "t")
     return inbox.get(case["id"])
 
 

@@ -11,8 +11,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
 from howsure import create_gate, with_confidence
-from howsure.nodes.gate.decisions import check_decision
-from howsure.nodes.gate.misfits import Fit
+from howsure._gate.decisions import check_decision
+from howsure._gate.edits import Fit
 from tests.review.desk import thread
 from tests.review.paperwork import (
     INVOICE,

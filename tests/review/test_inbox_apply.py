@@ -13,7 +13,7 @@ from langgraph.types import Command
 from pydantic import BaseModel, Field, field_validator
 
 from howsure import ConfidenceMiddleware, Inbox
-from howsure.nodes.gate import decisions, records
+from howsure._gate import decisions, edits
 from howsure.review._attempts import due
 from howsure.review._intake import Intake
 from howsure.review._store import ReviewStore
@@ -264,7 +264,7 @@ def test_an_edit_that_the_class_refuses_reopens_the_review(inbox, apply, monkeyp
     def edit_without_the_class(amount):
         with monkeypatch.context() as patch:
             patch.setattr(decisions, "load_question", lambda data: {}["no such class"])
-            patch.setattr(records, "find_class", lambda stored: {}["no such class"])
+            patch.setattr(edits, "find_class", lambda stored: {}["no such class"])
             inbox.decide(review.id, {"type": "edit", "answer": {"amount": amount}}, by="day-shift")
 
     edit_without_the_class(-1)

@@ -7,6 +7,7 @@ from sqlalchemy import text
 
 from howsure import Inbox
 from howsure.review import AlreadyDecidedError, InboxUnavailableError, _clock, _store
+from howsure.review._inbox import store_of
 from howsure.review._intake import Intake
 from tests.review.desk import at_once, queue
 from tests.scripts import CITIES, SUM
@@ -17,14 +18,14 @@ TEXT = {"question": "Who wrote Middlemarch?"}
 def copies(inbox, ids):
     case = inbox.get(queue(inbox)).case
     for id in ids:
-        Intake(inbox).add({**case, "id": id}, "review", id)
+        store_of(inbox).add({**case, "id": id}, "review", id)
     return case["id"]
 
 
 def test_a_review_is_kept_whole_and_added_once(database):
     inbox = Inbox(database)
     id = queue(inbox, {**CITIES, "question": "Which\0 city? 🏙"})
-    Intake(inbox).add(inbox.get(id).case, "review", "t")
+    store_of(inbox).add(inbox.get(id).case, "review", "t")
     (review,) = Inbox(database).pending()
     assert (review.id, review.kind, review.status, review.thread_id) == (id, "review", "open", "t")
     assert (review.question, review.answer) == ("Which\0 city? 🏙", "Paris")

@@ -16,8 +16,8 @@ from pydantic import BaseModel, ConfigDict, RootModel, computed_field
 
 from howsure import Estimate, Question, create_gate, with_confidence
 from howsure._core.tools import schemas_of
-from howsure.nodes.gate.cases import new_case
-from howsure.review._intake import Intake
+from howsure.review._inbox import store_of
+from tests.private import new_case
 from tests.review.desk import queue, thread
 from tests.review.paperwork import (
     INVOICE,
@@ -224,7 +224,7 @@ def test_an_answer_too_large_for_a_form_is_edited_as_json(inbox):
     numbers = list(range(6000))
     estimate = Estimate(answer=numbers, confidence=0, status="ok", method="")
     case = new_case(Question("?", answer_type=RootModel[list[int]]), estimate)
-    Intake(inbox).add(case, "review", "t")
+    store_of(inbox).add(case, "review", "t")
     desk = Desk(inbox, inbox.get(case["id"]))
     assert (json.loads(desk.fields["answer"]), desk.save({"answer": "[1]"})) == (numbers, [1])
 
@@ -297,7 +297,7 @@ def test_approve_is_refused_for_a_form_that_shows_another_answer(inbox, change):
 
 def test_a_released_case_has_a_form(inbox):
     case = {k: v for k, v in hold(inbox)[1].case.items() if k not in ("schema", "threshold")}
-    Intake(inbox).add({**case, "id": "old"}, "review", "t")
+    store_of(inbox).add({**case, "id": "old"}, "review", "t")
     with without_classes():
         desk = Desk(inbox, inbox.get("old"))
         assert "threshold" not in desk.page

@@ -6,9 +6,9 @@ from pydantic import BaseModel
 from sqlalchemy import text
 
 from howsure import Question, create_estimator
-from howsure.nodes.gate.cases import new_case
-from howsure.review._intake import Intake
+from howsure.review._inbox import store_of
 from howsure.testing import ScriptedChatModel
+from tests.private import new_case
 from tests.review.desk import agent_for, ask, queue
 from tests.scripts import CITIES, SUM, says
 
@@ -102,7 +102,7 @@ def test_no_answer_cannot_be_approved(inbox, client):
 def test_the_evidence_shows_each_hint(inbox, client):
     estimator = create_estimator(ScriptedChatModel(says("A", 50)), "hybrid", samples=2, seed=0)
     estimate = estimator.invoke(CITIES)
-    Intake(inbox).add(new_case(Question(**CITIES), estimate), "review", "t")
+    store_of(inbox).add(new_case(Question(**CITIES), estimate), "review", "t")
     page = html.unescape(client.get("/").text)
     assert page.count("stated 50%") == 3
     assert all(f"Misleading hint: {sample.hint}" in page for sample in estimate.samples[1:])
@@ -111,7 +111,7 @@ def test_the_evidence_shows_each_hint(inbox, client):
 def test_a_long_queue_is_paged(inbox, client):
     case = inbox.get(queue(inbox)).case
     for n in range(29):
-        Intake(inbox).add({**case, "id": f"{n:02}"}, "review", "t")
+        store_of(inbox).add({**case, "id": f"{n:02}"}, "review", "t")
     assert client.get("/").text.count("<li>") == 25
     assert 'href="/?after=23"' in client.get("/").text
     assert client.get("/?after=23").text.count("<li>") == 5

@@ -172,7 +172,7 @@ def _print_table(reviews: "list[Review]") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from howsure.nodes.gate.cases import is_calls, shown_confidence
+    from howsure._gate.case import is_calls, shown_confidence
     from howsure.parsers.types.calls import write_calls
 
     table = Table(box=None, pad_edge=False)

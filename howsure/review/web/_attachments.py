@@ -14,7 +14,7 @@ from langchain_core.messages import HumanMessage
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from howsure.nodes.gate.cases import Case
+from howsure._gate.case import CaseData
 from howsure.review.web._markdown import is_harmless
 
 EMBEDDED = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w.+=-]+)*;base64,([\w+/=-]{16,})", re.ASCII)
@@ -53,7 +53,7 @@ class Attachment:
         return is_harmless(self.address)
 
 
-def attachments_in(case: Case) -> list[Attachment]:
+def attachments_in(case: CaseData) -> list[Attachment]:
     """Return the files of a question, or of a chain's input."""
     question, numbers = case["question"], count()
     asked = question.get("chain_input") or question["question"]
@@ -66,7 +66,7 @@ def attachments_in(case: Case) -> list[Attachment]:
     ]
 
 
-def serve(case: Case, number: int) -> Response:
+def serve(case: CaseData, number: int) -> Response:
     """Return a file. Any but a plain image is a download, so that none becomes a page of ours."""
     found = attachments_in(case)[number : number + 1]
     if not found or (file := found[0]).data is None:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from howsure._core.estimate import with_sources
 from howsure._core.percent import percents_apart
-from howsure.nodes.gate.cases import Case
+from howsure._gate.case import CaseData
 from howsure.review.web._markdown import Mark, markdown, visible
 
 ClaimData = dict[str, Any]
@@ -22,7 +22,7 @@ _LEAST_SHARED = 0.25
 _NOTE = Markup('<aside class="claim" id="claim-{0}" data-number="{0}"><b>{1}</b> ({2}).{3}</aside>')
 
 
-def reply(case: Case, passages: Sequence[str]) -> Markup | None:
+def reply(case: CaseData, passages: Sequence[str]) -> Markup | None:
     """Return an answer in prose as HTML. A short one with no claims needs none."""
     answer, claims = case["estimate"]["answer"], with_sources(case["estimate"].get("claims", ()))
     if not isinstance(answer, str) or case["question"]["answer_type"] != "text":
@@ -37,21 +37,21 @@ def reply(case: Case, passages: Sequence[str]) -> Markup | None:
     return markdown(answer, marks)
 
 
-def supported(case: Case) -> list[ClaimData]:
+def supported(case: CaseData) -> list[ClaimData]:
     """Return the claims that assert something and are not in doubt."""
     claims = with_sources(case["estimate"].get("claims", ()))
     return [c for c in claims if c.get("verdict") != "filler" and not _is_doubtful(case, c)]
 
 
-def _bar(case: Case) -> float:
+def _bar(case: CaseData) -> float:
     return max(case.get("threshold") or 0, _EVEN_ODDS)
 
 
-def _is_doubtful(case: Case, claim: ClaimData) -> bool:
+def _is_doubtful(case: CaseData, claim: ClaimData) -> bool:
     return bool(claim["confidence"] < _bar(case))
 
 
-def _note(case: Case, number: int, claim: ClaimData, evidence: dict[str, set[str]]) -> Markup:
+def _note(case: CaseData, number: int, claim: ClaimData, evidence: dict[str, set[str]]) -> Markup:
     """Where the judge names no passage, the one that is worded most alike saves a search."""
     verdict = "Weakly supported" if claim["confidence"] >= _EVEN_ODDS else "Not supported"
     lead, passage, own = "Its source", claim.get("source"), _trigrams(claim["text"])

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from howsure._core.tools import are_calls
-from howsure.nodes.gate.decisions import result_of
+from howsure._gate.decisions import result_of
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._lists import decided_page, end_of_stretch
 from howsure.review.web._desk import desk_of

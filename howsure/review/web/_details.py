@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from howsure._core.question import explain
-from howsure.nodes.gate.cases import allowed_decisions, calls_in, score_in
-from howsure.nodes.gate.decisions import result_of
-from howsure.nodes.gate.misfits import MisfitError
+from howsure._gate.case import allowed_decisions, calls_in, reasons_in, score_in
+from howsure._gate.decisions import result_of
+from howsure._gate.edits import MisfitError
 from howsure.review._review import Review
 from howsure.review.web import _claims as claims
 from howsure.review.web import _editors as editors
@@ -42,6 +42,7 @@ def details(
         "base": base or f"/reviews/{review.id}",
         "estimate": case["estimate"],
         "allowed": allowed_decisions(case),
+        "reasons": reasons_in(case),
         "asked": view.without_files(review.question),
         "turns": turns,
         "has_source": bool(is_long or turns[0].files or case["question"].get("context")),

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from howsure.nodes.gate.cases import as_text, calls_in
-from howsure.nodes.gate.records import is_record
-from howsure.nodes.gate.schemas import json_data
+from howsure._core.percent import as_text
+from howsure._gate.case import calls_in
+from howsure._gate.edits import is_record, json_data
 from howsure.parsers.types.calls import same_value
 from howsure.parsers.types.values import walk
 from howsure.review._commas import check_commas

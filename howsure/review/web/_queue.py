@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from howsure.nodes.gate.cases import as_text
+from howsure._core.percent import as_text
 from howsure.review._attempts import failures
 from howsure.review._claims import Claims
 from howsure.review._inbox import Inbox, store_of

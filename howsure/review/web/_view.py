@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from howsure._core.percent import percent, percents_apart
+from howsure._core.percent import as_text, percent, percents_apart
 from howsure._core.stored import load_question
 from howsure._core.tools import are_calls
-from howsure.nodes.gate.cases import Case, as_text, is_calls, score_in
+from howsure._gate.case import CaseData, is_calls, score_in
 from howsure.parsers.types.calls import same_value, write_calls
 from howsure.parsers.types.values import children, path_name, walk
 from howsure.review._clock import now
@@ -62,7 +62,7 @@ def span(seconds: float) -> str:
     return "under a minute"
 
 
-def scores(case: Case) -> tuple[str, str | None]:
+def scores(case: CaseData) -> tuple[str, str | None]:
     """Return the score that counted, and the threshold if the case has one."""
     score, threshold = score_in(case), case.get("threshold")
     return (percent(score), None) if threshold is None else percents_apart(score, threshold)

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from howsure.nodes.gate.misfits import FORMATS
-from howsure.nodes.gate.shapes import Shape, Shapes, type_of
+from howsure._gate.edits import FORMATS
+from howsure._gate.shapes import Shape, Shapes, type_of
 from howsure.parsers.types.calls import same_value
 from howsure.review.web.form import groups, texts
 from howsure.review.web.form.fields import ABSENT, Field, Offer

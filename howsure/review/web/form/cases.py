@@ -5,10 +5,10 @@ from typing import Any
 
 from howsure._core.percent import percents_apart
 from howsure._core.tools import CallData, schemas_of
-from howsure.nodes.gate.call_decisions import remaining
-from howsure.nodes.gate.cases import Case, calls_in
-from howsure.nodes.gate.records import is_record, record_schema
-from howsure.nodes.gate.shapes import Shapes
+from howsure._gate.case import CaseData, calls_in
+from howsure._gate.decisions import remaining
+from howsure._gate.edits import is_record, record_schema
+from howsure._gate.shapes import Shapes
 from howsure.parsers.types.calls import write_calls
 from howsure.parsers.types.values import path_name, walk
 from howsure.review.web.form.building import Builder, TooLargeError
@@ -18,7 +18,7 @@ from howsure.review.web.form.rows import pair_rows
 from howsure.review.web.form.sheet import Section, Sheet
 
 
-def sheet_of(case: Case, typed: Mapping[str, str], start: Any = ABSENT) -> Sheet | None:
+def sheet_of(case: CaseData, typed: Mapping[str, str], start: Any = ABSENT) -> Sheet | None:
     """Return the form for a record or for calls, unless it would be too large.
 
     Args:
@@ -37,7 +37,7 @@ def sheet_of(case: Case, typed: Mapping[str, str], start: Any = ABSENT) -> Sheet
     return sheet
 
 
-def edited_answer(case: Case, decision: Mapping[str, Any] | None) -> Any:
+def edited_answer(case: CaseData, decision: Mapping[str, Any] | None) -> Any:
     """Return the answer of a stored edit, with `None` in place of a call that is not to run."""
     if not decision or decision["type"] != "edit":
         return ABSENT
@@ -47,7 +47,7 @@ def edited_answer(case: Case, decision: Mapping[str, Any] | None) -> Any:
     return [next(iter(remaining([call], dict(own)) or ()), None) for call, own in each]
 
 
-def _of_record(case: Case, others: list[Rival], typed: Mapping[str, str], start: Any) -> Sheet:
+def _of_record(case: CaseData, others: list[Rival], typed: Mapping[str, str], start: Any) -> Sheet:
     schema, answer = record_schema(case), case["estimate"]["answer"]
     own, rivals = (ABSENT, []) if answer is None else (answer, others)
     root = _build(case, Place("f", schema, own, own if start is ABSENT else start, rivals, typed))
@@ -55,7 +55,7 @@ def _of_record(case: Case, others: list[Rival], typed: Mapping[str, str], start:
     return Sheet([Section(root, schema, answer)])
 
 
-def _of_calls(case: Case, others: list[Rival], typed: Mapping[str, str], start: Any) -> Sheet:
+def _of_calls(case: CaseData, others: list[Rival], typed: Mapping[str, str], start: Any) -> Sheet:
     calls, schemas = calls_in(case), schemas_of(case["question"]["tools"])
     paired = [(other, _pairs(calls, other.value)) for other in others]
     sheet = Sheet([])
@@ -80,7 +80,7 @@ def _of_calls(case: Case, others: list[Rival], typed: Mapping[str, str], start: 
     return sheet
 
 
-def _build(case: Case, place: Place) -> Field:
+def _build(case: CaseData, place: Place) -> Field:
     verb, name, id = [*place.typed.get("change", "").split(" ", 2), "", ""][:3]
     return Builder(
         Shapes(place.schema),
@@ -100,7 +100,7 @@ def _pairs(calls: list[CallData], other: list[CallData]) -> dict[int, int]:
     return pairs
 
 
-def _weigh(root: Field, case: Case) -> None:
+def _weigh(root: Field, case: CaseData) -> None:
     """Unmark what the comparison overlooks, and mark what only its probability puts in doubt."""
     shares = case["estimate"]["field_confidence"]
     # Votes count a row by its position, so one that a sample left out lowers all after it.

@@ -5,7 +5,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from howsure.nodes.gate.shapes import Shape, is_open, schema_in
+from howsure._gate.shapes import Shape, is_open, schema_in
 from howsure.parsers.types.values import key_of
 from howsure.review.web.form import texts
 from howsure.review.web.form.fields import ABSENT, Field, Offer, Rival

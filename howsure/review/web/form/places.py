@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from howsure.nodes.gate.shapes import NUMBER, Shape, is_decimal
+from howsure._gate.shapes import NUMBER, Shape, is_decimal
 from howsure.parsers.types.calls import same_value
 from howsure.parsers.types.values import key_of
 from howsure.review.web.form.fields import ABSENT, Rival

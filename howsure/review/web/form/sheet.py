@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from howsure.nodes.gate.misfits import Fit, MisfitError
-from howsure.nodes.gate.shapes import Schema
+from howsure._gate.edits import Fit, MisfitError
+from howsure._gate.shapes import Schema
 from howsure.parsers.types.values import Path, path_name
 from howsure.review.web.form.fields import ABSENT, Field
 

@@ -6,9 +6,9 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from howsure.nodes.gate.cases import as_text
-from howsure.nodes.gate.misfits import not_one_of
-from howsure.nodes.gate.shapes import NUMBER, Shape, is_decimal, is_type
+from howsure._core.percent import as_text
+from howsure._gate.edits import not_one_of
+from howsure._gate.shapes import NUMBER, Shape, is_decimal, is_type
 from howsure.parsers.types.calls import same_value
 from howsure.review.web.form.fields import ABSENT
 

@@ -1,7 +1,10 @@
-"""Say in plain words where an edit does not fit its schema, before anything of it is lost."""
+"""Check a reviewer's edit against its schema or class, and say in plain words what does not fit."""
 
+import json
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -10,15 +13,21 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
-from pydantic import AnyUrl, TypeAdapter, ValidationError
+from pydantic import AnyUrl, BaseModel, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
+from howsure._core.instances import load_instance
+from howsure._core.percent import as_text
 from howsure._core.schemas import misfit
-from howsure.nodes.gate.cases import as_text
-from howsure.nodes.gate.shapes import (
+from howsure._core.stored import find_class
+from howsure._gate.case import CaseData
+from howsure._gate.shapes import (
     NUMBER,
     Schema,
     Shape,
     Shapes,
+    class_schema,
+    inferred_schema,
     is_decimal,
     is_open,
     names_in,
@@ -211,3 +220,75 @@ def _is_read(kind: Any, text: str) -> bool:
 
 
 _adapter = cache(TypeAdapter)
+
+
+def is_record(case: CaseData) -> bool:
+    """Say whether a case's answer has fields."""
+    question = case["question"]
+    is_data = "chain_output" in question and isinstance(case["estimate"]["answer"], dict | list)
+    return is_data or not isinstance(question["answer_type"], str)
+
+
+def record_schema(case: CaseData) -> Schema:
+    """Return the schema of a record."""
+    stored, estimate = case["question"]["answer_type"], case["estimate"]
+    if kind := _class_of(case):
+        return class_schema(kind)
+    if not isinstance(stored, str):
+        return case.get("schema") or dict(stored["schema"])
+    answers = [each["answer"] for each in [estimate, *estimate["alternatives"]]]
+    return inferred_schema([a for a in answers if type(a) is type(estimate["answer"])])
+
+
+def checked_record(case: CaseData, edit: Any) -> Any:
+    """Return an edit as JSON data by field name. One of an answer with no fields stays as it is.
+
+    Raises:
+        MisfitError: If it has a key that would be dropped, or a value that does not fit.
+    """
+    if not is_record(case):
+        return edit
+    given = to_jsonable_python(json_data(edit), by_alias=False)
+    fit = Fit(record_schema(case), case["estimate"]["answer"])
+    data = fit.read(given)
+    reasons = fit.reasons
+    if kind := _class_of(case):  # which knows best what its values may be
+        reasons = fit.strays
+        try:
+            load_instance(kind, data)
+        except ValidationError as error:
+            reasons |= class_reasons(error, data)
+    if reasons:
+        raise MisfitError(reasons)
+    return data
+
+
+def _class_of(case: CaseData) -> type[BaseModel] | None:
+    stored = case["question"]["answer_type"]
+    with suppress(LookupError):  # then the process that has it checks the edit again on resume
+        return None if isinstance(stored, str) else find_class(stored)
+    return None
+
+
+def fitting_schema(schema: Mapping[str, Any], value: Any) -> Any:
+    """Return an answer's data, checked against a JSON schema for want of a class."""
+    data = json_data(value)
+    if reason := misfit(schema, data, formats=True):
+        raise ValueError(f"the answer is not valid {reason}")
+    return data
+
+
+def json_data(value: Any) -> Any:
+    """Return what a person gave as data, since front ends send every value as a string."""
+    try:
+        return json.loads(value, object_pairs_hook=_once_each) if isinstance(value, str) else value
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"{value!r:.200} is not a valid answer: it is not JSON ({error})"
+        ) from None
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"the key {repeated[0]!r} is given twice, and one value would be lost")
+    return dict(pairs)

@@ -1,24 +1,64 @@
-"""What a reviewer, or the agent, is told of tool calls that are in doubt."""
+"""What a reviewer is asked: the interrupt's payload for an answer or for tool calls."""
 
 import json
 from collections import Counter
 from typing import Any
 
+from howsure._core.percent import as_text, percent
 from howsure._core.question import Question
-from howsure.nodes.gate.cases import (
-    Case,
+from howsure._gate.case import (
+    CaseData,
     allowed_decisions,
     calls_in,
     question_text,
+    reasons_in,
     shown_confidence,
 )
 from howsure.parsers.types.calls import Calls, same_value, write_calls
 
-REPEAT = "The agent is repeating a call that a reviewer has stopped or changed."
+ACTION = "review_answer"
 
 
-def calls_request(case: Case) -> dict[str, Any]:
-    """Return the interrupt's payload: LangChain's batched request, with an action for each call."""
+def review_request(case: CaseData) -> dict[str, Any]:
+    """Return the interrupt's payload, in LangChain's batched review shape."""
+    return _calls_request(case) if calls_in(case) else _answer_request(case)
+
+
+def _answer_request(case: CaseData) -> dict[str, Any]:
+    estimate, choices = case["estimate"], case["question"].get("choices")
+    args = {
+        "question": question_text(case),
+        **({"choices": choices} if choices else {}),
+        "answer": estimate["answer"],
+        "confidence": estimate["confidence"],
+        "alternatives": [
+            {"answer": other["answer"], "support": other["support"]}
+            for other in estimate["alternatives"]
+        ],
+    }
+    return {
+        "action_requests": [{"name": ACTION, "args": args, "description": _describe(case, args)}],
+        "review_configs": [{"action_name": ACTION, "allowed_decisions": allowed_decisions(case)}],
+        "review_id": case["id"],
+    }
+
+
+def _describe(case: CaseData, args: dict[str, Any]) -> str:
+    """Repeat the essentials, since some front ends show nothing but the description."""
+    lines = [f"Question: {args['question']}"]
+    if args["answer"] is None:
+        lines.append(f"No answer: {case['error'] or 'no reply could be used'}")
+    else:
+        lines += [
+            f"Answer: {as_text(args['answer'])}",
+            f"Confidence: {shown_confidence(case)}",
+        ]
+        lines += [f"It could not be checked: {case['error']}"] if case["error"] else []
+    others = [f"{as_text(o['answer'])} ({percent(o['support'])})" for o in args["alternatives"]]
+    return "\n".join([*lines, f"Alternatives: {'; '.join(others)}"] if others else lines)
+
+
+def _calls_request(case: CaseData) -> dict[str, Any]:
     calls, estimate = calls_in(case), case["estimate"]
     lines = [f"Question: {question_text(case)}"]
     lines += [f"Said with it: {text}"] if (text := case.get("text")) else []
@@ -38,12 +78,12 @@ def calls_request(case: Case) -> dict[str, Any]:
     }
 
 
-def doubts(case: Case) -> list[str]:
+def doubts(case: CaseData) -> list[str]:
     """Return a sentence for each reason that a turn is held."""
-    return ([REPEAT] if case.get("is_repeat") else []) + _dissent(case)
+    return reasons_in(case) + _dissent(case)
 
 
-def _dissent(case: Case) -> list[str]:
+def _dissent(case: CaseData) -> list[str]:
     """Return a sentence for each argument that samples gave otherwise, or else for the turn."""
     calls, others = calls_in(case), case["estimate"]["alternatives"]
     if case["error"]:
@@ -84,7 +124,7 @@ def _names(calls: list[dict[str, Any]]) -> Counter[str]:
     return Counter(call["name"] for call in calls)
 
 
-def _others(case: Case) -> list[str]:
+def _others(case: CaseData) -> list[str]:
     samples = case["estimate"]["samples"]
     counts = [
         (write_calls(o["answer"]), len(o["samples"])) for o in case["estimate"]["alternatives"]

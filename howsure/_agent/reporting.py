@@ -1,0 +1,120 @@
+"""Report how a check came out and what its turn has cost: in messages, streams and traces."""
+
+import threading
+from hashlib import sha256
+from typing import Any
+
+from langchain.agents.middleware import ModelResponse
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import add_usage
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables import Runnable, RunnablePassthrough, ensure_config
+from langchain_core.tracers import BaseTracer
+from langgraph.config import get_config
+from langgraph.graph.message import push_message
+from typing_extensions import override
+
+from howsure._core.estimate import Usage
+from howsure._core.internals import was_streamed
+from howsure._core.messages import last_reply
+from howsure._core.stored import load_question
+from howsure._gate.case import Case, Outcome
+from howsure.nodes.claims.evidence import references
+
+Stamp = dict[str, Any]
+Claims = list[dict[str, Any]]
+
+RELEASED = ("accepted", "approved", "flagged")
+"""The outcomes at which the model's own answer goes out."""
+
+_RESULT: Runnable[Stamp, Stamp] = RunnablePassthrough(name="howsure-result")
+_FIELDS = ("confidence", "calibrated_confidence", "outcome")
+_KEYS = {f"howsure_{name}" for name in _FIELDS}
+_NO_USAGE = Usage().model_dump()
+
+
+class Meter(BaseCallbackHandler):
+    """Adds each call that it sees to the turn's total so far."""
+
+    run_inline = ignore_chain = True
+
+    def __init__(self, total: dict[str, Any] | None) -> None:
+        self.total: Any = total or _NO_USAGE
+        self._lock = threading.Lock()
+
+    @override
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        # Where one request has several replies, each repeats the usage of all.
+        message = getattr(response.generations[0][0], "message", None)
+        used: Any = {**(getattr(message, "usage_metadata", None) or {}), "calls": 1}
+        with self._lock:
+            self.total = add_usage(self.total, used)
+
+
+def billed(response: ModelResponse[Any], total: dict[str, Any] | None) -> ModelResponse[Any]:
+    """Put a turn's total on its final reply.
+
+    It cannot go into `usage_metadata`, which `SummarizationMiddleware` reads as the size of the
+    conversation, and which people add up over messages.
+    """
+    if total is None or (reply := last_reply(response.result)) is None:
+        return response
+    extras = {**reply.additional_kwargs, "turn_usage": total}
+    new = reply.model_copy(update={"additional_kwargs": extras})
+    messages = [new if message is reply else message for message in response.result]
+    return ModelResponse(messages, response.structured_response)
+
+
+def claims_of(case: Case, *replies: BaseMessage, at: int = 0) -> Claims:
+    """Return a case's claims, for a text in which its answer starts `at` some place.
+
+    The user may read them, so a source becomes a reference to its passage.
+    """
+    if not case.estimate.claims:
+        return []
+    asked = case.question
+    asked = load_question({"question": asked["question"]}) if isinstance(asked, dict) else asked
+    known = references([*(() if isinstance(asked.question, str) else asked.question), *replies])
+    return [
+        {
+            **claim.model_dump(),
+            "start": claim.start + at,
+            "end": claim.end + at,
+            "source": claim.source and (known.get(claim.source) or _digest(claim.source)),
+        }
+        for claim in case.estimate.claims
+    ]
+
+
+def stream_metadata(id: str | None, metadata: Stamp, **extras: Any) -> None:
+    """Send metadata as one more chunk of a reply that has gone out, and will not go out again."""
+    if was_streamed(get_config(), id):
+        chunk = AIMessageChunk(
+            content="", id=id, response_metadata=metadata, additional_kwargs=extras
+        )
+        push_message(chunk, state_key=None)
+
+
+def trace(case: Case, outcome: Outcome | None) -> None:
+    """Make a run that has a case's outcome as its output and its metadata."""
+    config = ensure_config()
+    manager: Any = config["callbacks"]
+    if not getattr(manager, "handlers", None):
+        return
+    stamp = case.stamp(outcome)
+    shown = {**stamp, "outcome": outcome or "waiting"}
+    metadata = {f"howsure_{name}": shown[name] for name in _FIELDS if name in shown}
+    # Traces are listed by their root.
+    for runs in (each.run_map for each in manager.handlers if isinstance(each, BaseTracer)):
+        run = runs.get(str(manager.parent_run_id))
+        if root := run and runs.get(str(run.trace_id)):
+            kept = {key: value for key, value in root.metadata.items() if key not in _KEYS}
+            root.extra["metadata"] = kept | metadata
+    if outcome in RELEASED and (claims := claims_of(case)):
+        stamp["claims"] = claims
+    _RESULT.invoke(stamp, {**config, "metadata": {**config["metadata"], **metadata}})
+
+
+def _digest(passage: str) -> str:
+    return f"sha256:{sha256(passage.encode(errors='replace')).hexdigest()[:16]}"

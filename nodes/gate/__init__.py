@@ -1,1 +1,0 @@
-"""The steps that accept an estimate, or hold it back."""
