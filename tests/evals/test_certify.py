@@ -6,7 +6,7 @@ from benchmarks.thresholds import lowest_that_fits, synthetic
 from howsure import fit_policy
 from howsure.evals.policy.calibrate import fit_calibration
 from howsure.evals.policy.certify import _walk, certify, p_value, starts
-from howsure.review._audits import error_interval
+from tests.private import error_interval
 
 
 def tiers(*groups):

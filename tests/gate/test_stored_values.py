@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field, create_model,
 from howsure import Inbox, create_gate
 from howsure._core.instances import restore_instance
 from howsure._core.packing import pack, unpack
-from howsure.review.web._attachments import attachments_in
 from howsure.testing import FakeEstimator
+from tests.private import attachments_in
 from tests.scripts import THREAD
 
 IMAGE = b"\x89PNG\r\n\x1a\n" + bytes(range(256))

@@ -13,8 +13,8 @@ from starlette.testclient import TestClient
 from howsure.evals.labels.api import prepare
 from howsure.evals.labels.pages import Pages
 from howsure.evals.runs.store import RunStore
-from howsure.review.web._app import site
 from howsure.testing import ScriptedChatModel
+from tests.private import site
 from tests.scripts import says
 
 HOME = "http://localhost:8766"

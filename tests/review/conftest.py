@@ -79,7 +79,7 @@ def serve(tmp_path):
 @pytest.fixture
 def home(inbox):
     """The address of the inbox's desk, which this process serves."""
-    from howsure.review.web._app import create_app
+    from tests.private import create_app
     from tests.review.browsing import serving
 
     with serving(create_app(inbox)) as address:

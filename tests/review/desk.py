@@ -13,9 +13,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from howsure import Question, create_confidence_tool, create_estimator, create_gate
-from howsure.review._inbox import store_of
 from howsure.testing import ScriptedChatModel
-from tests.private import new_case
+from tests.private import new_case, store_of
 from tests.scripts import CITIES, says, voting
 
 

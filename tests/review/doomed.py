@@ -6,7 +6,7 @@ import threading
 import time
 
 from howsure import Inbox
-from howsure.review._store import ReviewStore
+from tests.private import ReviewStore
 from tests.review.desk import approve_all, saver_for, thread
 from tests.review.shapes import ASK, Shape
 from tests.review.shift import write

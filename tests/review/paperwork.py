@@ -13,9 +13,8 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, computed_field,
 
 from howsure import Estimate, Question, create_estimator, create_gate
 from howsure._core.estimate import Claim
-from howsure.review._inbox import store_of
 from howsure.testing import ScriptedChatModel
-from tests.private import new_case
+from tests.private import new_case, store_of
 from tests.review.desk import thread
 
 

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from howsure import Inbox, create_gate
 from howsure.review import AlreadyDecidedError
-from howsure.review._attempts import due
+from tests.private import due
 from tests.review.desk import saver_for, unsure
 
 

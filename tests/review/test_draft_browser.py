@@ -2,7 +2,7 @@
 
 import pytest
 
-from howsure.review.web._app import create_app
+from tests.private import create_app
 from tests.review.browsing import broken_replies, serving
 from tests.review.desk import queue
 from tests.review.paperwork import PAYMENT, Even, Payment, hold, queue_reply, without_classes

@@ -11,8 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
 from howsure import create_gate, with_confidence
-from howsure._gate.decisions import check_decision
-from howsure._gate.edits import Fit
+from tests.private import Fit, check_decision
 from tests.review.desk import thread
 from tests.review.paperwork import (
     INVOICE,

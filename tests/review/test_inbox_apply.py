@@ -13,11 +13,8 @@ from langgraph.types import Command
 from pydantic import BaseModel, Field, field_validator
 
 from howsure import ConfidenceMiddleware, Inbox
-from howsure._gate import decisions, edits
-from howsure.review._attempts import due
-from howsure.review._intake import Intake
-from howsure.review._store import ReviewStore
 from howsure.testing import ScriptedChatModel
+from tests.private import Intake, ReviewStore, decisions, due, edits
 from tests.review.desk import (
     agent_for,
     approve_all,

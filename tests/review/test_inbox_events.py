@@ -10,9 +10,7 @@ from langgraph.types import Command
 
 from howsure import Inbox
 from howsure.review import _events
-from howsure.review._inbox import store_of
-from howsure.review._store import reopened
-from howsure.review._tables import events
+from tests.private import events, reopened, store_of
 from tests.review.desk import at_once, gate_for, many, queue, statuses, thread
 from tests.scripts import CITIES
 

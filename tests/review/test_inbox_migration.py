@@ -12,8 +12,7 @@ from sqlalchemy.engine import Engine
 
 from howsure import Inbox
 from howsure.review import _migration
-from howsure.review._database import _to_url
-from howsure.review._figures import policies_in
+from tests.private import _to_url, policies_in
 from tests.released.files import RELEASES, read, restore, within
 from tests.review.desk import at_once
 

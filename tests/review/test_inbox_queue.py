@@ -5,9 +5,7 @@ from random import Random
 import pytest
 
 from howsure import Inbox
-from howsure.review._claims import Claims, Reviewer
-from howsure.review._deciding import decide, undo
-from howsure.review._inbox import store_of
+from tests.private import Claims, Reviewer, decide, store_of, undo
 from tests.review.desk import at_once, many, queue
 
 

@@ -7,8 +7,7 @@ from sqlalchemy import text
 
 from howsure import Inbox
 from howsure.review import AlreadyDecidedError, InboxUnavailableError, _clock, _store
-from howsure.review._inbox import store_of
-from howsure.review._intake import Intake
+from tests.private import Intake, store_of
 from tests.review.desk import at_once, queue
 from tests.scripts import CITIES, SUM
 

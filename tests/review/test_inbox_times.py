@@ -8,10 +8,7 @@ from pydantic import BaseModel, field_validator
 
 from howsure import Inbox
 from howsure.review import AlreadyDecidedError, _clock
-from howsure.review._deciding import decide, undo
-from howsure.review._inbox import store_of
-from howsure.review._intake import Intake
-from howsure.review._lists import Waiting
+from tests.private import Intake, Waiting, decide, store_of, undo
 from tests.review.desk import at_once, gate_for, many, queue, statuses, thread
 from tests.scripts import CITIES
 

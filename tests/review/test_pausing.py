@@ -14,7 +14,7 @@ from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict
 
 from howsure import Inbox, create_gate
-from howsure.review._store import ReviewStore
+from tests.private import ReviewStore
 from tests.review.desk import agent_for, approve_all, ask, gate_for, statuses, thread, unsure
 from tests.review.shapes import ASK, SHAPES, Shape
 from tests.scripts import CITIES

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from howsure import Inbox
-from howsure.review._inbox import store_of
+from tests.private import store_of
 from tests.review.desk import agent_for, ask, gate_for, many, queue, thread
 from tests.scripts import CITIES
 
@@ -17,8 +17,7 @@ pytest.importorskip("howsure.review.web", exc_type=ImportError)
 from starlette.testclient import TestClient
 
 from howsure.review.web import _decided
-from howsure.review.web._app import create_app
-from howsure.review.web._resumer import Resumer
+from tests.private import Resumer, create_app
 
 HOME = "http://localhost:8765"
 APPROVE = {"type": "approve", "undo": "yes"}

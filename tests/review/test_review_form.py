@@ -16,8 +16,7 @@ from pydantic import BaseModel, ConfigDict, RootModel, computed_field
 
 from howsure import Estimate, Question, create_gate, with_confidence
 from howsure._core.tools import schemas_of
-from howsure.review._inbox import store_of
-from tests.private import new_case
+from tests.private import new_case, store_of
 from tests.review.desk import queue, thread
 from tests.review.paperwork import (
     INVOICE,
@@ -35,8 +34,8 @@ from tests.shop import ASK, gate, refund, turn
 
 pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
-from howsure.review.web._html import render
 from howsure.review.web.form.cases import sheet_of
+from tests.private import render
 from tests.review.test_review_page import client_for
 
 LINES = INVOICE["lines"]

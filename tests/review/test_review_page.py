@@ -6,9 +6,8 @@ from pydantic import BaseModel
 from sqlalchemy import text
 
 from howsure import Question, create_estimator
-from howsure.review._inbox import store_of
 from howsure.testing import ScriptedChatModel
-from tests.private import new_case
+from tests.private import new_case, store_of
 from tests.review.desk import agent_for, ask, queue
 from tests.scripts import CITIES, SUM, says
 
@@ -16,7 +15,7 @@ pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
 from starlette.testclient import TestClient
 
-from howsure.review.web._app import create_app
+from tests.private import create_app
 
 HOME = "http://localhost:8765"
 TOKEN = "sixteen-characters-or-more"

@@ -24,7 +24,7 @@ pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
 from markupsafe import Markup
 
-from howsure.review.web._markdown import Mark, markdown
+from tests.private import Mark, markdown
 from tests.review.test_review_page import client_for
 
 DATA = base64.b64encode(PIXEL).decode()

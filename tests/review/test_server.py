@@ -20,8 +20,7 @@ from langgraph.pregel.remote import RemoteGraph
 from langgraph_sdk.client import LangGraphClient, SyncLangGraphClient
 
 from howsure import Inbox
-from howsure.review._application import open_graph
-from howsure.review._attempts import due, progress
+from tests.private import due, open_graph, progress
 from tests.review.desk import approve_all, queue, statuses, thread
 from tests.review.shapes import ASK
 

@@ -5,14 +5,18 @@ import pytest
 
 from howsure import Inbox, create_estimator, create_gate, fit_policy
 from howsure.evals import watch
-from howsure.review._clock import now
-from howsure.review._deciding import decide, undo
-from howsure.review._figures import policies_in
-from howsure.review._inbox import store_of
-from howsure.review._pauses import ask_again, drop
-from howsure.review._store import reopened
-from howsure.review._tallies import recount
 from howsure.testing import ScriptedChatModel
+from tests.private import (
+    ask_again,
+    decide,
+    drop,
+    now,
+    policies_in,
+    recount,
+    reopened,
+    store_of,
+    undo,
+)
 from tests.review.desk import at_once, many, queue
 from tests.scripts import says
 
@@ -21,7 +25,7 @@ pytest.importorskip("howsure.review.web", exc_type=ImportError)
 from starlette.testclient import TestClient
 
 from howsure.review.web import _statistics
-from howsure.review.web._app import create_app
+from tests.private import create_app
 
 
 def cards(inbox):
