@@ -150,7 +150,7 @@ def test_how_an_agent_asks_for_a_response_format(server):
 
 def test_which_handlers_feed_a_stream():
     def node(_):
-        with internals.unheard():
+        with internals.amended(quiet=True):
             return {"seen": list(map(type, get_config()["callbacks"].handlers))}
 
     config = {"callbacks": [BaseCallbackHandler()]}

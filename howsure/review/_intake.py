@@ -10,7 +10,6 @@ from howsure._core.internals import began_at
 from howsure._gate.case import CaseData
 from howsure._gate.decisions import CLOSED, Decision, check_decision
 from howsure._model.replies import describe_error
-from howsure.review._database import InboxUnavailableError
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._pauses import ask_again, drop, pauses_on
 from howsure.review._review import AlreadyDecidedError, Kind, Review
@@ -32,8 +31,7 @@ class Intake:
         config = ensure_config()
         try:
             self._drop_left_behind(config)
-        except (InboxUnavailableError, TimeoutError) as error:
-            # The next worker closes them, and this run may need no inbox.
+        except Exception as error:  # the next worker closes them, and this run may need no inbox
             _logger.warning("earlier reviews could not be closed: %s", describe_error(error))
         read_config(config)
 
