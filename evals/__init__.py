@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from howsure._core.policy import Policy
+    from howsure._policy import Policy
     from howsure.evals.labels.api import label
     from howsure.evals.policy.fit import fit_policy
     from howsure.evals.policy.watch import watch
@@ -25,7 +25,7 @@ __all__ = [
 
 # Names load on first use, so that the metrics can be imported without LangGraph.
 _HOMES = {
-    "Policy": "_core.policy",
+    "Policy": "_policy",
     "fit_policy": "evals.policy.fit",
     "label": "evals.labels.api",
     "merge_verdicts": "evals.runs.output",

@@ -12,9 +12,8 @@ from typing import Any
 
 from typing_extensions import override
 
-from howsure._core.chain_question import ChainQuestion
-from howsure._core.question import Question
 from howsure._model.chain.reading import Signature
+from howsure._question import ChainQuestion, Question
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Builder
 from howsure.graphs.parts import Source

@@ -18,7 +18,7 @@ from langgraph.types import Send
 from typing_extensions import override
 
 from howsure._core.estimate import Sample
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.graphs.assembly import Assembly, send
 from howsure.graphs.claim_checks import ClaimChecks
 from howsure.graphs.compiled import Builder

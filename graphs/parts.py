@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from langchain_core.runnables import Runnable
 
 from howsure._core.estimate import Sample
-from howsure._core.question import Question, to_fields, to_question
+from howsure._question import Question, to_fields, to_question
 from howsure.graphs.compiled import Builder
 from howsure.nodes.prompts.asking import Prompt
 from howsure.nodes.scoring.formulas import Formula

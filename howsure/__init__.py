@@ -3,18 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from howsure._core.moved import register_old_names
-
 if TYPE_CHECKING:
     from howsure._agent.follow_ups import FollowUpMiddleware
     from howsure._agent.gate import create_gate
     from howsure._agent.middleware import ConfidenceMiddleware
     from howsure._agent.tool import create_confidence_tool
-    from howsure._core.estimate import Estimate
-    from howsure._core.policy import Policy
-    from howsure._core.question import Question
+    from howsure._estimate import Estimate
     from howsure._estimator.estimator import Estimator
     from howsure._estimator.factory import create_estimator, with_confidence
+    from howsure._policy import Policy
+    from howsure._question import Question
     from howsure.evals import fit_policy
     from howsure.review import Inbox
 
@@ -36,20 +34,18 @@ __all__ = [
 # Names load on first use, so that `howsure --help` does not wait for LangGraph.
 _HOMES = {
     "ConfidenceMiddleware": "_agent.middleware",
-    "Estimate": "_core.estimate",
+    "Estimate": "_estimate",
     "Estimator": "_estimator.estimator",
     "FollowUpMiddleware": "_agent.follow_ups",
     "Inbox": "review",
-    "Policy": "_core.policy",
-    "Question": "_core.question",
+    "Policy": "_policy",
+    "Question": "_question",
     "create_confidence_tool": "_agent.tool",
     "create_estimator": "_estimator.factory",
     "create_gate": "_agent.gate",
     "fit_policy": "evals",
     "with_confidence": "_estimator.factory",
 }
-
-register_old_names()
 
 
 def __getattr__(name: str) -> Any:

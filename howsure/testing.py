@@ -22,11 +22,11 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 from typing_extensions import override
 
-from howsure._core.chain_question import to_chain_question
 from howsure._core.checks import share
-from howsure._core.estimate import Claim, Estimate, Sample
-from howsure._core.question import Question, to_question
+from howsure._core.estimate import Claim, Sample
 from howsure._core.reply_format import DRAW_KEY
+from howsure._estimate import Estimate
+from howsure._question import Question, to_chain_question, to_question
 
 __all__ = [
     "FakeEstimator",

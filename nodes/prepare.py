@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from howsure._core.estimate import Sample
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.nodes.settings import Settings
 from howsure.nodes.state import Input, State
 from howsure.parsers.types import answer_type_of

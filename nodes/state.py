@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
-from howsure._core.estimate import Call, Estimate, Sample
+from howsure._core.estimate import Call, Sample
+from howsure._estimate import Estimate
 from howsure.parsers.types import AnswerType
 
 

@@ -9,8 +9,7 @@ from heapq import nsmallest
 from itertools import islice
 from typing import Any, Self
 
-from howsure._core.question import Question
-from howsure._core.stored import dump_question
+from howsure._question import Question, dump_question
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from howsure._core.estimate import Estimate
-from howsure._core.question import Question
+from howsure._estimate import Estimate
+from howsure._question import Question
 from howsure.evals.data._dataset import Row
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.assertion import CLAUSE_END, doubts

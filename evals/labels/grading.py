@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.evals.data import Row, is_correct
 from howsure.evals.data._grading import is_among
 from howsure.evals.data.files.exports import is_labelled

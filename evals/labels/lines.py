@@ -7,8 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from howsure._core.policy import digest
-from howsure._core.question import Question, explain
-from howsure._core.stored import dump_question
+from howsure._question import Question, dump_question, explain
 from howsure.evals.data import read_records
 from howsure.evals.data.files.calls import accepted_calls
 from howsure.evals.data.files.exports import NOTES, is_labelled

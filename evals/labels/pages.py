@@ -11,10 +11,10 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from howsure._core.estimate import Estimate
-from howsure._core.question import Question
+from howsure._estimate import Estimate
 from howsure._gate.case import Case
 from howsure._gate.decisions import check_decision, result_of
+from howsure._question import Question
 from howsure.evals.data import is_correct
 from howsure.evals.labels.grading import options_of
 from howsure.evals.labels.lines import Label

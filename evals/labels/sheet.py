@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from howsure._core.estimate import Estimate, every_call
+from howsure._core.estimate import every_call
 from howsure._core.policy import digest
-from howsure._core.question import Question
+from howsure._estimate import Estimate
 from howsure._estimator.setup import Setup, kind_of
+from howsure._question import Question
 from howsure.evals.data import Row, write_rows
 from howsure.evals.data.files.exports import NOTES, is_labelled
 from howsure.evals.labels.grading import Earlier, Known, decided, graded, with_unit

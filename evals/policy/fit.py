@@ -12,8 +12,9 @@ from numpy import array_equal
 from numpy.typing import ArrayLike
 
 from howsure._core.checks import tag
-from howsure._core.policy import Contender, Policy
+from howsure._core.policy import Contender
 from howsure._core.tools import METHOD
+from howsure._policy import Policy
 from howsure.evals._arrays import Floats, checked
 from howsure.evals.metrics import expected_calibration_error
 from howsure.evals.policy.calibrate import FOLDS, cross_calibrated, fit_calibration, held_out

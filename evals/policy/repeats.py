@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.evals.data.files.headers import NAMES, usual_names
 
 _ASKED = {name for role in ("question", "context", "choices") for name in NAMES[role]}

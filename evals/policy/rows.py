@@ -10,10 +10,10 @@ from math import isnan
 from pathlib import Path
 from typing import Any
 
-from howsure._core.chain_question import ChainQuestion
 from howsure._core.estimate import Usage, every_call
 from howsure._core.tools import are_calls
 from howsure._estimator.setup import KindTally, Setup, kind_of
+from howsure._question import ChainQuestion
 from howsure.evals._arrays import checked
 from howsure.evals.data import read_records
 from howsure.evals.data.files.exports import is_labelled, is_verdict

@@ -2,7 +2,7 @@
 
 import logging
 
-from howsure._core.policy import Policy
+from howsure._policy import Policy
 from howsure.review._audits import Watch
 from howsure.review._figures import Audits, policies_in
 from howsure.review._inbox import Inbox, store_of

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from howsure._core.policy import Policy
+from howsure._policy import Policy
 from howsure.evals.report.page import write_page
 from howsure.evals.report.summary import summarise
 from howsure.evals.report.terminal import print_summary

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from howsure._core.estimate import Estimate, Sample
+from howsure._core.estimate import Sample
+from howsure._estimate import Estimate
 from howsure.evals.data import is_correct
 from howsure.evals.runs import Result
 from howsure.nodes.sampling.hints import HINTS

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from howsure._core.policy import Policy
 from howsure._estimator.setup import check_answers, refuse_other
+from howsure._policy import Policy
 from howsure.evals.policy.rows import from_run
 from howsure.evals.runs import Run
 from howsure.evals.runs.run import LAST_POLICY, scored_with

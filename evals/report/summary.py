@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from howsure._core.policy import Policy
 from howsure._estimator.labels import has_claims, split_members
+from howsure._policy import Policy
 from howsure.evals.intervals import Bootstrap, Interval
 from howsure.evals.metrics import aurc
 from howsure.evals.report.branches import Branches

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from howsure._core.checks import whole_number
-from howsure._core.policy import Policy
 from howsure._estimator.estimator import Estimator, assembly_of, is_chain
 from howsure._estimator.factory import connect_all
 from howsure._estimator.labels import MethodOptions, parse, split_labels
@@ -24,6 +23,7 @@ from howsure._model.connect import Models, listed, load_weights, resolve_model
 from howsure._model.description import describe_model
 from howsure._model.patience import MAX_WAIT
 from howsure._model.snippet import source_of
+from howsure._policy import Policy
 from howsure.evals.data import BENCHMARKS, Dataset, open_benchmark, open_file
 from howsure.evals.data.files.inputs import open_inputs
 from howsure.evals.runs import output

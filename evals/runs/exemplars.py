@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from howsure._core.estimate import Estimate
 from howsure._core.reply_format import explaining
-from howsure._core.stored import dump_question
+from howsure._estimate import Estimate
 from howsure._estimator.estimator import Estimator
 from howsure._estimator.factory import create_method
 from howsure._estimator.setup import Setup
+from howsure._question import dump_question
 from howsure.evals.data import Dataset, Row
 from howsure.evals.data._grading import is_right
 from howsure.evals.runs.recording import Ledger, Meter

@@ -4,15 +4,15 @@ import json
 import logging
 from typing import Any, NamedTuple, Self
 
-from howsure._core.estimate import Estimate
-from howsure._core.question import Question
+from howsure._estimate import Estimate
 from howsure._estimator.setup import kind_of
+from howsure._question import Question
 from howsure.evals.data import Row, is_correct
 from howsure.nodes.scoring import trees
 from howsure.nodes.scoring.functions import Asking
 from howsure.nodes.scoring.matching import Matching
-from howsure.parsers.types import AnswerType, answer_type_of
-from howsure.parsers.types.output import as_shown, typed_like, with_content
+from howsure.parsers.types import answer_type_of
+from howsure.parsers.types.output import as_shown
 
 _logger = logging.getLogger("howsure")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from howsure._core.estimate import every_call
-from howsure._core.policy import Policy
+from howsure._policy import Policy
 from howsure.evals.data import read_records, write_rows
 from howsure.evals.data.files.delimited import read_exactly
 from howsure.evals.runs.queueing import REVIEWED, RowQueue, verdict_columns

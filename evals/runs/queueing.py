@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from howsure._core.estimate import Estimate
-from howsure._core.policy import Policy, digest
-from howsure._core.stored import dump_question
+from howsure._core.policy import digest
+from howsure._estimate import Estimate
 from howsure._gate.case import Case
 from howsure._gate.decisions import result_of
+from howsure._policy import Policy
+from howsure._question import dump_question
 from howsure.evals.data import Row
 from howsure.evals.runs.job import Job
 from howsure.evals.runs.run import Result

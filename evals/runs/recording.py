@@ -12,13 +12,14 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
 
-from howsure._core.estimate import Call, Estimate, Usage
-from howsure._core.question import Question
+from howsure._core.estimate import Call, Usage
+from howsure._estimate import Estimate
 from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Attempt, Caller, Layer, Offline, Request
 from howsure._model.mistakes import mistake_in
 from howsure._model.probabilities import NoProbabilitiesError
 from howsure._model.replies import describe_error
+from howsure._question import Question
 from howsure.evals.runs.store import RunStore
 
 NOT_STORED = "the run has no reply to this call"

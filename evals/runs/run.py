@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from howsure._core.estimate import Estimate
+from howsure._estimate import Estimate
 from howsure._estimator.labels import split_labels
 from howsure._estimator.setup import Setup
 from howsure._model.snippet import Snippet

@@ -12,9 +12,9 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
 from howsure._core.estimate import Call
-from howsure._core.stored import dump_question, load_question, load_untyped
 from howsure._estimator.setup import Setup, upgrade_run
 from howsure._model.caller import dump_call, load_call
+from howsure._question import dump_question, load_question, load_untyped
 from howsure.evals.data import Row
 from howsure.evals.data.files.lists import as_texts
 from howsure.parsers.types import answer_type_of

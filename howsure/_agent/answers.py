@@ -29,13 +29,13 @@ from howsure._core.checks import one_of
 from howsure._core.finish import bad_finish
 from howsure._core.messages import last_reply, stamped, unsigned, with_text
 from howsure._core.percent import as_text
-from howsure._core.question import Question, explain
 from howsure._core.threads import Steps
 from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import CLOSED, EXPIRED, Ruling
 from howsure._gate.gate import Gate
 from howsure._gate.tool_calls import Update
 from howsure._model.replies import bad_text
+from howsure._question import Question, explain
 from howsure.nodes.claims.provider_results import provider_results
 from howsure.parsers.text.markers import without_thinking
 from howsure.parsers.types import answer_type_of

@@ -13,21 +13,18 @@ from langgraph.types import Checkpointer, Command, GraphOutput
 from pydantic import BaseModel
 from typing_extensions import override
 
-from howsure._core.chain_question import to_chain_question
 from howsure._core.checks import duration, one_of, share
 from howsure._core.doubt import DEFAULT_THRESHOLD
-from howsure._core.estimate import Estimate
 from howsure._core.instances import restore_instance
 from howsure._core.internals import has_checkpointer
 from howsure._core.packing import check_storable, unpack
-from howsure._core.policy import Policy
-from howsure._core.question import Question, to_question
-from howsure._core.stored import find_class
-from howsure._estimator.chain import is_chain
-from howsure._estimator.estimator import assembly_of, check_estimator
-from howsure._estimator.setup_checks import check_question, check_setup
+from howsure._estimate import Estimate
+from howsure._estimator.estimator import assembly_of, check_estimator, is_chain
+from howsure._estimator.setup import check_question, check_setup
 from howsure._gate.case import question_data
 from howsure._gate.gate import Gate, OnLow, Queue, Scorer, Threshold, auditor
+from howsure._policy import Policy
+from howsure._question import Question, find_class, to_chain_question, to_question
 from howsure.graphs.compiled import Graph
 from howsure.graphs.gate import GateInput, wire_gate
 from howsure.graphs.parts import Method

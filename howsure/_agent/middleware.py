@@ -43,16 +43,16 @@ from howsure._agent.tool_calls import (
     with_reply,
 )
 from howsure._core.checks import tag, whole_number
-from howsure._core.estimate import Estimate
 from howsure._core.internals import agent_tools, amended
 from howsure._core.messages import last_reply, stamp_on
-from howsure._core.policy import Policy, check_kind
 from howsure._core.threads import Step, Steps, adrive, blocking, drive
+from howsure._estimate import Estimate
 from howsure._estimator.factory import create_estimator, create_method
-from howsure._estimator.method_labels import arguments_in
+from howsure._estimator.labels import arguments_in
 from howsure._gate.execution import Result, run_call
 from howsure._gate.gate import OnLow, Scorer
 from howsure._gate.tool_calls import ToolGate, Update
+from howsure._policy import Policy, check_kind
 
 if TYPE_CHECKING:
     from howsure.review import Inbox

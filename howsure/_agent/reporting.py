@@ -18,8 +18,8 @@ from typing_extensions import override
 from howsure._core.estimate import Usage
 from howsure._core.internals import was_streamed
 from howsure._core.messages import last_reply
-from howsure._core.stored import load_question
 from howsure._gate.case import Case, Outcome
+from howsure._question import load_question
 from howsure.nodes.claims.evidence import references
 
 Stamp = dict[str, Any]

@@ -25,8 +25,8 @@ from typing_extensions import TypedDict
 
 from howsure._core.instances import restore_instance
 from howsure._core.policy import digest
-from howsure._core.stored import find_class
 from howsure._gate.edits import fitting_schema
+from howsure._question import find_class
 
 Member = type | str
 """A class, or a JSON schema as text."""

@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
 from howsure._agent.gate import compile_gate, gate_of, with_scorer
-from howsure._core.estimate import Estimate
 from howsure._core.percent import as_text, percent
-from howsure._core.policy import Policy
-from howsure._core.question import Question, TypeName, explain
+from howsure._estimate import Estimate
 from howsure._gate.decisions import EXPIRED, OUTCOMES
 from howsure._gate.gate import OnLow
+from howsure._policy import Policy
+from howsure._question import Question, TypeName, explain
 
 if TYPE_CHECKING:
     from howsure.review import Inbox

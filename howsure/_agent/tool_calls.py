@@ -21,12 +21,12 @@ from langgraph.config import get_config
 from howsure._agent.gate import threshold_of
 from howsure._core.checks import share
 from howsure._core.internals import agent_tools, has_provider_strategy, needs_strict_tools
-from howsure._core.policy import Policy, check_kind, is_for_calls
 from howsure._core.tools import harmless, is_built_in, tool_data, tool_name
 from howsure._gate.gate import Gate
 from howsure._gate.tool_calls import ToolGate
 from howsure._model.binding import BIND_KEY
 from howsure._model.wrappers import Model, chat_models
+from howsure._policy import Policy, check_kind, is_for_calls
 
 ToolsOption = Iterable[str | BaseTool] | Mapping[str, float | Policy]
 

@@ -43,7 +43,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, ValueError):
-        from howsure._core.question import explain
+        from howsure._question import explain
 
         message = explain(error)
     elif hasattr(error, "format_message"):  # a usage error, or the help that no arguments bring

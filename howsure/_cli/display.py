@@ -9,9 +9,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from howsure._core.doubt import doubtful, stretches
-from howsure._core.estimate import Claim, Estimate, Usage, every_call
+from howsure._core.estimate import Claim, Usage, every_call
 from howsure._core.percent import percent
-from howsure._core.policy import Policy
+from howsure._estimate import Estimate
+from howsure._policy import Policy
 
 _SOURCE_WIDTH = 56
 

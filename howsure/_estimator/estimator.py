@@ -12,14 +12,14 @@ from langchain_core.runnables.config import get_config_list, patch_config
 from langchain_core.runnables.graph import Graph as Drawing
 from typing_extensions import override
 
-from howsure._core.estimate import Estimate
 from howsure._core.internals import is_configurable
-from howsure._core.question import has_tools
 from howsure._core.threads import iterate, run_to_end, running_loop
+from howsure._estimate import Estimate
 from howsure._model.limiter import BLOCKING_KEY
 from howsure._model.mistakes import add_note
 from howsure._model.sync_client import SYNC_CLIENT_KEY
 from howsure._model.wrappers import chat_models
+from howsure._question import has_tools
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Graph
 from howsure.graphs.tool_calls import for_calls

@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from howsure._core.checks import is_number, one_of, share, tag, whole_number
 from howsure._core.limits import SAMPLES
 from howsure._core.panel import ALONE, Panel
-from howsure._core.question import TypeName, to_question
 from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Caller
 from howsure._model.chain.caller import ChainCaller
@@ -26,6 +25,7 @@ from howsure._model.panel import Named, panel_of
 from howsure._model.patience import MAX_WAIT
 from howsure._model.prompt_cache import MODES, Caching
 from howsure._model.wrappers import Model
+from howsure._question import TypeName, to_question
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.chain import CHAIN, OwnChain, Rerun
 from howsure.graphs.claim_checks import ByVerdicts, ByVerify

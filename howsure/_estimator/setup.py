@@ -13,9 +13,7 @@ from pydantic import BaseModel
 
 from howsure._core.functions import Absent, describe_function
 from howsure._core.panel import Panel
-from howsure._core.policy import Policy, check_kind, digest, is_for_calls
-from howsure._core.question import Question
-from howsure._core.stored import load_question
+from howsure._core.policy import digest
 from howsure._core.tools import METHOD
 from howsure._estimator.estimator import assembly_of
 from howsure._estimator.factory import chain_method, create_method
@@ -24,6 +22,8 @@ from howsure._estimator.labels import MethodOptions, as_name, has_claims
 from howsure._model.chain.reading import Signature
 from howsure._model.description import PARAMETERS, Description
 from howsure._model.snippet import Snippet
+from howsure._policy import Policy, check_kind, is_for_calls
+from howsure._question import Question, load_question
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.chain import CHAIN
 from howsure.graphs.methods import PROMPTS
@@ -286,7 +286,11 @@ def _class_name(kind: type[BaseModel]) -> str:
 
 def check_setup(policy: Policy, estimator: object) -> None:
     """Refuse an estimator other than the one that a policy was fitted for."""
-    if policy.setup is not None:
+    if policy.setup is None:
+        return
+    # Labels from a list may say no more than that they are of calls, which fits any scorer.
+    is_plain = set(policy.setup) - {"format_version", _PARTIAL} == {"method"}
+    if not (is_plain and assembly_of(estimator) is None):
         refuse_other(policy, describe_setup(estimator, tool_calls=is_for_calls(policy)))
 
 

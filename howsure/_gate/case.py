@@ -13,14 +13,12 @@ from uuid import uuid4
 from langchain_core.messages import ToolMessage
 from typing_extensions import TypedDict
 
-from howsure._core.chain_question import ChainQuestion
-from howsure._core.estimate import Estimate
 from howsure._core.packing import without_numpy
 from howsure._core.percent import percent, percents_apart
-from howsure._core.question import Question
-from howsure._core.stored import dump_question, load_question
 from howsure._core.tools import CallData
+from howsure._estimate import Estimate
 from howsure._gate.shapes import class_schema
+from howsure._question import ChainQuestion, Question, dump_question, load_question
 from howsure.nodes.prompts.messages import last_request
 from howsure.parsers.types import answer_type_of
 from howsure.parsers.types.output import as_shown

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
-from howsure._core.stored import load_question
 from howsure._core.tools import CallData, schemas_of
 from howsure._gate.case import CaseData, Outcome, allowed_decisions, calls_in, portable
 from howsure._gate.edits import Fit, MisfitError, checked_record, fitting_schema
 from howsure._gate.requests import ACTION
+from howsure._question import load_question
 from howsure.parsers.types import answer_type_of
 from howsure.parsers.types.calls import same_value
 

@@ -19,7 +19,6 @@ from pydantic_core import to_jsonable_python
 from howsure._core.instances import load_instance
 from howsure._core.percent import as_text
 from howsure._core.schemas import misfit
-from howsure._core.stored import find_class
 from howsure._gate.case import CaseData
 from howsure._gate.shapes import (
     NUMBER,
@@ -33,6 +32,7 @@ from howsure._gate.shapes import (
     names_in,
     schema_in,
 )
+from howsure._question import find_class
 from howsure.parsers.types.calls import same_value
 from howsure.parsers.types.values import Path, path_name
 

@@ -12,11 +12,9 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import interrupt
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from howsure._core.estimate import Estimate
 from howsure._core.internals import amended, has_checkpointer, is_sent_to_end
-from howsure._core.policy import Policy, passes
-from howsure._core.question import Question
 from howsure._core.threads import Steps, invoking
+from howsure._estimate import Estimate
 from howsure._gate.case import Case, CaseData, Outcome, calls_in
 from howsure._gate.decisions import (
     CLOSED,
@@ -30,6 +28,8 @@ from howsure._gate.decisions import (
 from howsure._gate.requests import review_request
 from howsure._model.mistakes import is_forbidden, mistake_in
 from howsure._model.replies import describe_error
+from howsure._policy import Policy, passes
+from howsure._question import Question
 
 OnLow = Literal["review", "abstain", "flag", "queue"]
 Kind = Literal["review", "audit", "queued"]

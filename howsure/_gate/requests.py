@@ -5,7 +5,6 @@ from collections import Counter
 from typing import Any
 
 from howsure._core.percent import as_text, percent
-from howsure._core.question import Question
 from howsure._gate.case import (
     CaseData,
     allowed_decisions,
@@ -14,6 +13,7 @@ from howsure._gate.case import (
     reasons_in,
     shown_confidence,
 )
+from howsure._question import Question
 from howsure.parsers.types.calls import Calls, same_value, write_calls
 
 ACTION = "review_answer"

@@ -27,14 +27,14 @@ from howsure._core.messages import (
     with_calls,
     with_text,
 )
-from howsure._core.policy import Policy
-from howsure._core.question import Question
 from howsure._core.threads import Steps
 from howsure._core.tools import CallData, schemas_of, tool_data
 from howsure._gate.case import REPEAT, Case, CaseData
 from howsure._gate.decisions import CLOSED, EXPIRED, Decision, Ruling, remaining
 from howsure._gate.gate import Gate, Threshold
 from howsure._gate.requests import doubts
+from howsure._policy import Policy
+from howsure._question import Question
 from howsure.parsers.types.calls import Calls
 
 Update = dict[str, Any]

@@ -13,9 +13,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, StateSnapshot
 
-from howsure._core.question import explain
 from howsure._gate.decisions import check_decision, separate
 from howsure._model.replies import describe_error
+from howsure._question import explain
 from howsure.review import _threads as threads
 from howsure.review._attempts import PROMPT_ATTEMPTS, any_direct, due, progress, put_off
 from howsure.review._clock import now

@@ -10,7 +10,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 from pydantic import ValidationError
 
-from howsure._core.question import explain
+from howsure._question import explain
 from howsure.review import _threads as threads
 from howsure.review._driver import GraphCall, Steps
 from howsure.review._review import Review

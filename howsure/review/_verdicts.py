@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from howsure._core.stored import load_question
 from howsure._gate.case import CaseData
 from howsure._gate.decisions import Ruling, result_of
+from howsure._question import load_question
 from howsure.parsers.types import answer_type_of
 from howsure.review._review import Review
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.nodes.claims.provider_results import provider_results
 
 _LONGEST_ASIDE = 2_000  # characters

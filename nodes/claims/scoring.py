@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from math import fsum
 from operator import attrgetter
 
-from howsure._core.estimate import Claim, Estimate, every_call
+from howsure._core.estimate import Claim, every_call
+from howsure._estimate import Estimate
 from howsure.nodes.claims.state import ClaimState, Finding
 from howsure.nodes.scoring.aggregate import finished, spent
 from howsure.nodes.settings import Settings

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from howsure._core.question import to_question
 from howsure._core.reply_format import ReplyFormat
+from howsure._question import to_question
 from howsure.nodes.prompts.messages import statement
 from howsure.parsers.types import AnswerType, answer_type_of
 

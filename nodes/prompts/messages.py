@@ -12,8 +12,8 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
-from howsure._core.question import Question
 from howsure._core.reply_format import INSTRUCTIONS_ID, TAIL_KEY
+from howsure._question import Question
 from howsure.parsers.types import AnswerType
 
 _REMINDER = "Answer the user's last request, in the form that the instructions lay down."

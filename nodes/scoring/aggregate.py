@@ -5,15 +5,8 @@ from dataclasses import replace
 from math import fsum
 from typing import Any
 
-from howsure._core.estimate import (
-    Alternative,
-    Call,
-    Estimate,
-    Sample,
-    every_call,
-    usage_by_model,
-    usage_of,
-)
+from howsure._core.estimate import Alternative, Call, Sample, every_call, usage_by_model, usage_of
+from howsure._estimate import Estimate
 from howsure.nodes.scoring.formulas import Formula, Vote
 from howsure.nodes.settings import Settings
 from howsure.nodes.state import GIVEN, Grouping, State

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from howsure._core.estimate import Guess, Reading
 from howsure._core.limits import REPLY_CHARACTERS
-from howsure._core.question import QuestionLike, to_question
+from howsure._question import QuestionLike, to_question
 from howsure.parsers.extract.conclusion import (
     MOST_GUESSES,
     confidence_in,

@@ -1,7 +1,6 @@
 """Answer types. A new one is a subclass of `AnswerType` and a line in the table below."""
 
-from howsure._core.chain_question import ChainQuestion
-from howsure._core.question import Question
+from howsure._question import ChainQuestion, Question
 from howsure.parsers.types.base import AnswerType
 from howsure.parsers.types.boolean import Boolean
 from howsure.parsers.types.calls import Calls

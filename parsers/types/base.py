@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from random import Random
 from typing import Any, ClassVar
 
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.parsers.text.declines import only_declines
 
 

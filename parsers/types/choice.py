@@ -6,7 +6,7 @@ from typing import Any
 
 from typing_extensions import override
 
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.parsers.text.spans import sentences, trim
 from howsure.parsers.types.base import AnswerType
 from howsure.parsers.types.options import ChoiceList

@@ -17,10 +17,9 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_json, to_jsonable_python
 from typing_extensions import override
 
-from howsure._core.chain_question import ChainQuestion
-from howsure._core.estimate import Estimate
 from howsure._core.packing import unpacked
-from howsure._core.question import Question, explain
+from howsure._estimate import Estimate
+from howsure._question import ChainQuestion, Question, explain
 from howsure.parsers.types.base import AnswerType
 from howsure.parsers.types.boolean import Boolean
 from howsure.parsers.types.number import Number

@@ -11,7 +11,7 @@ from typing import Any
 
 from typing_extensions import override
 
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.declines import declines
 from howsure.parsers.text.markup import json_values

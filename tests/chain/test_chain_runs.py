@@ -9,8 +9,8 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableParallel
 
 from howsure import Policy, create_estimator, create_gate, fit_policy, with_confidence
+from howsure import _question as stored
 from howsure._cli import main
-from howsure._core import stored
 from howsure.evals import Run, RunStoppedError, evaluate, score
 from howsure.evals.report import write_report
 from howsure.testing import ScriptedChatModel

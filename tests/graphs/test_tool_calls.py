@@ -7,7 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
 from howsure import Estimate, Question, create_estimator, create_gate, with_confidence
-from howsure._core.stored import dump_question, load_question
+from howsure._question import dump_question, load_question
 from howsure.parsers.types import answer_type_of
 from howsure.testing import ScriptedChatModel
 from tests.scripts import CITIES, THREAD, nodes_run, says

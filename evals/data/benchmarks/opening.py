@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from howsure._core.question import explain
+from howsure._question import explain
 from howsure.evals.data._dataset import Dataset, Row, select
 from howsure.evals.data.benchmarks.catalogue import BENCHMARKS, Benchmark
 from howsure.evals.data.files.entries import Entries

@@ -6,7 +6,7 @@ The wording that rows share comes first, so that prefix caches hit.
 from collections.abc import Iterable
 from typing import Any
 
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.evals.data.files.entries import Entry
 
 Posed = tuple[Question, list[Any]]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from howsure._core.question import Question
+from howsure._question import Question
 from howsure.parsers.types import answer_type_of
 
 Cells = Callable[[str], Any]

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from howsure._core.question import Question, to_question
+from howsure._question import Question, to_question
 from howsure.evals.data._dataset import Row
 from howsure.evals.data.files.calls import accepted_calls, calls_question
 from howsure.evals.data.files.decimals import with_point, with_sign

@@ -9,10 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from howsure._core.chain_question import ChainQuestion
 from howsure._core.instances import load_instance
-from howsure._core.question import explain
 from howsure._model.chain.reading import Signature
+from howsure._question import ChainQuestion, explain
 from howsure.evals.data._dataset import Dataset, Row, select
 from howsure.evals.data.files.cells import checked
 from howsure.evals.data.files.entries import Entry

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from howsure._core.question import check_answer_type, explain
+from howsure._question import check_answer_type, explain
 from howsure.evals.data._dataset import Dataset, Row, select
 from howsure.evals.data.files.cells import Layout
 from howsure.evals.data.files.columns import settle

@@ -121,7 +121,7 @@ def decide(
     try:
         asyncio.run(store_and_apply())
     except ValueError as error:
-        from howsure._core.question import explain
+        from howsure._question import explain
 
         raise ValueError(_line(explain(error))) from error  # it may quote a name or a reply
 

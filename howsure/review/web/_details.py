@@ -4,10 +4,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from howsure._core.question import explain
 from howsure._gate.case import allowed_decisions, calls_in, reasons_in, score_in
 from howsure._gate.decisions import result_of
 from howsure._gate.edits import MisfitError
+from howsure._question import explain
 from howsure.review._review import Review
 from howsure.review.web import _claims as claims
 from howsure.review.web import _editors as editors

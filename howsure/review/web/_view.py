@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from howsure._core.percent import as_text, percent, percents_apart
-from howsure._core.stored import load_question
 from howsure._core.tools import are_calls
 from howsure._gate.case import CaseData, is_calls, score_in
+from howsure._question import load_question
 from howsure.parsers.types.calls import same_value, write_calls
 from howsure.parsers.types.values import children, path_name, walk
 from howsure.review._clock import now

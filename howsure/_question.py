@@ -1,7 +1,8 @@
-"""The question that an estimator is asked."""
+"""The question that an estimator is asked, a chain's input in its place, and their JSON form."""
 
+import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal, Self, get_args
 
@@ -20,11 +21,23 @@ from pydantic import (
 from howsure._core import limits
 from howsure._core.conversation import split_calls, split_conversation, whole_text
 from howsure._core.frozen import Frozen
+from howsure._core.instances import restore_instance
+from howsure._core.packing import (
+    Packed,
+    class_name,
+    pack,
+    subclasses,
+    unpacked,
+    with_bytes,
+    without_bytes,
+)
 from howsure._core.tools import ToolData, schemas_of, tool_data
 
 TypeName = Literal["choice", "number", "boolean", "text", "code", "labels", "entities"]
 _TYPE_NAMES: tuple[str, ...] = get_args(TypeName)
 _TYPES_WITH_CHOICES = ("choice", "labels")
+
+_PACKED = ("chain_input", "chain_output")
 
 
 class Question(Frozen):
@@ -42,8 +55,6 @@ class Question(Frozen):
             `name` and `args`, and `answer_type` is `calls`.
         gated: The names of the tools whose calls count; by default all.
     """
-
-    __module__ = "howsure._question"  # the name that checkpoints know; see moved.py
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
@@ -234,3 +245,104 @@ def _passage(item: Any) -> str:
 def has_tools(value: QuestionLike) -> bool:
     """Say whether an input asks for tool calls."""
     return to_fields(value).get("tools") is not None
+
+
+class ChainQuestion(Question):
+    """What a chain is given. `question` only shows it to people.
+
+    Attributes:
+        chain_input: The input itself, perhaps `Packed`.
+        chain_output: In a gate's case, the output, perhaps `Packed`. An edit takes its type.
+    """
+
+    chain_input: Any = Field(default=None, exclude=True)
+    chain_output: Any = Field(default=None, exclude=True)
+
+    @classmethod
+    def of(cls, value: Any, answer_type: type[BaseModel] | None = None) -> Self:
+        """Return the question for an input. `answer_type` is the output's class, if it is known."""
+        text = _as_text(value)[: limits.QUESTION_CHARACTERS]
+        shown = text if text.strip() else "(blank)"
+        return cls(question=shown, answer_type=answer_type or "text", chain_input=value)
+
+    def answered(self, output: Any) -> Self:
+        """Return a copy that knows the chain's output, and so its class."""
+        is_record = isinstance(output, BaseModel) and not isinstance(output, BaseMessage)
+        kind = type(output) if is_record else self.answer_type
+        return self.model_copy(update={"chain_output": output, "answer_type": kind})
+
+
+def to_chain_question(input: Any) -> ChainQuestion:
+    """Return the question for the input of a chain of which nothing is known."""
+    if isinstance(input, ChainQuestion):
+        return input.model_copy(update={"chain_input": unpacked(input.chain_input)})
+    return ChainQuestion.of(input)
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "\n".join(f"{name}: {_as_text(item)}" for name, item in value.items())
+    if isinstance(value, PromptValue):
+        return value.to_string()
+    if isinstance(value, BaseMessage):
+        return f"{value.type}: {value.text}"
+    if isinstance(value, Document):
+        return value.page_content
+    if isinstance(value, list) and not all(isinstance(item, str | int | float) for item in value):
+        return "\n".join(map(_as_text, value))
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else str(value)
+
+
+def dump_question(question: Question) -> dict[str, Any]:
+    """Return a question as JSON data. A pydantic class is stored as its name and its schema."""
+    if not isinstance(asked := question.question, str):
+        question = question.model_copy(update={"question": list(map(without_bytes, asked))})
+    data = question.model_dump(mode="json", exclude={"answer_type"})
+    if isinstance(question, ChainQuestion):
+        data |= {name: pack(getattr(question, name)) for name in _PACKED}
+    kind = question.answer_type
+    if isinstance(kind, str):
+        return {**data, "answer_type": kind}
+    return {**data, "answer_type": {"class": class_name(kind), "schema": _schema(kind)}}
+
+
+def load_question(data: Mapping[str, Any]) -> Question:
+    """Rebuild a question.
+
+    Raises:
+        LookupError: If its answer type is a pydantic class that this process has not defined.
+            Nothing is imported on the word of stored data.
+    """
+    kind = data.get("answer_type")
+    kind = find_class(kind) if isinstance(kind, Mapping) else kind
+    answer = data.get("answer")
+    if isinstance(kind, type) and answer is not None:
+        answer = restore_instance(kind, answer)
+    fields = {name: value for name, value in data.items() if name not in _PACKED}
+    fields |= {"answer_type": kind, "answer": answer, "question": with_bytes(data.get("question"))}
+    if data.get("chain_input") is None:
+        return Question(**fields)
+    fields |= {name: Packed(data.get(name)) for name in _PACKED}
+    return ChainQuestion(**fields)
+
+
+def load_untyped(data: Mapping[str, Any]) -> Question:
+    """Rebuild a question without its class. Its answers are then plain data, as a chain's are."""
+    return load_question({"chain_input": {}, **data, "answer_type": None})
+
+
+def find_class(stored: Mapping[str, Any]) -> type[BaseModel]:
+    """Return the pydantic class that a stored answer type stands for."""
+    # A script's classes are in `__main__` in one process and in its module in another.
+    title = stored["class"].partition(":")[2]
+    classes: Iterable[type[BaseModel]] = subclasses(BaseModel)
+    candidates = [kind for kind in classes if kind.__qualname__ == title]
+    same_shape = [kind for kind in candidates if _schema(kind) == stored["schema"]]
+    same_name = [kind for kind in same_shape or candidates if class_name(kind) == stored["class"]]
+    if not (found := same_name or same_shape):
+        raise LookupError(f"import the answer type {stored['class']} before this question is used")
+    return found[-1]
+
+
+def _schema(kind: type[BaseModel]) -> dict[str, Any]:
+    return kind.model_json_schema(by_alias=False)  # as answers are stored
