@@ -17,7 +17,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from benchmarks.claims import Scored, read_rows, with_interval
 from benchmarks.replay_tables import arguments, publish, table
 from howsure import Estimate, Estimator, create_estimator
-from howsure._core.doubt import DEFAULT_THRESHOLD
+from howsure._core.display import DEFAULT_THRESHOLD
 from howsure._estimator.estimator import assembly_of
 from howsure._model.caller import Attempt, Caller, Layer, Request
 from howsure._model.connect import resolve_model

@@ -24,11 +24,10 @@ from uuid import uuid4
 from howsure import Inbox, Question, create_estimator
 from howsure._gate.case import Case, CaseData
 from howsure.review import Review
-from howsure.review._attempts import due
-from howsure.review._claims import Reviewer
-from howsure.review._rows import tags_of
-from howsure.review._tables import reviews, tags
-from howsure.review._tallies import recount
+from howsure.review._leases import Reviewer
+from howsure.review._resume import due
+from howsure.review._rows import recount, tags_of
+from howsure.review._schema import reviews, tags
 from howsure.review.web._decided import read_decided
 from howsure.review.web._queue import PAGE_SIZE, read_page
 from howsure.review.web._statistics import read_statistics

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage
 
 from benchmarks.replay_tables import arguments, publish, table
 from howsure import create_estimator
-from howsure._core.doubt import DEFAULT_THRESHOLD
+from howsure._core.display import DEFAULT_THRESHOLD
 from howsure.evals.metrics import auroc
 from howsure.testing import ScriptedChatModel
 

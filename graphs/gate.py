@@ -8,7 +8,7 @@ from langgraph.graph import END, START
 from typing_extensions import TypedDict
 
 from howsure._core.checkpoints import AnyText
-from howsure._core.threads import Steps, as_node, blocking
+from howsure._core.concurrency import Steps, as_node, blocking
 from howsure._gate.case import Case, CaseData, Outcome
 from howsure._gate.gate import Gate
 from howsure._question import load_question

@@ -22,7 +22,7 @@ from howsure._core.estimate import (
     with_sources,
 )
 from howsure._core.frozen import Frozen
-from howsure._core.instances import restore_instance
+from howsure._core.serialise import restore_instance
 
 # Pickles of version 0.1 look for the parts here too.
 __all__ = ["Alternative", "Call", "Estimate", "Guess", "Reading", "Sample", "Usage"]

@@ -18,20 +18,20 @@ from pydantic import (
     model_validator,
 )
 
-from howsure._core import limits
 from howsure._core.conversation import split_calls, split_conversation, whole_text
 from howsure._core.frozen import Frozen
-from howsure._core.instances import restore_instance
-from howsure._core.packing import (
+from howsure._core.serialise import (
     Packed,
     class_name,
     pack,
+    restore_instance,
     subclasses,
     unpacked,
     with_bytes,
     without_bytes,
 )
 from howsure._core.tools import ToolData, schemas_of, tool_data
+from howsure._core.validate import MOST_CHOICES, MOST_QUESTION_CHARACTERS, MOST_SCHEMA_DEPTH
 
 TypeName = Literal["choice", "number", "boolean", "text", "code", "labels", "entities"]
 _TYPE_NAMES: tuple[str, ...] = get_args(TypeName)
@@ -121,9 +121,9 @@ class Question(Frozen):
     def _check_choices(cls, choices: Any) -> Any:
         if isinstance(choices, str | Mapping | set | frozenset) or not hasattr(choices, "__iter__"):
             raise ValueError(f"choices must be a list, not a {type(choices).__name__}")
-        choices = list(islice(choices, limits.CHOICES + 1))
-        if len(choices) > limits.CHOICES:
-            raise ValueError(f"there are more than {limits.CHOICES:,} choices")
+        choices = list(islice(choices, MOST_CHOICES + 1))
+        if len(choices) > MOST_CHOICES:
+            raise ValueError(f"there are more than {MOST_CHOICES:,} choices")
         if not all(isinstance(c, str | int | float) and str(c).strip() for c in choices):
             raise ValueError("each choice must be a number or a string that is not blank")
         counts = Counter(str(choice).strip() for choice in choices)
@@ -141,8 +141,8 @@ class Question(Frozen):
     def _check_size(self) -> Self:
         texts = [self.text, *self.context, *(self.choices or []), self.answer]
         size = sum(len(text) for text in texts if isinstance(text, str))
-        if size > limits.QUESTION_CHARACTERS:
-            most = limits.QUESTION_CHARACTERS
+        if size > MOST_QUESTION_CHARACTERS:
+            most = MOST_QUESTION_CHARACTERS
             raise ValueError(f"the question has {size:,} characters; the limit is {most:,}")
         return self
 
@@ -211,8 +211,8 @@ def explain(error: Exception) -> str:
 def check_answer_type(value: Any) -> Any:
     """Return the value if it names an answer type; otherwise raise, listing the valid ones."""
     if isinstance(value, type) and issubclass(value, BaseModel):
-        if _nests_deeper(value, limits.SCHEMA_DEPTH):
-            raise ValueError(f"{value.__name__} nests more than {limits.SCHEMA_DEPTH} levels deep")
+        if _nests_deeper(value, MOST_SCHEMA_DEPTH):
+            raise ValueError(f"{value.__name__} nests more than {MOST_SCHEMA_DEPTH} levels deep")
         return value
     if value in _TYPE_NAMES:
         return value
@@ -261,7 +261,7 @@ class ChainQuestion(Question):
     @classmethod
     def of(cls, value: Any, answer_type: type[BaseModel] | None = None) -> Self:
         """Return the question for an input. `answer_type` is the output's class, if it is known."""
-        text = _as_text(value)[: limits.QUESTION_CHARACTERS]
+        text = _as_text(value)[:MOST_QUESTION_CHARACTERS]
         shown = text if text.strip() else "(blank)"
         return cls(question=shown, answer_type=answer_type or "text", chain_input=value)
 

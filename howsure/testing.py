@@ -22,9 +22,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 from typing_extensions import override
 
-from howsure._core.checks import share
 from howsure._core.estimate import Claim, Sample
 from howsure._core.reply_format import DRAW_KEY
+from howsure._core.validate import share
 from howsure._estimate import Estimate
 from howsure._question import Question, to_chain_question, to_question
 

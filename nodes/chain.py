@@ -1,7 +1,7 @@
 """One run of the user's own chain."""
 
 from howsure._core.estimate import Call, Sample
-from howsure._core.packing import unpacked
+from howsure._core.serialise import unpacked
 from howsure._model.caller import Calling, ChainCall, Request
 from howsure.nodes.settings import Settings
 from howsure.parsers.types import AnswerType

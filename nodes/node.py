@@ -6,8 +6,8 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableConfig
 from typing_extensions import override
 
+from howsure._core.concurrency import adrive, drive
 from howsure._core.estimate import Call, Sample
-from howsure._core.threads import adrive, drive
 from howsure._model.caller import Attempt, Caller, Calling, Request
 from howsure._model.mistakes import mistake_in
 from howsure.nodes.settings import Settings

@@ -5,20 +5,17 @@ from howsure._gate.case import Case
 from howsure._gate.decisions import check_decision
 from howsure._gate.edits import Fit
 from howsure.review._application import open_graph
-from howsure.review._attempts import due, progress
 from howsure.review._audits import error_interval
-from howsure.review._claims import Claims, Reviewer
 from howsure.review._clock import now
 from howsure.review._database import _to_url
-from howsure.review._deciding import decide, undo
-from howsure.review._figures import policies_in
 from howsure.review._inbox import store_of
 from howsure.review._intake import Intake
-from howsure.review._lists import Waiting
-from howsure.review._pauses import ask_again, drop
-from howsure.review._store import ReviewStore, reopened
-from howsure.review._tables import events
-from howsure.review._tallies import recount
+from howsure.review._leases import Claims, Reviewer
+from howsure.review._queries import Waiting, policies_in
+from howsure.review._resume import ask_again, drop, due, progress
+from howsure.review._rows import recount
+from howsure.review._schema import events
+from howsure.review._store import ReviewStore, decide, reopened, undo
 from howsure.review.web._app import create_app, site
 from howsure.review.web._attachments import attachments_in
 from howsure.review.web._html import render

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from howsure._core.checks import whole_number
+from howsure._core.validate import whole_number
 from howsure._estimator.estimator import is_chain
 from howsure._estimator.labels import split_labels
 from howsure._model.connect import Models

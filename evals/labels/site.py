@@ -6,7 +6,7 @@ import webbrowser
 from typing import Self
 
 import howsure.review.web  # noqa: F401  (first, since it names the extra if that is missing)
-from howsure._core.threads import in_thread
+from howsure._core.concurrency import in_thread
 from howsure.evals.labels.pages import Pages
 from howsure.evals.labels.sheet import Sheet
 from howsure.review.web._app import site

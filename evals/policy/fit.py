@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from numpy import array_equal
 from numpy.typing import ArrayLike
 
-from howsure._core.checks import tag
 from howsure._core.policy import Contender
 from howsure._core.tools import METHOD
+from howsure._core.validate import tag
 from howsure._policy import Policy
 from howsure.evals._arrays import Floats, checked
 from howsure.evals.metrics import expected_calibration_error

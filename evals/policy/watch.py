@@ -4,8 +4,8 @@ import logging
 
 from howsure._policy import Policy
 from howsure.review._audits import Watch
-from howsure.review._figures import Audits, policies_in
 from howsure.review._inbox import Inbox, store_of
+from howsure.review._queries import Audits, policies_in
 
 _logger = logging.getLogger("howsure")
 

@@ -9,8 +9,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic_core import to_jsonable_python
 
-from howsure._core.doubt import doubtful, stretches
-from howsure._core.percent import percent
+from howsure._core.display import doubtful, percent, stretches
 from howsure._estimator.labels import partition
 from howsure.evals import metrics
 from howsure.evals._arrays import is_crowded

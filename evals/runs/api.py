@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
-from howsure._core.checks import whole_number
+from howsure._core.validate import whole_number
 from howsure._estimator.estimator import Estimator, assembly_of, is_chain
 from howsure._estimator.factory import connect_all
 from howsure._estimator.labels import MethodOptions, parse, split_labels

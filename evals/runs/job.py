@@ -12,7 +12,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from howsure._core.threads import run_to_end
+from howsure._core.concurrency import run_to_end
 from howsure._estimator.estimator import Estimator
 from howsure._estimator.setup import Setup, describe_rules, matching_of
 from howsure._model.caller import Caller

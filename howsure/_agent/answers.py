@@ -25,11 +25,11 @@ from howsure._agent import structured
 from howsure._agent.gate import complete
 from howsure._agent.reporting import RELEASED, Claims, billed, claims_of, stream_metadata
 from howsure._agent.tool_calls import conversation
-from howsure._core.checks import one_of
-from howsure._core.finish import bad_finish
+from howsure._core.concurrency import Steps
+from howsure._core.conversation import bad_finish
+from howsure._core.display import as_text
 from howsure._core.messages import last_reply, stamped, unsigned, with_text
-from howsure._core.percent import as_text
-from howsure._core.threads import Steps
+from howsure._core.validate import one_of
 from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import CLOSED, EXPIRED, Ruling
 from howsure._gate.gate import Gate

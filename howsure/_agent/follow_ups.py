@@ -11,8 +11,8 @@ from typing_extensions import override
 
 from howsure._agent.answers import AnswerState, is_notice
 from howsure._agent.gate import intake_of
+from howsure._core.concurrency import off_loop
 from howsure._core.messages import last_reply, stamp_on, stamped, unsigned
-from howsure._core.threads import off_loop
 from howsure._core.tools import CallData
 from howsure._gate.tool_calls import HeldCalls, Note, Update, refusal
 

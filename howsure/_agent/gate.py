@@ -13,11 +13,10 @@ from langgraph.types import Checkpointer, Command, GraphOutput
 from pydantic import BaseModel
 from typing_extensions import override
 
-from howsure._core.checks import duration, one_of, share
-from howsure._core.doubt import DEFAULT_THRESHOLD
-from howsure._core.instances import restore_instance
+from howsure._core.display import DEFAULT_THRESHOLD
 from howsure._core.internals import has_checkpointer
-from howsure._core.packing import check_storable, unpack
+from howsure._core.serialise import check_storable, restore_instance, unpack
+from howsure._core.validate import duration, one_of, share
 from howsure._estimate import Estimate
 from howsure._estimator.estimator import assembly_of, check_estimator, is_chain
 from howsure._estimator.setup import check_question, check_setup

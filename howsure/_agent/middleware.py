@@ -42,10 +42,10 @@ from howsure._agent.tool_calls import (
     tool_gate,
     with_reply,
 )
-from howsure._core.checks import tag, whole_number
+from howsure._core.concurrency import Step, Steps, adrive, blocking, drive
 from howsure._core.internals import agent_tools, amended
 from howsure._core.messages import last_reply, stamp_on
-from howsure._core.threads import Step, Steps, adrive, blocking, drive
+from howsure._core.validate import tag, whole_number
 from howsure._estimate import Estimate
 from howsure._estimator.factory import create_estimator, create_method
 from howsure._estimator.labels import arguments_in

@@ -23,8 +23,8 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from howsure._core.instances import restore_instance
 from howsure._core.policy import digest
+from howsure._core.serialise import restore_instance
 from howsure._gate.edits import fitting_schema
 from howsure._question import find_class
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
 from howsure._agent.gate import compile_gate, gate_of, with_scorer
-from howsure._core.percent import as_text, percent
+from howsure._core.display import as_text, percent
 from howsure._estimate import Estimate
 from howsure._gate.decisions import EXPIRED, OUTCOMES
 from howsure._gate.gate import OnLow

@@ -19,9 +19,9 @@ from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 
 from howsure._agent.gate import threshold_of
-from howsure._core.checks import share
 from howsure._core.internals import agent_tools, has_provider_strategy, needs_strict_tools
 from howsure._core.tools import harmless, is_built_in, tool_data, tool_name
+from howsure._core.validate import share
 from howsure._gate.gate import Gate
 from howsure._gate.tool_calls import ToolGate
 from howsure._model.binding import BIND_KEY

@@ -8,9 +8,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from howsure._core.doubt import doubtful, stretches
+from howsure._core.display import doubtful, percent, stretches
 from howsure._core.estimate import Claim, Usage, every_call
-from howsure._core.percent import percent
 from howsure._estimate import Estimate
 from howsure._policy import Policy
 

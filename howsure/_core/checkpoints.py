@@ -14,8 +14,8 @@ from langgraph.channels import LastValue
 from langgraph.checkpoint.base import CheckpointTuple
 from typing_extensions import TypedDict, override
 
+from howsure._core.concurrency import running_loop
 from howsure._core.internals import Loop, event_loop_of, runs_around, start_saving
-from howsure._core.threads import running_loop
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from langchain_core.runnables.config import get_config_list, patch_config
 from langchain_core.runnables.graph import Graph as Drawing
 from typing_extensions import override
 
+from howsure._core.concurrency import iterate, run_to_end, running_loop
 from howsure._core.internals import is_configurable
-from howsure._core.threads import iterate, run_to_end, running_loop
 from howsure._estimate import Estimate
 from howsure._model.limiter import BLOCKING_KEY
 from howsure._model.mistakes import add_note

@@ -9,9 +9,8 @@ from typing import Any, Literal
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
-from howsure._core.checks import is_number, one_of, share, tag, whole_number
-from howsure._core.limits import SAMPLES
 from howsure._core.panel import ALONE, Panel
+from howsure._core.validate import MOST_SAMPLES, is_number, one_of, share, tag, whole_number
 from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Caller
 from howsure._model.chain.caller import ChainCaller
@@ -282,7 +281,7 @@ def resolve_preset(name: str, options: Mapping[str, Any], members: int = 1) -> P
     preset = METHODS[one_of("method", name, METHODS)]
     chosen = {part: options[part] for part in Preset._fields if options.get(part) is not None}
     if members > 1:
-        samples = whole_number("samples", chosen.pop("samples", members - 1), most=SAMPLES)
+        samples = whole_number("samples", chosen.pop("samples", members - 1), most=MOST_SAMPLES)
         if samples < members - 1:
             raise ValueError(
                 f"samples={samples} would leave a member of the panel unasked: it counts the "
@@ -299,7 +298,7 @@ def resolve_preset(name: str, options: Mapping[str, Any], members: int = 1) -> P
     tables, preset = preset.tables(), preset._replace(**chosen)
     for part, table in tables._asdict().items():
         one_of(part, getattr(preset, part), table)
-    whole_number("samples", preset.samples, most=SAMPLES)
+    whole_number("samples", preset.samples, most=MOST_SAMPLES)
     return preset
 
 

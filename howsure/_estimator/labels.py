@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_type_hints
 
 from typing_extensions import TypedDict
 
-from howsure._core.checks import one_of
+from howsure._core.validate import one_of
 from howsure._model.wrappers import Model
 from howsure.graphs.methods import METHODS, SAMPLINGS
 

@@ -13,8 +13,8 @@ from uuid import uuid4
 from langchain_core.messages import ToolMessage
 from typing_extensions import TypedDict
 
-from howsure._core.packing import without_numpy
-from howsure._core.percent import percent, percents_apart
+from howsure._core.display import percent, percents_apart
+from howsure._core.serialise import without_numpy
 from howsure._core.tools import CallData
 from howsure._estimate import Estimate
 from howsure._gate.shapes import class_schema

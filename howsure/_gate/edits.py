@@ -16,9 +16,9 @@ from uuid import UUID
 from pydantic import AnyUrl, BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from howsure._core.instances import load_instance
-from howsure._core.percent import as_text
-from howsure._core.schemas import misfit
+from howsure._core.display import as_text
+from howsure._core.serialise import load_instance
+from howsure._core.validate import misfit
 from howsure._gate.case import CaseData
 from howsure._gate.shapes import (
     NUMBER,
@@ -67,6 +67,7 @@ _RULES = {
     "minItems": "it needs at least {} item(s)",
     "maxItems": "it may have at most {} item(s)",
 }
+_adapter = cache(TypeAdapter)
 
 
 class MisfitError(ValueError):
@@ -217,9 +218,6 @@ def _is_read(kind: Any, text: str) -> bool:
     except ValidationError:
         return False
     return kind is UUID or not NUMBER.fullmatch(text)  # "2030" would count as seconds since 1970
-
-
-_adapter = cache(TypeAdapter)
 
 
 def is_record(case: CaseData) -> bool:

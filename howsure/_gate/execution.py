@@ -13,9 +13,9 @@ from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
 from langgraph.types import Command
 from typing_extensions import override
 
+from howsure._core.concurrency import Step, Steps
 from howsure._core.internals import batched_edits, per_call_edits
 from howsure._core.messages import last_reply
-from howsure._core.threads import Step, Steps
 from howsure._gate.tool_calls import CallState, cleared_in, refusal, signature
 from howsure.parsers.types.calls import same_value, write_calls
 

@@ -12,8 +12,8 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import interrupt
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from howsure._core.concurrency import Steps, invoking
 from howsure._core.internals import amended, has_checkpointer, is_sent_to_end
-from howsure._core.threads import Steps, invoking
 from howsure._estimate import Estimate
 from howsure._gate.case import Case, CaseData, Outcome, calls_in
 from howsure._gate.decisions import (

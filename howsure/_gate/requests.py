@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from typing import Any
 
-from howsure._core.percent import as_text, percent
+from howsure._core.display import as_text, percent
 from howsure._gate.case import (
     CaseData,
     allowed_decisions,

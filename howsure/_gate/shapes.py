@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from typing_extensions import override
 
-from howsure._core.schemas import misfit
+from howsure._core.validate import misfit
 from howsure.parsers.types.calls import same_value
 
 Schema = Mapping[str, Any]

@@ -18,7 +18,8 @@ from langgraph.types import interrupt
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
-from howsure._core.finish import bad_finish
+from howsure._core.concurrency import Steps
+from howsure._core.conversation import bad_finish
 from howsure._core.internals import batched_edits, is_resumed, was_streamed
 from howsure._core.messages import (
     last_reply,
@@ -27,7 +28,6 @@ from howsure._core.messages import (
     with_calls,
     with_text,
 )
-from howsure._core.threads import Steps
 from howsure._core.tools import CallData, schemas_of, tool_data
 from howsure._gate.case import REPEAT, Case, CaseData
 from howsure._gate.decisions import CLOSED, EXPIRED, Decision, Ruling, remaining

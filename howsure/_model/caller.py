@@ -10,8 +10,8 @@ from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.runnables import RunnableConfig
 
 from howsure._core.estimate import Call
-from howsure._core.packing import Packed, pack
 from howsure._core.reply_format import ReplyFormat
+from howsure._core.serialise import Packed, pack
 from howsure._core.tools import ToolData
 
 T = TypeVar("T")

@@ -7,8 +7,8 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 
-from howsure._core.checks import is_number
 from howsure._core.internals import client_name, is_configurable
+from howsure._core.validate import is_number
 from howsure._model.caller import Caller
 from howsure._model.chat import ChatCaller
 from howsure._model.deadline import Timed

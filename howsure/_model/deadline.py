@@ -14,7 +14,7 @@ from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
 
-from howsure._core.threads import in_thread
+from howsure._core.concurrency import in_thread
 from howsure._model.caller import Attempt, Caller, Clock, Layer, Request
 from howsure._model.replies import record_error
 

@@ -16,7 +16,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallb
 from pydantic import SecretStr
 from typing_extensions import override
 
-from howsure._core.checks import is_number
+from howsure._core.validate import is_number
 from howsure._model.caller import Clock
 from howsure._model.chain.steps import inside, walk
 from howsure._model.errors import Failure

@@ -6,10 +6,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
+from howsure._core.conversation import bad_finish
 from howsure._core.estimate import Call, Fault, Usage
-from howsure._core.finish import bad_finish
-from howsure._core.limits import REPLY_CHARACTERS
 from howsure._core.tools import calls_of
+from howsure._core.validate import MOST_REPLY_CHARACTERS
 from howsure._model.caller import SharedCall
 from howsure._model.errors import Failure
 
@@ -38,7 +38,7 @@ def record_reply(purpose: str, reply: Any, *, must_finish: bool = False) -> Call
     fault = bad_finish(reply, must_finish=must_finish) or bad_text(text)
     if tokens.get("total_cost") == 0:  # LangChain's mark of a cache hit
         fault = "cached"
-    text, error = text[:REPLY_CHARACTERS], _refusal(reply) if fault == "refused" else None
+    text, error = text[:MOST_REPLY_CHARACTERS], _refusal(reply) if fault == "refused" else None
     return Call(purpose=purpose, text=text, fault=fault, error=error, usage=usage)
 
 
@@ -84,7 +84,7 @@ def reply_fault(failure: Failure) -> Fault | None:
 
 def bad_text(text: str) -> Fault | None:
     """Return the fault of a text that is blank, or too long to read."""
-    if len(text) > REPLY_CHARACTERS:
+    if len(text) > MOST_REPLY_CHARACTERS:
         return "too_long"
     return None if text.strip() else "empty"
 

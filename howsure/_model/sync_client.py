@@ -8,8 +8,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
 
+from howsure._core.concurrency import in_thread
 from howsure._core.internals import generating_on, has_async_client
-from howsure._core.threads import in_thread
 from howsure._model.caller import Attempt, Layer, Request
 
 T = TypeVar("T")

@@ -23,10 +23,10 @@ from langgraph_sdk.client import LangGraphClient
 from langgraph_sdk.errors import NotFoundError
 
 from howsure._model.replies import describe_error
-from howsure.review._apply import check_graph
-from howsure.review._driver import Graph, SyncCheckpointerError
 from howsure.review._inbox import Inbox
+from howsure.review._resume import check_graph
 from howsure.review._review import Resumed
+from howsure.review._threads import Graph, SyncCheckpointerError
 
 
 @asynccontextmanager

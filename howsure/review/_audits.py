@@ -6,7 +6,7 @@ from typing import Self
 from scipy.optimize import brentq
 from scipy.special import betaln, xlog1py, xlogy
 
-from howsure.review._figures import Audits
+from howsure.review._queries import Audits
 
 LEVEL = 0.95
 

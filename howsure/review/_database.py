@@ -1,4 +1,4 @@
-"""Open the inbox's database, and hold locks that a crash frees."""
+"""Open the inbox's database in the present format, and hold locks that a crash frees."""
 
 import os
 import weakref
@@ -8,13 +8,15 @@ from hashlib import sha256
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, create_engine, func, inspect, make_url, select
+from sqlalchemy import URL, Connection, bindparam, create_engine, func, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.schema import CreateColumn
 
-from howsure.review._migration import upgrade
-from howsure.review._tables import FORMAT_VERSION, versions
+from howsure.review._rows import COLUMNS, derived, recount, to_review
+from howsure.review._schema import FORMAT_VERSION, metadata, reviews, versions
 
 _PATIENCE = 30  # seconds to wait for another writer
+_BATCH = 500
 
 
 class InboxUnavailableError(OSError):
@@ -158,3 +160,29 @@ def _to_url(location: str) -> URL:
     if url.database in (None, "", ":memory:"):
         raise ValueError("an inbox must outlive the process: give it a file, not memory")
     return url.set(drivername="sqlite", database=str(Path(url.database).expanduser().resolve()))
+
+
+def upgrade(connection: Connection) -> None:
+    """Add what is missing. The caller's transaction makes it all or nothing."""
+    metadata.create_all(connection)
+    present = {column["name"] for column in inspect(connection).get_columns(reviews.name)}
+    for column in reviews.columns:
+        if column.name not in present:
+            definition = CreateColumn(column).compile(connection)
+            connection.exec_driver_sql(f"ALTER TABLE {reviews.name} ADD COLUMN {definition}")
+    _derive(connection)
+    recount(connection)
+    for table in metadata.tables.values():
+        for index in table.indexes:
+            index.create(connection, checkfirst=True)
+    connection.execute(versions.delete())
+    connection.execute(versions.insert().values(version=FORMAT_VERSION))
+
+
+def _derive(connection: Connection) -> None:
+    id, last = reviews.c.id, ""
+    batch = select(*COLUMNS).order_by(id).limit(_BATCH)
+    update = reviews.update().where(id == bindparam("key"))
+    while rows := connection.execute(batch.where(id > last)).all():
+        connection.execute(update, [{"key": row.id, **derived(to_review(row))} for row in rows])
+        last = rows[-1].id

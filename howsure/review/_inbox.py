@@ -7,18 +7,15 @@ from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
 
-from howsure._core.checks import duration
-from howsure.review._apply import Worker
-from howsure.review._claims import Claims, Reviewer
+from howsure._core.validate import duration
 from howsure.review._database import Database
-from howsure.review._deciding import decide, reviewer_name
-from howsure.review._driver import Graph, arun, run
 from howsure.review._events import Hook, Notifier
-from howsure.review._lists import Waiting, decided_page, verdicts
-from howsure.review._pauses import Lookout
-from howsure.review._review import Resumed, Review
-from howsure.review._store import ReviewStore
-from howsure.review._verdicts import labelled_row
+from howsure.review._leases import Claims, Reviewer
+from howsure.review._queries import Waiting, decided_page, verdicts
+from howsure.review._resume import Lookout, Worker
+from howsure.review._review import Resumed, Review, labelled_row
+from howsure.review._store import ReviewStore, decide, reviewer_name
+from howsure.review._threads import Graph, arun, run
 
 
 class Inbox:

@@ -11,10 +11,10 @@ from howsure._gate.case import CaseData
 from howsure._gate.decisions import CLOSED, Decision, check_decision
 from howsure._model.replies import describe_error
 from howsure.review._inbox import Inbox, store_of
-from howsure.review._pauses import ask_again, drop, pauses_on
+from howsure.review._resume import ask_again, drop, pauses_on
 from howsure.review._review import AlreadyDecidedError, Kind, Review
 from howsure.review._run_config import read_config
-from howsure.review._tables import reviews
+from howsure.review._schema import reviews
 from howsure.review._threads import MARK, asked_in
 
 _logger = logging.getLogger("howsure")

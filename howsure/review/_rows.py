@@ -1,22 +1,22 @@
-"""A review as a row, and what is kept beside it so that it can be found."""
+"""A review as a row, and what is kept beside it so that it can be found and counted."""
 
 import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
 from hashlib import sha256
 from typing import Any
 
-from sqlalchemy import Connection, Row, Table
+from sqlalchemy import Connection, Row, Table, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from howsure._core.percent import as_text
+from howsure._core.display import as_text
 from howsure._gate.decisions import OUTCOMES, separate
-from howsure.review._review import Review, Status
-from howsure.review._tables import claims, reviews, tags
-from howsure.review._verdicts import is_correct
+from howsure.review._review import Review, Status, is_correct
+from howsure.review._schema import claims, reviews, tags, tallies
 
 _RENAMED = {"case": reviews.c.case_data, "priority": 0 - reviews.c.rank}
 COLUMNS = [
@@ -24,6 +24,7 @@ COLUMNS = [
     for f in fields(Review)
 ]
 _ACCENTS = re.compile("[\u0300-\u036f]")
+_VERDICTS = {True: "right", False: "wrong", None: "undecided"}
 
 
 def to_review(row: Row[*tuple[Any, ...]]) -> Review:
@@ -92,3 +93,45 @@ def _values(data: Any) -> Iterator[str]:
             yield from _values(item)
     elif data is not None:
         yield as_text(data)
+
+
+def count_move(
+    connection: Connection,
+    queue: str,
+    review: Review,
+    was: Status | None,
+    correct: tuple[bool | None, bool | None],
+) -> None:
+    """Count a review's new status. `correct` is its verdict before and after."""
+    change = Counter(waiting=(review.status == "open") - (was == "open"))
+    if review.kind == "audit":
+        change[_VERDICTS[correct[0]]] -= was is not None
+        change[_VERDICTS[correct[1]]] += 1
+    if not any(change.values()):
+        return
+    key = {"queue": queue, "policy_id": review.case["estimate"].get("policy_id") or ""}
+    used = {"last_used": review.created_at}
+    sums = {name: tallies.c[name] + step for name, step in change.items()}
+    first = insert_into(connection, tallies).values(**key, **used, **change)
+    connection.execute(
+        first.on_conflict_do_update(index_elements=key, set_=sums if was else sums | used)
+    )
+
+
+def recount(connection: Connection) -> None:
+    """Count all the reviews anew."""
+    c = reviews.c
+    audits = {
+        name: func.count().filter(c.kind == "audit", c.correct.is_(correct))
+        for correct, name in _VERDICTS.items()
+    }
+    figures = {
+        "queue": c.queue,
+        "policy_id": func.coalesce(c.policy_id, ""),
+        "last_used": func.max(c.created_at),
+        "waiting": func.count().filter(c.status == "open"),
+        **audits,
+    }
+    counted = select(*figures.values()).group_by(c.queue, c.policy_id)
+    connection.execute(tallies.delete())
+    connection.execute(tallies.insert().from_select(list(figures), counted))

@@ -1,4 +1,8 @@
-"""The rows of one queue. Every change is a conditional UPDATE, so a race has one winner."""
+"""The rows of one queue. Every change is a conditional UPDATE, so a race has one winner.
+
+A decision that can be undone has a status of its own, which no worker, hook or export acts on.
+Undoing it and making it final both change that status, so only one of them can happen.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -10,19 +14,26 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 
 from howsure._gate.case import CaseData
 from howsure._gate.decisions import EXPIRED, check_decision
-from howsure.review import _outbox as outbox
 from howsure.review._clock import now
 from howsure.review._database import Database
-from howsure.review._events import Notifier
-from howsure.review._review import Kind, Review, Status
-from howsure.review._rows import COLUMNS, derived, insert_into, keep_in_step, storable, to_review
-from howsure.review._tables import reviews
-from howsure.review._tallies import count_move
+from howsure.review._events import Notice, Notifier, add_event, due_events, take_events
+from howsure.review._review import AlreadyDecidedError, Kind, Review, Status
+from howsure.review._rows import (
+    COLUMNS,
+    count_move,
+    derived,
+    insert_into,
+    keep_in_step,
+    storable,
+    to_review,
+)
+from howsure.review._schema import reviews
 
 Query = Select[*tuple[Any, ...]]
 _c = reviews.c
 _BATCH = 500
 _EXPIRY = {"type": "reject", "message": EXPIRED}
+UNDO_SECONDS = 6
 
 
 def unexpired(table: Table = reviews) -> ColumnElement[bool]:
@@ -128,10 +139,10 @@ class ReviewStore:
                     self._catch_up(review)
         if self.notifier.hook is not None:
             with self.database.connect() as connection:
-                ids, news = outbox.due_ids(connection, self.queue), []
+                ids, news = due_events(connection, self.queue), []
             for review in filter(None, map(self._read, ids)):
                 with self.database.transaction() as connection:
-                    news += outbox.take(connection, review)
+                    news += take_events(connection, review)
             self.notifier.tell(news)
 
     def confirm(self, review: Review) -> bool:
@@ -184,9 +195,7 @@ class ReviewStore:
             return False
         return True
 
-    def _after_move(
-        self, connection: Connection, id: str, was: Status | None
-    ) -> list[outbox.Notice]:
+    def _after_move(self, connection: Connection, id: str, was: Status | None) -> list[Notice]:
         """Keep the other tables in step with a new status. Returns what to tell the hook."""
         query = select(*COLUMNS, _c.is_watched, _c.correct).where(_c.id == id)
         review = to_review(row := connection.execute(query).one())
@@ -197,5 +206,51 @@ class ReviewStore:
             count_move(connection, self.queue, review, was, (row.correct, columns["correct"]))
         has_hook = self.notifier.hook is not None
         if has_hook or row.is_watched:  # in which case the hook is in another process
-            outbox.add(connection, self.queue, review, was)
-        return outbox.take(connection, review) if has_hook else []
+            add_event(connection, self.queue, review, was)
+        return take_events(connection, review) if has_hook else []
+
+
+def reviewer_name(by: str | None) -> str | None:
+    """Return a name as it is stored."""
+    if not isinstance(by, str | None):
+        raise TypeError(f"by is the reviewer's name, not {type(by).__name__}")
+    return storable(by or "").strip() or None
+
+
+def decide(
+    store: ReviewStore,
+    review: Review,
+    decision: Mapping[str, Any] | str,
+    by: str | None,
+    undo_for: float = 0,
+) -> Review:
+    """Do as `Inbox.decide` does, and leave some seconds in which to undo it."""
+    name = reviewer_name(by)
+    given = {"type": decision} if isinstance(decision, str) else decision
+    while review.status == "open":  # again only if the winner was refused or undone meanwhile
+        won = store.change(
+            review.id,
+            "open",
+            status="undoable" if undo_for else final_status(review),
+            decision=check_decision(review.case, given),
+            decided_by=name,
+            undo_until=now() + timedelta(seconds=undo_for) if undo_for else None,
+            error=None,
+        )
+        review = store.find(review.id) or review
+        if won:
+            return review
+    raise AlreadyDecidedError(review)
+
+
+def undo(store: ReviewStore, review: Review) -> bool:
+    """Open a review again; returns whether there was still time."""
+    until = reviews.c.undo_until
+    is_in_time = (until == review.undo_until) & (until > now())
+    return store.change(review.id, "undoable", is_in_time, **reopened(review, None))
+
+
+def confirm_all(store: ReviewStore) -> None:
+    """End the time to undo, for every decision that still has some."""
+    for review in store.fetch(store.select(reviews.c.status == "undoable")):
+        store.confirm(review)

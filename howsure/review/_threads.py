@@ -1,16 +1,116 @@
-"""Read from a thread's snapshots how it stands."""
+"""A graph's threads as a worker sees them, in its own process or on LangGraph's server.
 
-from collections.abc import Iterable
-from typing import Any
+A worker is a generator, so that it serves sync and async graphs. It yields each call that it wants
+made on the graph, and is sent the result or thrown the error.
+"""
 
-from langgraph.checkpoint.base import CheckpointTuple
+import asyncio
+import re
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import closing
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import httpx
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.errors import is_invalid_resume
 from langgraph.pregel import Pregel
-from langgraph.types import Interrupt, StateSnapshot
+from langgraph.pregel.remote import RemoteException, RemoteGraph
+from langgraph.types import Command, Interrupt, StateSnapshot
+from pydantic import ValidationError
+from typing_extensions import override
 
 from howsure._core.checkpoints import Place
+from howsure._gate.gate import RESUME_TITLE
+from howsure._model.replies import describe_error
+from howsure._question import explain
+from howsure.review._review import Review
+from howsure.review._run_config import config_of
 
+Graph = Pregel[Any, Any, Any, Any] | RemoteGraph
+_T = TypeVar("_T")
 MARK = "howsure_review_id"
 """The metadata key by which a resumed run's checkpoints name the review that started it."""
+_HISTORY = 200  # checkpoints searched for a pause that the thread has left behind
+_DOWN = (429, 502, 503, 504)
+_REFUSAL = re.compile(rf"\d+ validation errors? for {RESUME_TITLE}\n.*?Value error, (.*) \[", re.S)
+
+
+class GraphCall(NamedTuple):
+    """A method of a graph, by its sync name, and its arguments. Only a server has `get_thread`."""
+
+    method: Literal["invoke", "get_state", "get_state_history", "get_thread"]
+    arguments: Mapping[str, Any]
+
+
+class SyncCheckpointerError(TypeError):
+    """The graph's checkpointer, or its server's client, has no async methods."""
+
+
+Steps = Generator[GraphCall, Any, _T]
+
+
+def run(steps: Steps[None], graph: Graph) -> None:
+    """Make the calls with the graph's sync methods."""
+    if isinstance(graph, RemoteGraph) and graph.sync_client is None:
+        raise TypeError("this RemoteGraph has no sync client: give it a url, or use aapply")
+    advance: Callable[[], GraphCall] = partial(next, steps)
+    with closing(steps):
+        while call := _next_call(advance):
+            try:
+                result = _make(call, graph, is_async=False)
+                if call.method == "get_state_history":
+                    result = list(result)
+                advance = partial(steps.send, result)
+            except Exception as error:
+                if isinstance(error, asyncio.InvalidStateError) and call.method == "get_state":
+                    raise TypeError("this checkpointer is async: use aapply, not apply") from error
+                advance = partial(steps.throw, error)
+
+
+async def arun(steps: Steps[None], graph: Graph) -> None:
+    """Make the calls with the graph's async methods. The procedure itself runs off the loop."""
+    if isinstance(graph, RemoteGraph) and graph.client is None:
+        message = "this RemoteGraph has no async client: give it a url, or use apply"
+        raise SyncCheckpointerError(message)
+    advance: Callable[[], GraphCall] = partial(next, steps)
+    with closing(steps):
+        while call := await _off_loop(advance):
+            try:
+                pending = _make(call, graph, is_async=True)
+                is_stream = call.method == "get_state_history"
+                result = [item async for item in pending] if is_stream else await pending
+                advance = partial(steps.send, result)
+            except Exception as error:
+                if isinstance(error, NotImplementedError) and call.method == "get_state":
+                    message = "this checkpointer is sync: use apply, not aapply"
+                    raise SyncCheckpointerError(message) from error
+                advance = partial(steps.throw, error)
+
+
+def _make(call: GraphCall, graph: Any, *, is_async: bool) -> Any:
+    if call.method == "get_thread":
+        client = graph.client if is_async else graph.sync_client
+        return client.threads.get(call.arguments["config"]["configurable"]["thread_id"])
+    return getattr(graph, f"a{call.method}" if is_async else call.method)(**call.arguments)
+
+
+def _next_call(advance: Callable[[], GraphCall]) -> GraphCall | None:
+    try:
+        return advance()
+    except StopIteration:
+        return None
+
+
+async def _off_loop(advance: Callable[[], GraphCall]) -> GraphCall | None:
+    step = asyncio.get_running_loop().run_in_executor(None, _next_call, advance)
+    try:
+        return await asyncio.shield(step)
+    except asyncio.CancelledError:
+        await asyncio.wait([step])  # a running generator cannot be closed, and would keep its lock
+        raise
 
 
 def review_ids(interrupts: Iterable[Interrupt]) -> dict[str, str]:
@@ -88,3 +188,139 @@ def is_at_breakpoint(
     ran = tuple(task.name for task in before.tasks)
     stops = ((graph.interrupt_before_nodes, state.next), (graph.interrupt_after_nodes, ran))
     return any(nodes == "*" or name in nodes for nodes, names in stops for name in names)
+
+
+class NotYetError(Exception):
+    """The thread cannot take the decision now, and may later."""
+
+
+class BusyError(Exception):
+    """The thread is being run. To wait for that is no failed attempt."""
+
+
+class UnreachableError(Exception):
+    """No thread can be reached now."""
+
+
+class RefusedError(Exception):
+    """The graph finds the decision invalid."""
+
+
+class Host:
+    """The threads of a compiled graph."""
+
+    def __init__(self, graph: Any, config: RunnableConfig | None, context: Any) -> None:
+        if {"thread_id", "checkpoint_id"} & set((config or {}).get("configurable", ())):
+            raise ValueError("apply resumes every decided thread: its config cannot name one")
+        self._graph, self._config, self._context = graph, config or {}, context
+
+    def check_free(self, thread_id: str) -> Steps[None]:
+        """Raise if the thread is known to be in other hands. A checkpointer does not know."""
+        yield from ()
+
+    def state(self, thread_id: str, checkpoint_id: str | None = None) -> Steps[StateSnapshot]:
+        """Return a thread's latest snapshot, or that of a checkpoint."""
+        where = {"checkpoint_ns": "", "checkpoint_id": checkpoint_id} if checkpoint_id else {}
+        state: StateSnapshot = yield from self._call("get_state", self._at(thread_id, **where))
+        return state
+
+    def history(self, thread_id: str) -> Steps[list[StateSnapshot]]:
+        """Return a thread's recent snapshots, newest first."""
+        past = yield from self._call("get_state_history", self._at(thread_id), limit=_HISTORY)
+        return list(past)
+
+    def is_at_breakpoint(self, thread_id: str, state: StateSnapshot) -> Steps[bool]:
+        """Say whether the graph stopped here on purpose, though nothing is interrupted."""
+        if not state.parent_config:
+            return False
+        before = yield from self._call("get_state", state.parent_config)
+        return is_at_breakpoint(self._graph, state, before)
+
+    def run(self, review: Review, input: Command[Any] | None, **options: Any) -> Steps[Any]:
+        """Run a review's thread with every step checkpointed, and return what the graph does."""
+        config = merge_configs(
+            {"metadata": config_of(review)},
+            self._at(str(review.thread_id)),
+            {"metadata": {MARK: review.id}},
+        )
+        options |= {"input": input, "context": self._context, "durability": "sync"}
+        try:
+            return (yield from self._call("invoke", config, **options))
+        except ValidationError as error:
+            if is_invalid_resume(error):
+                raise RefusedError(explain(error)) from error
+            raise
+
+    def _call(self, method: Any, config: RunnableConfig, **arguments: Any) -> Steps[Any]:
+        return (yield GraphCall(method, {"config": config, **arguments}))
+
+    def _at(self, thread_id: str, **where: Any) -> RunnableConfig:
+        own = {**self._config.get("configurable", {}), "thread_id": thread_id, **where}
+        return {**self._config, "configurable": own}
+
+
+def check_compiled(graph: Pregel[Any, Any, Any, Any]) -> None:
+    """Raise unless this is a compiled graph that keeps its threads."""
+    if not hasattr(graph, "get_state_history"):
+        raise TypeError(f"expected a compiled graph or an agent, not {type(graph).__name__}")
+    if not isinstance(graph.checkpointer, BaseCheckpointSaver):
+        raise ValueError("the graph has no checkpointer: give the one that holds the threads")
+
+
+class Server(Host):
+    """The threads of a `RemoteGraph`."""
+
+    @override
+    def check_free(self, thread_id: str) -> Steps[None]:
+        thread = yield from self._thread(thread_id)
+        # The server would run any graph on any thread, and hand the thread over to it.
+        owners = [thread["metadata"].get(name) for name in ("graph_id", "assistant_id")]
+        if self._graph.assistant_id not in owners:
+            raise NotYetError(f"the thread does not belong to {self._graph.assistant_id!r}")
+        if thread["status"] == "busy":
+            raise BusyError
+
+    @override
+    def state(self, thread_id: str, checkpoint_id: str | None = None) -> Steps[StateSnapshot]:
+        try:
+            return (yield from super().state(thread_id, checkpoint_id))
+        except TypeError:  # RemoteGraph cannot read the server's word that there is no checkpoint
+            return StateSnapshot({}, (), self._at(thread_id), None, None, None, (), ())
+
+    @override
+    def is_at_breakpoint(self, thread_id: str, state: StateSnapshot) -> Steps[bool]:
+        thread = yield from self._thread(thread_id)
+        return bool(thread["status"] == "interrupted")
+
+    @override
+    def run(self, review: Review, input: Command[Any] | None, **options: Any) -> Steps[Any]:
+        try:
+            return (yield from super().run(review, input, multitask_strategy="reject"))
+        except RemoteException as error:
+            said = error.args[0]
+            if not isinstance(said, dict):
+                raise
+            if refusal := _REFUSAL.match(str(said.get("message"))):
+                raise RefusedError(refusal[1]) from error
+            raise RemoteException(f"{said.get('error')}: {said.get('message')}") from error
+
+    def _thread(self, thread_id: str) -> Steps[Any]:
+        try:
+            return (yield from self._call("get_thread", self._at(thread_id)))
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code in (404, 422):  # the latter for an id that is no UUID
+                raise NotYetError("the server has no such thread") from error
+            raise
+
+    @override
+    def _call(self, method: Any, config: RunnableConfig, **arguments: Any) -> Steps[Any]:
+        try:
+            return (yield from super()._call(method, config, **arguments))
+        except httpx.HTTPError as error:
+            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
+            if status == 409:
+                raise BusyError from error
+            if status in _DOWN or isinstance(error, httpx.TransportError):
+                reason = f"the server is not available: {describe_error(error)}"
+                raise UnreachableError(reason) from error
+            raise

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from howsure._core.percent import as_text
+from howsure._core.display import as_text
 
 
 def provider_results(messages: Iterable[BaseMessage]) -> list[str]:

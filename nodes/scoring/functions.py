@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from langchain_core.runnables import Runnable
 
-from howsure._core.threads import adrive, as_node, drive, in_thread, run_to_end
+from howsure._core.concurrency import adrive, as_node, drive, in_thread, run_to_end
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from howsure._core.copies import detached
 from howsure._core.functions import Absent, describe_function
+from howsure._core.serialise import detached
 from howsure.nodes.scoring import trees
 from howsure.nodes.scoring.aggregate import choose
 from howsure.nodes.scoring.fields import Fields, Rule

@@ -5,7 +5,7 @@ import re
 from typing import Any, Protocol
 
 from howsure._core.estimate import Guess, Reading
-from howsure._core.limits import REPLY_CHARACTERS
+from howsure._core.validate import MOST_REPLY_CHARACTERS
 from howsure._question import QuestionLike, to_question
 from howsure.parsers.extract.conclusion import (
     MOST_GUESSES,
@@ -58,9 +58,9 @@ def parse_reply(text: str, question: QuestionLike, prompt: str = "cot") -> Readi
     """
     if prompt not in READERS:
         raise ValueError(f"unknown prompt {prompt!r}; use one of {', '.join(READERS)}")
-    if len(text) > REPLY_CHARACTERS:
+    if len(text) > MOST_REPLY_CHARACTERS:
         raise ValueError(
-            f"the reply has {len(text):,} characters; the limit is {REPLY_CHARACTERS:,}"
+            f"the reply has {len(text):,} characters; the limit is {MOST_REPLY_CHARACTERS:,}"
         )
     return READERS[prompt](text, answer_type_of(to_question(question)))
 

@@ -15,8 +15,8 @@ from pydantic_core import to_jsonable_python
 from typing_extensions import override
 
 from howsure._core.conversation import recorded_calls
-from howsure._core.schemas import misfit
 from howsure._core.tools import VALIDATED, CallData, schemas_of, tool_name
+from howsure._core.validate import misfit
 from howsure.parsers.types.base import AnswerType
 
 Schema = Mapping[str, Any]

@@ -17,7 +17,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_json, to_jsonable_python
 from typing_extensions import override
 
-from howsure._core.packing import unpacked
+from howsure._core.serialise import unpacked
 from howsure._estimate import Estimate
 from howsure._question import ChainQuestion, Question, explain
 from howsure.parsers.types.base import AnswerType

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 from typing_extensions import override
 
-from howsure._core.instances import load_instance
+from howsure._core.serialise import load_instance
 from howsure.parsers.text.markup import json_values
 from howsure.parsers.types.base import AnswerType
 from howsure.parsers.types.values import Path, children, key_of, parts_of, path_name, walk

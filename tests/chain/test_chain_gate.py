@@ -17,7 +17,7 @@ from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict
 
 from howsure import ConfidenceMiddleware, Inbox, create_gate, with_confidence
-from howsure._core.packing import pack, unpack
+from howsure._core.serialise import pack, unpack
 from howsure.testing import FakeEstimator, ScriptedChatModel
 from tests.chain.invoices import INPUT, PROMPT, Invoice, Line, invoice, reader
 from tests.scripts import CITIES, THREAD, decide, edit

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from howsure import Policy
-from howsure._core.percent import percent
+from howsure._core.display import percent
 from howsure.evals import RunStoppedError, evaluate, fit_policy
 from howsure.evals.report import write_report
 from howsure.testing import ScriptedChatModel, with_probabilities

@@ -9,8 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel, ConfigDict, Field, computed_field, create_model, field_validator
 
 from howsure import Inbox, create_gate
-from howsure._core.instances import restore_instance
-from howsure._core.packing import pack, unpack
+from howsure._core.serialise import pack, restore_instance, unpack
 from howsure.testing import FakeEstimator
 from tests.private import attachments_in
 from tests.scripts import THREAD

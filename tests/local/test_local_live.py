@@ -17,7 +17,7 @@ from langchain_core.tools import tool
 from pydantic import BaseModel, Field
 
 from howsure import create_estimator
-from howsure._core.finish import bad_finish
+from howsure._core.conversation import bad_finish
 from howsure._core.reply_format import FORMAT_KEY, Line
 from howsure.local import LocalChatModel
 from howsure.local._messages import to_turns

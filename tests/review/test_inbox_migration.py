@@ -11,7 +11,7 @@ from sqlalchemy import DateTime, MetaData, NullPool, create_engine, event, inspe
 from sqlalchemy.engine import Engine
 
 from howsure import Inbox
-from howsure.review import _migration
+from howsure.review import _database
 from tests.private import _to_url, policies_in
 from tests.released.files import RELEASES, read, restore, within
 from tests.review.desk import at_once
@@ -70,7 +70,7 @@ def released(database, tmp_path):
 
 
 def test_nothing_is_lost_and_old_rows_take_part_in_what_is_new(released, monkeypatch):
-    monkeypatch.setattr(_migration, "_BATCH", 4)
+    monkeypatch.setattr(_database, "_BATCH", 4)
     before = contents(released)["howsure_reviews"]["rows"]
     inbox = Inbox(released, queue="desk", create=False)
     after = contents(released)

@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 
 from howsure import create_estimator, create_gate, with_confidence
-from howsure._core.percent import percents_apart
+from howsure._core.display import percents_apart
 from howsure.testing import FakeEstimator, ScriptedChatModel, verdicts
 from tests.review.desk import queue
 from tests.review.paperwork import PIXEL, POLICY, REPLY, queue_reply

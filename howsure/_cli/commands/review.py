@@ -49,9 +49,9 @@ def list_reviews(
     as_json: AsJson = False,
 ) -> None:
     """Show the open reviews, by priority and then oldest first."""
-    from howsure.review._attempts import failures
     from howsure.review._inbox import store_of
-    from howsure.review._verdicts import labelled_row
+    from howsure.review._resume import failures
+    from howsure.review._review import labelled_row
 
     if wrong := [text for text in where or () if "=" not in text]:
         raise ValueError(f"--where is key=value, not {wrong[0]!r}")

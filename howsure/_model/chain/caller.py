@@ -16,10 +16,9 @@ from langgraph.errors import GraphBubbleUp
 from pydantic import ValidationError
 from typing_extensions import override
 
-from howsure._core.copies import detached
 from howsure._core.estimate import Fault, Usage
-from howsure._core.packing import unpacked
 from howsure._core.reply_format import DRAW_KEY
+from howsure._core.serialise import detached, unpacked
 from howsure._model.caller import Attempt, Caller, ChainCall, Request
 from howsure._model.chain.checks import UNVARIED
 from howsure._model.chain.description import describe_chain, name_of_chain

@@ -4,10 +4,10 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from howsure.review._attempts import dismiss
-from howsure.review._claims import Claims
-from howsure.review._deciding import undo
 from howsure.review._inbox import store_of
+from howsure.review._leases import Claims
+from howsure.review._resume import dismiss
+from howsure.review._store import undo
 from howsure.review.web._desk import desk_of, review_of
 from howsure.review.web._html import render
 from howsure.review.web._queue import go_on, show

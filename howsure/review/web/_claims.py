@@ -6,8 +6,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from howsure._core.display import percents_apart
 from howsure._core.estimate import with_sources
-from howsure._core.percent import percents_apart
 from howsure._gate.case import CaseData
 from howsure.review.web._markdown import Mark, markdown, visible
 

@@ -10,7 +10,7 @@ from starlette.routing import Route
 from howsure._core.tools import are_calls
 from howsure._gate.decisions import result_of
 from howsure.review._inbox import Inbox, store_of
-from howsure.review._lists import decided_page, end_of_stretch
+from howsure.review._queries import decided_page, end_of_stretch
 from howsure.review.web._desk import desk_of
 from howsure.review.web._html import render
 from howsure.review.web._queue import PAGE_SIZE

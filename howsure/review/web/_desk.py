@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from howsure.review import Inbox, Review
-from howsure.review._deciding import UNDO_SECONDS, decide
 from howsure.review._inbox import store_of
+from howsure.review._store import UNDO_SECONDS, decide
 from howsure.review.web._html import sentence
 from howsure.review.web._resumer import Resumer
 from howsure.review.web._view import Form, first

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from howsure._core.percent import as_text
+from howsure._core.display import as_text
 from howsure._gate.case import calls_in
 from howsure._gate.edits import is_record, json_data
 from howsure.parsers.types.calls import same_value

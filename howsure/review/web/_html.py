@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader
 from starlette.responses import HTMLResponse
 
-from howsure._core.percent import as_text, percent
+from howsure._core.display import as_text, percent
 from howsure.review._clock import now
 from howsure.review._review import describe_decision
 from howsure.review.web import _view as view

@@ -9,11 +9,11 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from howsure._core.percent import as_text
-from howsure.review._attempts import failures
-from howsure.review._claims import Claims
+from howsure._core.display import as_text
 from howsure.review._inbox import Inbox, store_of
-from howsure.review._lists import Waiting
+from howsure.review._leases import Claims
+from howsure.review._queries import Waiting
+from howsure.review._resume import failures
 from howsure.review._review import Review
 from howsure.review.web._desk import NAME_COOKIE, desk_of
 from howsure.review.web._details import details

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from howsure._model.replies import describe_error
 from howsure.review._application import apply_either
 from howsure.review._database import InboxUnavailableError
-from howsure.review._deciding import UNDO_SECONDS, confirm_all
-from howsure.review._driver import Graph
 from howsure.review._inbox import Inbox, store_of
+from howsure.review._store import UNDO_SECONDS, confirm_all
+from howsure.review._threads import Graph
 
 _logger = logging.getLogger("howsure")
 

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from howsure._core.policy import in_full
-from howsure.review import _figures as figures
+from howsure.review import _queries as figures
 from howsure.review._inbox import store_of
 from howsure.review._store import ReviewStore
 from howsure.review.web._desk import desk_of

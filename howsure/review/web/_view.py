@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from howsure._core.percent import as_text, percent, percents_apart
+from howsure._core.display import as_text, percent, percents_apart
 from howsure._core.tools import are_calls
 from howsure._gate.case import CaseData, is_calls, score_in
 from howsure._question import load_question

@@ -8,8 +8,8 @@ from uuid import uuid4
 from starlette.requests import Request
 from starlette.responses import Response
 
-from howsure.review._claims import Reviewer
-from howsure.review._deciding import reviewer_name
+from howsure.review._leases import Reviewer
+from howsure.review._store import reviewer_name
 from howsure.review.web._desk import NAME_COOKIE
 
 _BROWSER_COOKIE = "howsure_browser"

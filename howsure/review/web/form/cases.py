@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from howsure._core.percent import percents_apart
+from howsure._core.display import percents_apart
 from howsure._core.tools import CallData, schemas_of
 from howsure._gate.case import CaseData, calls_in
 from howsure._gate.decisions import remaining

@@ -6,7 +6,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from howsure._core.percent import as_text
+from howsure._core.display import as_text
 from howsure._gate.edits import not_one_of
 from howsure._gate.shapes import NUMBER, Shape, is_decimal, is_type
 from howsure.parsers.types.calls import same_value

@@ -7,34 +7,53 @@ every step checkpointed. Whoever comes after a crash reads from there how far th
 
 import logging
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, StateSnapshot
+from sqlalchemy import select
 
+from howsure._core.checkpoints import Place
 from howsure._gate.decisions import check_decision, separate
 from howsure._model.replies import describe_error
 from howsure._question import explain
-from howsure.review import _threads as threads
-from howsure.review._attempts import PROMPT_ATTEMPTS, any_direct, due, progress, put_off
 from howsure.review._clock import now
 from howsure.review._database import InboxUnavailableError
-from howsure.review._driver import Graph, Steps
-from howsure.review._host import (
+from howsure.review._queries import Waiting
+from howsure.review._review import Resumed, Review, describe_decision
+from howsure.review._rows import storable
+from howsure.review._schema import reviews
+from howsure.review._store import ReviewStore, reopened
+from howsure.review._threads import (
     BusyError,
+    Graph,
     Host,
     NotYetError,
     RefusedError,
+    Server,
+    Steps,
     UnreachableError,
     check_compiled,
+    checkpoint_id,
+    has_left,
+    is_at_rest,
+    is_half_way,
+    is_marked,
+    is_pausing,
+    waiting,
 )
-from howsure.review._pauses import Lookout, Pauses, drop, pauses_on
-from howsure.review._remote import Server
-from howsure.review._review import Resumed, Review, describe_decision
-from howsure.review._store import ReviewStore, reopened
 
 _logger = logging.getLogger("howsure")
+_c = reviews.c
+PROMPT_ATTEMPTS = 3
+_MAX_ATTEMPTS = 20
+_LONGEST_WAIT = 3600
+Pauses = dict[str, Place | None]
+"""By the id of the review. One from an inbox of format 1 has no place."""
+_LOOK_AHEAD = 20
+_LOOK_EVERY = timedelta(seconds=20)
 
 
 class _MovedOnError(Exception):
@@ -45,6 +64,30 @@ def check_graph(graph: Any) -> None:
     """Raise unless this is a graph that keeps its threads, here or on a server."""
     if not isinstance(graph, RemoteGraph):
         check_compiled(graph)
+
+
+class Lookout:
+    """Picks the threads to check for having moved on. Each check reads a whole checkpoint."""
+
+    def __init__(self, store: ReviewStore) -> None:
+        self._store = store
+        self._checked: dict[str, datetime] = {}
+
+    def next_in_line(self, everything: bool) -> dict[str, Pauses]:
+        """Return by thread the pauses at the head of the queue, less those checked lately."""
+        head = Waiting(self._store).ids().limit(_LOOK_AHEAD).correlate(None)
+        query = select(_c.id, _c.kind, _c.thread_id, _c.pause).where(_c.id.in_(head))
+        with self._store.database.connect() as connection:
+            rows = [row for row in connection.execute(query) if row.kind == "review"]
+        since = now() - _LOOK_EVERY
+        checked = {id: at for id, at in self._checked.items() if at > since and not everything}
+        found: dict[str, Pauses] = {}
+        for row in rows:
+            if row.id not in checked and row.thread_id is not None:
+                found.setdefault(row.thread_id, {})[row.id] = row.pause
+                checked[row.id] = now()
+        self._checked = checked
+        return found
 
 
 class Worker:
@@ -116,38 +159,38 @@ class Worker:
         host, pauses = self._host, pauses_on(self._store, thread_id)
         yield from host.check_free(thread_id)
         state = yield from host.state(thread_id)
-        if paused is None and threads.is_pausing(state, review.id, pauses.get(review.id)):
+        if paused is None and is_pausing(state, review.id, pauses.get(review.id)):
             # The run died as it paused. Its case is saved, so to pause again costs no call.
             self._check_at_rest(state, pauses)
             result = yield from host.run(review, None)
             state = yield from host.state(thread_id)
-            if review.id not in threads.waiting(state) and threads.is_marked(state, review.id):
+            if review.id not in waiting(state) and is_marked(state, review.id):
                 return result  # a refused `Command` was waiting, and the decision took its place
-        if review.id in threads.waiting(state):
+        if review.id in waiting(state):
             self._check_at_rest(state, pauses)
             return (yield from self._resume(review, thread_id, state))
         if paused is None:
             past = yield from host.history(thread_id)
-            if threads.has_left(past, review.id, pauses.get(review.id)):
+            if has_left(past, review.id, pauses.get(review.id)):
                 raise _MovedOnError
             raise NotYetError("this graph has no thread that is paused on this review")
         yield from self._confirm(review, thread_id, state, paused)
-        is_marked = threads.is_marked(state, review.id)
-        is_ours = is_marked or threads.checkpoint_id(state) == paused
-        if not (is_ours and threads.is_half_way(state)):
+        is_own = is_marked(state, review.id)
+        is_ours = is_own or checkpoint_id(state) == paused
+        if not (is_ours and is_half_way(state)):
             return None
-        if is_marked and (yield from host.is_at_breakpoint(thread_id, state)):
+        if is_own and (yield from host.is_at_breakpoint(thread_id, state)):
             return None
         return (yield from host.run(review, None))
 
     def _check_at_rest(self, state: StateSnapshot, pauses: Pauses) -> None:
-        if not threads.is_at_rest(state, pauses.values()):
+        if not is_at_rest(state, pauses.values()):
             raise NotYetError("the thread has other tasks that have not finished")
-        if any_direct(self._store, list(threads.waiting(state))):
+        if any_direct(self._store, list(waiting(state))):
             raise NotYetError("the thread is being resumed by a Command")
 
     def _resume(self, review: Review, thread_id: str, state: StateSnapshot) -> Steps[Any]:
-        here = threads.checkpoint_id(state)
+        here = checkpoint_id(state)
         try:
             # Middleware may turn a refusal inside the graph into a tool's error message.
             check_decision(review.case, decision := review.decision or {})
@@ -155,10 +198,10 @@ class Worker:
             raise RefusedError(explain(error)) from error
         if not self._store.change(review.id, "decided", paused_checkpoint=here):
             raise NotYetError("the thread is being resumed by a Command")
-        resume = {threads.waiting(state)[review.id]: {"decisions": separate(decision)}}
+        resume = {waiting(state)[review.id]: {"decisions": separate(decision)}}
         result = yield from self._host.run(review, Command(resume=resume))
         state = yield from self._host.state(thread_id)
-        if review.id in threads.waiting(state):
+        if review.id in waiting(state):
             raise RuntimeError("the thread is still paused on this review")
         yield from self._confirm(review, thread_id, state, here)
         return result
@@ -168,21 +211,21 @@ class Worker:
     ) -> Steps[None]:
         """Raise unless the task that was paused took the decision."""
         then = yield from self._host.state(thread_id, paused)
-        if then.created_at is None and threads.is_marked(state, review.id):
+        if then.created_at is None and is_marked(state, review.id):
             return  # the checkpointer keeps no history
         if not then.tasks:
             raise NotYetError("this graph does not have the checkpoint that was resumed")
         # A task that returns None looks unfinished, but only a finished step leads to the next.
         parent = (state.parent_config or {}).get("configurable", {}).get("checkpoint_id")
         stepped = parent == paused and (state.metadata or {}).get("source") == "loop"
-        if review.id in threads.waiting(then) and not stepped:
+        if review.id in waiting(then) and not stepped:
             raise _MovedOnError
 
     def _drop_left_behind(self, thread_id: str, pauses: Pauses) -> Steps[None]:
         """Close a thread's open reviews if it has gone on by a way that passed no gate."""
         try:
             state = yield from self._host.state(thread_id)
-            if state.created_at is None or pauses.keys() <= threads.waiting(state).keys():
+            if state.created_at is None or pauses.keys() <= waiting(state).keys():
                 return
             past = yield from self._host.history(thread_id)
         except UnreachableError:
@@ -191,5 +234,85 @@ class Worker:
             _logger.debug("thread %s cannot be read: %s", thread_id, describe_error(error))
             return
         for id, pause in pauses.items():
-            if threads.has_left(past, id, pause):
+            if has_left(past, id, pause):
                 drop(self._store, id, pause)
+
+
+def due(store: ReviewStore, everything: bool) -> list[tuple[str, str]]:
+    """Sweep, and return the id and the thread of each decision to apply, with retries last."""
+    store.sweep()
+    query = select(_c.id, _c.thread_id).where(_c.queue == store.queue, _c.status == "decided")
+    if not everything:
+        query = query.where((_c.attempts == 0) | (_c.retry_at <= now()))
+    with store.database.connect() as connection:
+        rows = connection.execute(query.order_by(_c.attempts, _c.decided_at))
+        return [(row.id, row.thread_id) for row in rows]
+
+
+def progress(store: ReviewStore, id: str) -> tuple[str | None, int]:
+    """Return the checkpoint that a review was resumed from, and its fruitless attempts."""
+    with store.database.connect() as connection:
+        query = select(_c.paused_checkpoint, _c.attempts).where(_c.id == id)
+        row = connection.execute(query).one()
+    return row.paused_checkpoint, row.attempts
+
+
+def any_direct(store: ReviewStore, ids: list[str]) -> bool:
+    """Say whether any of some reviews, in any queue, was decided in a `Command`."""
+    with store.database.connect() as connection:
+        return "direct" in connection.scalars(select(_c.status).where(_c.id.in_(ids))).all()
+
+
+def put_off(attempts: int, error: str) -> dict[str, Any]:
+    """Return the changes that put off a decision: not at all at first, then for ever longer."""
+    attempts += 1
+    if attempts >= _MAX_ATTEMPTS:
+        error = f"{error} (given up after {attempts} attempts)"
+        return {"attempts": attempts, "retry_at": None, "error": storable(error)}
+    wait = 0 if attempts < PROMPT_ATTEMPTS else 2 ** (attempts - PROMPT_ATTEMPTS)
+    retry_at = now() + timedelta(seconds=min(wait, _LONGEST_WAIT))
+    return {"attempts": attempts, "retry_at": retry_at, "error": storable(error)}
+
+
+def failures(store: ReviewStore, limit: int) -> list[Review]:
+    """Return the latest decisions that have not reached their threads, unless dismissed."""
+    is_new = _c.error.is_distinct_from(_c.dismissed_error)
+    query = store.select(_c.failed_at.is_not(None), is_new)
+    recently = now() - timedelta(days=1)  # a dropped decision is never put right
+    found = store.fetch(query.order_by(_c.failed_at.desc()).limit(limit))
+    return [r for r in found if r.status == "decided" or (r.decided_at or recently) > recently]
+
+
+def dismiss(store: ReviewStore, review: Review) -> None:
+    """Stop warning of a review's error, until it has another."""
+    store.change(review.id, review.status, dismissed_error=_c.error, failed_at=None)
+
+
+def pauses_on(store: ReviewStore, thread_id: str) -> Pauses:
+    """Return the pauses of a thread's reviews that it has not taken a decision on."""
+    query = select(_c.id, _c.pause).where(
+        _c.queue == store.queue,
+        _c.thread_id == thread_id,
+        _c.status.in_(("open", "undoable", "decided")),
+        _c.kind == "review",
+    )
+    with store.database.connect() as connection:
+        return {row.id: row.pause for row in connection.execute(query)}
+
+
+def drop(store: ReviewStore, id: str, pause: Place | None) -> None:
+    """Close an open review whose thread has left a pause, unless it has paused on it anew."""
+    is_same = _c.pause["checkpoint"].as_string() == (pause and pause["checkpoint"])
+    error = "the thread moved on before anyone decided"
+    store.change(id, "open", is_same, status="dropped", error=error)
+
+
+def ask_again(store: ReviewStore, id: str, pause: Place | None) -> None:
+    """Note that a thread has paused on a review once more, as it does after an edit or a crash."""
+    fresh = {"pause": pause, "attempts": 0}
+    store.change(id, "open", pause=pause)
+    store.change(id, "undoable", pause=pause)
+    store.change(id, "decided", _c.paused_checkpoint.is_(None), **fresh)
+    fresh |= dict.fromkeys(("error", "failed_at", "paused_checkpoint"))
+    store.change(id, "dropped", _c.decision.is_not(None), status="decided", **fresh)
+    store.change(id, "dropped", status="open", decided_at=None, **fresh)

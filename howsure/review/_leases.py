@@ -1,4 +1,4 @@
-"""Who is working on which review. A claim keeps reviewers apart, and forbids no decision."""
+"""Who is working on which review. A lease keeps reviewers apart, and forbids no decision."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, select
 
 from howsure.review._clock import now
-from howsure.review._lists import Waiting
+from howsure.review._queries import Waiting
 from howsure.review._review import Review
+from howsure.review._schema import claims
 from howsure.review._store import ReviewStore
-from howsure.review._tables import claims
 
 _c = claims.c
 _SKIPPED_FOR = timedelta(hours=1)
