@@ -14,10 +14,9 @@ from howsure._estimator.labels import split_labels
 from howsure._model.connect import Models
 from howsure.evals.data import Dataset, Row
 from howsure.evals.data.files.exports import is_verdict
-from howsure.evals.labels.grading import Earlier
-from howsure.evals.labels.lines import asked, cells_of, read_labels
+from howsure.evals.labels.lines import Earlier, asked, cells_of, read_labels
 from howsure.evals.labels.sheet import Progress, Sheet, refusal
-from howsure.evals.policy.repeats import repeated_questions
+from howsure.evals.policy.rows import repeated_questions
 from howsure.evals.runs import Run, RunStoppedError, output
 from howsure.evals.runs.api import Options, Where, plan
 from howsure.evals.runs.job import Job

@@ -16,8 +16,7 @@ from howsure._gate.case import Case
 from howsure._gate.decisions import check_decision, result_of
 from howsure._question import Question
 from howsure.evals.data import is_correct
-from howsure.evals.labels.grading import options_of
-from howsure.evals.labels.lines import Label
+from howsure.evals.labels.lines import Label, options_of
 from howsure.evals.labels.sheet import ChangedError, Sheet, seal
 from howsure.parsers.types import answer_type_of
 from howsure.review import Review

@@ -13,8 +13,17 @@ from howsure._estimator.setup import Setup, kind_of
 from howsure._question import Question
 from howsure.evals.data import Row, write_rows
 from howsure.evals.data.files.exports import NOTES, is_labelled
-from howsure.evals.labels.grading import Earlier, Known, decided, graded, with_unit
-from howsure.evals.labels.lines import COLUMNS, Label, cells_of, read_labels
+from howsure.evals.labels.lines import (
+    COLUMNS,
+    Earlier,
+    Known,
+    Label,
+    cells_of,
+    decided,
+    graded,
+    read_labels,
+    with_unit,
+)
 from howsure.evals.runs.store import RunStore, Stored
 
 

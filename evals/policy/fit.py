@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,20 +15,36 @@ from howsure._core.policy import Contender
 from howsure._core.tools import METHOD
 from howsure._core.validate import tag
 from howsure._policy import Policy
-from howsure.evals._arrays import Floats, checked
+from howsure.evals._arrays import Flags, Floats, checked
 from howsure.evals.metrics import expected_calibration_error
 from howsure.evals.policy.calibrate import FOLDS, cross_calibrated, fit_calibration, held_out
 from howsure.evals.policy.certify import certify, shortfall
-from howsure.evals.policy.labelled import Labelled
 
 if TYPE_CHECKING:
     from howsure._estimator.estimator import Estimator
+    from howsure._estimator.setup import Setup
     from howsure.evals.runs import Run
 
 _AS_GOOD = 0.03
 """The coverage that is given up for a method with fewer calls."""
 
 _logger = logging.getLogger("howsure")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """One method's rows. Those that no gate would pass have a score of 0."""
+
+    right: Flags
+    scores: Floats
+    method: str | None = None
+    calls: float = 0.0
+    existing_answers: bool | None = None
+    setup: "Setup | None" = None
+    failed: int = 0
+    tokens: float = 0.0
+    tool_calls: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 def fit_policy(

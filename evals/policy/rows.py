@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,14 @@ from typing import Any
 from howsure._core.estimate import Usage, every_call
 from howsure._core.tools import are_calls
 from howsure._estimator.setup import KindTally, Setup, kind_of
-from howsure._question import ChainQuestion
+from howsure._question import ChainQuestion, Question
 from howsure.evals._arrays import checked
 from howsure.evals.data import read_records
 from howsure.evals.data.files.exports import is_labelled, is_verdict
+from howsure.evals.data.files.headers import NAMES, usual_names
 from howsure.evals.data.files.verdicts import as_verdict
 from howsure.evals.labels.lines import labels_in
-from howsure.evals.policy.labelled import REVIEW, Labelled, check_outages
-from howsure.evals.policy.repeats import Repeats
+from howsure.evals.policy.fit import Labelled
 from howsure.evals.runs.grades import grade_of
 from howsure.evals.runs.recording import NOT_STORED
 from howsure.evals.runs.run import UNFINISHED, Result, Run, graded, scored_with
@@ -28,6 +28,14 @@ from howsure.nodes.scoring.functions import ask
 from howsure.nodes.scoring.matching import Matching
 
 _logger = logging.getLogger("howsure")
+_MOST_OUTAGES = 0.1
+REVIEW = (
+    "it is a review from an inbox. Reviews are the unsure answers and no fair sample of "
+    "the traffic; label a random sample, or use the audits alone"
+)
+_ASKED = {name for role in ("question", "context", "choices") for name in NAMES[role]}
+_BLANKS = ("", "None", "nan")
+_STRETCH = 16  # runs of equal rows; so many do not come again in the same order by chance
 
 
 def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
@@ -211,3 +219,70 @@ def _confidence(figure: Any) -> float:
 def _is_blank(cell: Any) -> bool:
     """Say whether a cell is empty. In rows from pandas, such a cell is NaN."""
     return cell is None or cell == "" or (isinstance(cell, float) and isnan(cell))
+
+
+def check_outages(method: str, outages: Counter[str | None], size: int) -> None:
+    """Two of three, where the third was down, are safer than two of three where it disagrees."""
+    for member, rows in outages.items():
+        if rows > _MOST_OUTAGES * size:
+            raise ValueError(
+                f"{member} failed in {rows} of {size} rows, so the scores of {method!r} are not "
+                "those that it gives live; repeat the run's command, or name other methods"
+            )
+
+
+class Repeats:
+    """The rows seen so far.
+
+    A row that has an earlier one's id and all its cells is a copy. Without an id, that is not
+    certain, since traffic repeats itself too.
+    """
+
+    def __init__(self) -> None:
+        self._identified: set[int] = set()
+        self._rows: list[int] = []
+        self._questions: list[int] = []
+        self._copies = 0
+
+    def is_new(self, cells: Mapping[Any, Any], question: Question | None = None) -> bool:
+        """Take note of a row, and say whether it should count. Its cells may hold its question."""
+        names = usual_names(map(str, cells))
+        filled = [(names[str(h)], cell) for h, cell in cells.items() if str(cell) not in _BLANKS]
+        row, roles = hash(repr([filled, question])), {name for name, _ in filled}
+        if "id" in roles:
+            if row in self._identified:
+                self._copies += 1
+                return False
+            self._identified.add(row)
+        self._rows.append(row)
+        if question or not roles.isdisjoint(NAMES["question"]):
+            asked = question or [cell for name, cell in filled if name in _ASKED]
+            self._questions.append(hash(repr(asked)))
+        return True
+
+    def warnings(self) -> tuple[str, ...]:
+        """Return what the user should know of the repeats."""
+        found = []
+        if self._copies:
+            found.append(f"{self._copies} rows are copies of others, id and all, and are left out")
+        if repeats := len(self._questions) - len(set(self._questions)):
+            found.append(repeated_questions(repeats, len(self._rows)))
+        elif self._has_pasted_stretch():
+            found.append(
+                "a stretch of rows comes twice in the same order. If it was pasted twice, the "
+                "certificate is overstated: remove the copy, or give each row an id"
+            )
+        return tuple(found)
+
+    def _has_pasted_stretch(self) -> bool:
+        runs = [(row, len(list(same))) for row, same in groupby(self._rows)]
+        starts = range(len(runs) - _STRETCH + 1)
+        return len({hash(tuple(runs[at : at + _STRETCH])) for at in starts}) < len(starts)
+
+
+def repeated_questions(repeats: int, rows: int) -> str:
+    """Return the warning for a sample in which questions come more than once."""
+    return (
+        f"{repeats} of the {rows} rows repeat another's question. Each counts, which is right "
+        "only if live questions repeat as often"
+    )

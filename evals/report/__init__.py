@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from howsure._policy import Policy
+from howsure.evals.report.findings import print_summary
 from howsure.evals.report.page import write_page
 from howsure.evals.report.summary import summarise
-from howsure.evals.report.terminal import print_summary
 from howsure.evals.runs import Run
 
 __all__ = ["print_report", "write_report"]

@@ -8,10 +8,8 @@ from howsure._estimator.labels import has_claims, split_members
 from howsure._policy import Policy
 from howsure.evals.intervals import Bootstrap, Interval
 from howsure.evals.metrics import aurc
-from howsure.evals.report.branches import Branches
-from howsure.evals.report.marks import Mark, mark_of
-from howsure.evals.report.recommendation import python_for
-from howsure.evals.report.scores import Scores, read_scores
+from howsure.evals.report.recommendation import Mark, mark_of, python_for
+from howsure.evals.report.scores import Branches, Scores, read_scores
 from howsure.evals.runs import Result, Run
 from howsure.evals.runs.run import UNFINISHED, graded, stored_setup
 from howsure.graphs.methods import FORMULAS

@@ -2,14 +2,15 @@
 
 import os
 import sys
-from importlib import import_module
 from io import TextIOWrapper
-from pkgutil import iter_modules
 
 import typer
 
-from howsure._cli import commands
-from howsure._cli.groups import with_groups
+from howsure._cli.commands.ask import ask, graph
+from howsure._cli.commands.policies import calibrate, label, watch
+from howsure._cli.commands.review import review
+from howsure._cli.commands.runs import eval, report, score
+from howsure._cli.options import with_groups
 
 app = typer.Typer(
     help="An answer and a confidence from any chat model.",
@@ -18,12 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in iter_modules(commands.__path__):
-    command = getattr(import_module(f"{commands.__name__}.{module.name}"), module.name)
-    if isinstance(command, typer.Typer):
-        app.add_typer(command, name=module.name)
-    else:
-        app.command()(with_groups(command))
+for command in (ask, graph, score, eval, report, label, calibrate, watch):
+    app.command()(with_groups(command))
+app.add_typer(review, name="review")
 
 
 def main(arguments: list[str] | None = None) -> int:

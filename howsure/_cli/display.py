@@ -1,9 +1,11 @@
-"""Show an estimate, and the progress towards it, in a terminal."""
+"""Show an estimate or a run, and the progress towards it, in a terminal."""
 
+import sys
 from collections import Counter
-from collections.abc import AsyncIterable
-from typing import Any
+from collections.abc import AsyncIterable, Callable
+from typing import Any, NoReturn
 
+import typer
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -12,6 +14,8 @@ from howsure._core.display import doubtful, percent, stretches
 from howsure._core.estimate import Claim, Usage, every_call
 from howsure._estimate import Estimate
 from howsure._policy import Policy
+from howsure.evals.runs import Forecast, Run, RunStoppedError
+from howsure.evals.runs.run import UNFINISHED, last_labels
 
 _SOURCE_WIDTH = 56
 
@@ -121,3 +125,54 @@ def _votes(estimate: Estimate) -> Table:
         name = f"(lost: {fault.replace('_', ' ')})"
         table.add_row(name, f"{count} of {len(stated)}", "", *lost, style="dim")
     return table
+
+
+def print_forecast(forecast: Forecast) -> None:
+    """Print the calls of a dry run."""
+    most = "At most " if forecast.stops_early else ""
+    print(f"{most}{forecast.calls} calls to make, for {forecast.pending} of {forecast.rows} rows.")
+    for label, calls in forecast.per_row.items():
+        print(f"  {label}: {calls} for each row")
+    print("Shared calls count once. Repairs, and for free text the judge and hints, come on top.")
+
+
+def attempt(start: Callable[[], Run]) -> Run:
+    """Carry out a run. If it stops early, say why in one line and exit."""
+    try:
+        return start()
+    except RunStoppedError as error:
+        _fail(str(error))
+    except KeyboardInterrupt:
+        print("howsure: interrupted; the same command goes on from here", file=sys.stderr)
+        raise
+
+
+def exit_if_failed(run: Run) -> None:
+    """Exit with an error if any row has no result, or a confidence that failed calls lowered."""
+    counts = {label: run.counts(label) for label in last_labels(run)}
+    worst = max(counts, key=lambda label: (counts[label]["failed"], counts[label]["lost"]))
+    lost = max(count["lost"] for count in counts.values())
+    troubles = [f"calls failed in {lost} of {run.size} rows"] if lost else []
+    if failed := counts[worst]["failed"]:
+        troubles.append(f"{failed} of {run.size} rows failed")
+        errors = (r.error for r in run.results(worst) if r.error != UNFINISHED)
+    else:
+        estimates = filter(None, (result.estimate for result in run.results(worst)))
+        calls = (call for each in estimates for call in every_call(each.samples, each.calls))
+        errors = (call.error for call in calls if call.fault == "failed")
+    if troubles:
+        cause = next((f" ({error})" for error in errors if error), "")
+        _fail(f"{', and '.join(troubles)}{cause}; the same command retries them")
+
+
+def note_missing_calls(run: Run) -> None:
+    """Say where a rescored run wanted calls that were not stored, since they lower confidence."""
+    for label in run.methods:
+        if lost := run.counts(label)["lost"]:
+            message = f"{label} lacks calls in {lost} of {run.size} rows; they count as failed"
+            print(f"howsure: {message}", file=sys.stderr)
+
+
+def _fail(message: str) -> NoReturn:
+    print("howsure:", *shown(message).split(), file=sys.stderr)
+    raise typer.Exit(1)

@@ -146,7 +146,7 @@ def test_ask_refuses_an_existing_answer_to_a_policy_for_its_own(
     policy, tmp_path, capsys, monkeypatch
 ):
     policy.save(tmp_path / "p.json")
-    monkeypatch.setattr("howsure._cli.models.open_models", lambda *_: [ScriptedChatModel(reply)])
+    monkeypatch.setattr("howsure._cli.options.open_models", lambda *_: [ScriptedChatModel(reply)])
     command = ["ask", "Is it 1?", "--type", "boolean", "--method", "cot"]
     command += ["--policy", str(tmp_path / "p.json")]
     assert (main(command), main([*command, "--answer", "yes"])) == (0, 1)

@@ -9,7 +9,7 @@ import pytest
 
 from howsure import Policy, create_estimator, create_gate, fit_policy
 from howsure._cli import main
-from howsure._cli.models import open_models
+from howsure._cli.options import open_models
 from howsure.evals import Run, evaluate, score
 from howsure.evals.report.recommendation import python_for
 from howsure.testing import ScriptedChatModel

@@ -73,7 +73,7 @@ def test_score_and_ask_check_their_questions(policy, tmp_path, monkeypatch, caps
     with pytest.raises(ValueError, match="answer type was choice"):
         score(tmp_path / "new.csv", MODEL, "vanilla", out=tmp_path / "out.csv", policy=policy)
     policy.save(tmp_path / "policy.json")
-    monkeypatch.setattr("howsure._cli.models.open_models", lambda *_: [MODEL])
+    monkeypatch.setattr("howsure._cli.options.open_models", lambda *_: [MODEL])
     assert (
         main(["ask", "Ticket", "--method", "vanilla", "--policy", f"{tmp_path}/policy.json"]) == 1
     )

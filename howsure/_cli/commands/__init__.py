@@ -1,1 +1,1 @@
-"""One module for each command. It holds a function, or a Typer app, of the same name."""
+"""The commands, by what they work on."""

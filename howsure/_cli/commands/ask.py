@@ -1,13 +1,11 @@
-"""`howsure ask`."""
+"""`howsure ask` and `graph`."""
 
 import json
 from typing import Annotated
 
 import typer
 
-from howsure._cli.models import MethodName, ModelFlags
-from howsure._cli.policies import AnySetup, PolicyFile, open_policy
-from howsure._cli.run_options import TypeFlag
+from howsure._cli.options import AnySetup, MethodName, ModelFlags, PolicyFile, TypeFlag, open_policy
 
 
 def ask(
@@ -56,3 +54,16 @@ def ask(
         print(estimate.to_json())
     else:
         print(json.dumps(json.loads(estimate.to_json()) | {"accepted": policy.passes(estimate)}))
+
+
+def graph(
+    method: Annotated[str, typer.Argument(help="The method to draw.")],
+    prompt: Annotated[str | None, typer.Option(help="The prompt of a fan-out's branches.")] = None,
+) -> None:
+    """Print a method's graph as a Mermaid diagram."""
+    from howsure._estimator.factory import create_method
+    from howsure._model.caller import Offline
+    from howsure.graphs.assembly import Assembly
+
+    assembly = Assembly(create_method(method, prompt=prompt), Offline(), Offline())
+    print(assembly.compile().get_graph(xray=True).draw_mermaid(), end="")

@@ -1,18 +1,24 @@
-"""The options that name a model and a method."""
+"""The options that commands share: models, files, runs and policies."""
 
 import json
 import os
 import re
+import sys
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Any
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 if TYPE_CHECKING:
+    from howsure import Policy
     from howsure._model.wrappers import Model
+    from howsure.evals.runs.api import Options
 
 MethodName = Annotated[
     str, typer.Option("--method", help="The method; see docs/reference/methods.md.")
@@ -22,6 +28,29 @@ _PROVIDERS = ("anthropic", "azure_openai", "google_genai", "ollama")
 _OWN = "-"
 _OF_A_MODEL = ("model", "base_url", "setting")
 _SETTING = re.compile(r"(?:(\d+):)?([A-Za-z]\w*)=(.*)", re.DOTALL)
+
+
+TypeFlag = Annotated[
+    str | None,
+    typer.Option("--type", help="choice, number, boolean, text, code, labels or entities."),
+]
+Encoding = Annotated[
+    str | None, typer.Option(help="The file's encoding, if it is neither Unicode nor Windows-1252.")
+]
+Limit = Annotated[int | None, typer.Option(min=1, help="Use only so many rows.")]
+RunSeed = Annotated[
+    int | None, typer.Option(help="Seeds the choice of rows, hints, and samples where it can.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the calls, and make none.")]
+PolicyFile = Annotated[
+    Path | None, typer.Option("--policy", help="A policy from `howsure calibrate`.")
+]
+AnySetup = Annotated[
+    bool,
+    typer.Option(
+        "--any-setup", help="Use the policy with another set-up, without its certificate."
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -153,3 +182,98 @@ def _provider(name: str) -> tuple[str, str]:
     if provider == "local" or (colon and is_known):
         return provider, name
     return "openai", f"openai:{name}"
+
+
+def _column(holds: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar="HEADER", help=f"The column with {holds}.")  # type: ignore[no-any-return]
+
+
+GoldColumn = Annotated[str | None, _column("the right answer")]
+CorrectColumn = Annotated[str | None, _column("a yes or a no: is the existing answer right?")]
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    """How a file of questions is read."""
+
+    question_column: Annotated[str | None, _column("the question")] = None
+    choices_column: Annotated[str | None, _column("the choices")] = None
+    context_column: Annotated[str | None, _column("a passage to answer from")] = None
+    answer_column: Annotated[str | None, _column("an existing answer to score")] = None
+    id_column: Annotated[str | None, _column("the row's id")] = None
+    answer_type: TypeFlag = None
+    choices: Annotated[
+        list[str] | None, typer.Option("--choice", help="An option for every row; repeat for each.")
+    ] = None
+    encoding: Encoding = None
+
+    def options(self, **headers: str | None) -> "Options":
+        """Return them as a run takes them, with the headers of any further roles."""
+        headers |= {
+            "question": self.question_column,
+            "choices": self.choices_column,
+            "context": self.context_column,
+            "answer": self.answer_column,
+            "id": self.id_column,
+        }
+        return {
+            "columns": {role: header for role, header in headers.items() if header is not None},
+            "answer_type": self.answer_type,
+            "choices": self.choices or None,
+            "encoding": self.encoding,
+        }
+
+
+@dataclass(frozen=True)
+class RunFlags(ModelFlags):
+    """How a run calls its models."""
+
+    concurrency: Annotated[
+        int, typer.Option(min=1, help="The most calls in flight to each model.")
+    ] = 16
+    max_calls: Annotated[
+        int | None,
+        typer.Option(min=0, help="Stop rather than make more calls; the run can resume."),
+    ] = None
+
+    def of_run(self) -> "Options":
+        """Return them as a run takes them."""
+        return cast("Options", {**self.options(), "progress": True})
+
+
+def open_policy(path: Path | None, any_setup: bool) -> "Policy | None":
+    """Return the policy that the options name, if they name one."""
+    from howsure import Policy
+
+    if path is None:
+        if any_setup:
+            raise ValueError("--any-setup needs --policy")
+        return None
+    policy = Policy.load(path)
+    if policy.threshold is None:
+        print(f"howsure: {policy}", file=sys.stderr)
+    return policy.for_any_setup() if any_setup else policy
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Return a command in which each parameter that is a dataclass is replaced by its fields."""
+    own = signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in own if is_dataclass(each.annotation)
+    }
+    members = {name: signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{member: given.pop(member) for member in members[name]})
+        command(**given)
+
+    flat = [
+        parameter.replace(kind=Parameter.KEYWORD_ONLY)
+        for each in own
+        for parameter in members.get(each.name, {each.name: each}).values()
+    ]
+    run.__signature__ = signature(command).replace(parameters=flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

@@ -1,0 +1,185 @@
+"""`howsure label`, `calibrate` and `watch`."""
+
+import json
+import logging
+import shlex
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from howsure._cli import options as flags
+from howsure._cli.options import Encoding, MethodName
+from howsure._cli.serving import Host, Port, Token
+
+if TYPE_CHECKING:
+    from howsure import Policy
+    from howsure.evals.labels.sheet import Progress
+
+_CONTRADICTED = 3
+
+
+def label(
+    file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSON, JSON Lines or xlsx file.")],
+    out: Annotated[Path, typer.Option(help="The labelled rows: a .jsonl file.")],
+    *,
+    sample: Annotated[int, typer.Option(min=1, help="The number of rows to draw.")] = 300,
+    seed: Annotated[int, typer.Option(help="Seeds the choice of rows, and their order.")] = 0,
+    reuse: Annotated[
+        list[Path] | None,
+        typer.Option(help="A file labelled before, whose labels save asking. Repeat it for more."),
+    ] = None,
+    calling: flags.RunFlags,
+    method: MethodName = "support",
+    reading: flags.FileFlags,
+    gold_column: flags.GoldColumn = None,
+    dry_run: flags.DryRun = False,
+    host: Host = "127.0.0.1",
+    port: Port = 8766,
+    token: Token = None,
+    browser: Annotated[
+        bool | None,
+        typer.Option("--open/--no-open", help="Open the page. [default: if run in a terminal]"),
+    ] = None,
+) -> None:
+    """Score a random sample of a file, and label it in a browser. Run it again to resume."""
+    from howsure._cli.display import attempt, print_forecast
+    from howsure.evals.labels import api
+
+    options = reading.options(gold=gold_column) | calling.of_run() | {"seed": seed}
+    models = calling.open()
+    job, sheet = api.prepare(
+        file, models, method, out, sample, reuse or (), options, dry_run=dry_run
+    )
+    if dry_run:
+        print_forecast(job.forecast())
+        return
+    opens = sys.stderr.isatty() if browser is None else browser
+    try:
+        attempt(lambda: api.carry_out(job, sheet, host, port, token, browser=opens))
+    finally:
+        _print_progress(sheet.progress(), out)
+
+
+def _print_progress(progress: "Progress", out: Path) -> None:
+    if not progress.done:
+        return
+    counts = {"graded by earlier labels": progress.reused, "skipped": len(progress.skipped)}
+    among = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    print(f"{progress.done} of {progress.size} rows written to {out}{among and f' ({among})'}")
+    if progress.next is None:
+        command = shlex.join(["howsure", "calibrate", str(out), "--out", "policy.json"])
+        print(f"To certify a threshold: {command}", file=sys.stderr)
+
+
+def calibrate(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="RUN|FILE",
+            help="The folder that `howsure eval` wrote, or rows with `correct` and `confidence`.",
+        ),
+    ],
+    out: Annotated[Path | None, typer.Option(help="Where to write the policy.")] = None,
+    max_error: Annotated[
+        float, typer.Option(help="The share of accepted answers that may be wrong.")
+    ] = 0.05,
+    delta: Annotated[float, typer.Option(help="The chance that the certificate is false.")] = 0.1,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(help="A method to choose among; repeat it or use commas. [default: all]"),
+    ] = None,
+    field: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Certify this one field of a run's answers.")
+    ] = None,
+    encoding: Encoding = None,
+) -> None:
+    """Certify a threshold for an error rate, and calibrate the scores."""
+    from howsure import fit_policy
+    from howsure.evals.runs.run import LAST_POLICY
+    from howsure.evals.runs.store import FILE
+
+    inputs = (path for path in (source, source / FILE) if path.is_file())
+    if out and out.exists() and any(map(out.samefile, inputs)):
+        raise ValueError(f"{out} is the input; write the policy to another file")
+    policy = fit_policy(
+        source,
+        max_error=max_error,
+        delta=delta,
+        method=method or None,
+        field=field,
+        encoding=encoding,
+    )
+    if out:
+        policy.save(out)
+    if source.is_dir() and field is None:  # a report's curve is that of whole answers
+        with suppress(OSError):  # a run may be on a read-only disk
+            policy.save(source / LAST_POLICY)
+    if source.is_file():
+        print(f"Columns of {source.name}: verdict: 'correct'; score: 'confidence'", file=sys.stderr)
+    _print(policy)
+    if source.is_dir():
+        _recommend(source, policy)
+    if out:
+        print(f"Wrote {out}", file=sys.stderr)
+
+
+def _recommend(folder: Path, policy: "Policy") -> None:
+    from howsure.evals.report.recommendation import headline, place, python_for
+    from howsure.evals.runs import Run
+
+    run = Run.open(folder)
+    mark = place(run, policy)
+    print("\n" + " ".join(headline(mark)))
+    if policy.threshold is not None and (python := python_for(run, mark.label)):
+        print("\n" + python)
+
+
+def _print(policy: "Policy") -> None:
+    from howsure._core.policy import in_full
+
+    if policy.compared:
+        width = max(len("Method"), *(len(each.method) for each in policy.compared))
+        print(f"{'Method':{width}}       Threshold  Accepted  Calls a row")
+        for each in policy.compared:
+            bar = "none" if each.threshold is None else in_full(each.threshold)
+            print(f"{each.method:{width}}  {bar:>14}  {each.coverage:8.0%}  {each.calls:11.1f}")
+        print(f"These {len(policy.compared)} share delta, which pays for the choice.\n")
+    print(policy)
+    if policy.threshold is not None and policy.held_out_coverage is not None:
+        print(f"Cross-validated, {policy.held_out_coverage:.0%} of rows are accepted.")
+    if policy.raw_ece is not None and policy.calibrated_ece is not None:
+        print(
+            f"Calibration error (ECE) is {policy.raw_ece:.1%} raw and {policy.calibrated_ece:.1%} "
+            f"calibrated ({policy.calibration.kind}, cross-validated)."
+        )
+    if policy.setup is None:
+        print("The rows do not say what scored them, so the policy cannot refuse another set-up.")
+
+
+def watch(
+    policy: Annotated[Path, typer.Argument(help="The policy that the gate uses.")],
+    inbox: Annotated[
+        str | None,
+        typer.Option(help="A file or a URL; by default HOWSURE_INBOX or howsure-inbox.db."),
+    ] = None,
+    queue: Annotated[str, typer.Option(help="The queue within the inbox.")] = "default",
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Measure the live error rate from audits. Exits with 3 if it contradicts the policy."""
+    from howsure import Inbox, Policy, evals
+
+    loaded = Policy.load(policy)
+    logger, quiet = logging.getLogger("howsure"), logging.NullHandler()
+    logger.addHandler(quiet)  # the warning is this command's result, and is printed once
+    try:
+        found = evals.watch(Inbox(inbox, queue=queue, create=False), loaded)
+    finally:
+        logger.removeHandler(quiet)
+    verdict = {"error_rate": found.error_rate, "contradicted": found.contradicted}
+    print(json.dumps(asdict(found) | verdict) if as_json else found)
+    if found.contradicted:
+        raise typer.Exit(_CONTRADICTED)
