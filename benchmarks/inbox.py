@@ -28,10 +28,9 @@ from howsure.review._leases import Reviewer
 from howsure.review._resume import due
 from howsure.review._rows import recount, tags_of
 from howsure.review._schema import reviews, tags
-from howsure.review.web._decided import read_decided
-from howsure.review.web._queue import PAGE_SIZE, read_page
-from howsure.review.web._statistics import read_statistics
-from howsure.review.web._visit import Visit
+from howsure.review.web.auth import Visit
+from howsure.review.web.queue import PAGE_SIZE, read_decided, read_page
+from howsure.review.web.statistics import read_statistics
 from howsure.testing import ScriptedChatModel
 
 SIZES = (1_000, 100_000)

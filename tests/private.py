@@ -16,11 +16,10 @@ from howsure.review._resume import ask_again, drop, due, progress
 from howsure.review._rows import recount
 from howsure.review._schema import events
 from howsure.review._store import ReviewStore, decide, reopened, undo
-from howsure.review.web._app import create_app, site
-from howsure.review.web._attachments import attachments_in
-from howsure.review.web._html import render
-from howsure.review.web._markdown import Mark, markdown
-from howsure.review.web._resumer import Resumer
+from howsure.review.web.app import Resumer, create_app, site
+from howsure.review.web.attachments import attachments_in
+from howsure.review.web.markdown import Mark, markdown
+from howsure.review.web.pages import render
 
 
 def new_case(question, estimate):

@@ -21,13 +21,11 @@ from howsure.evals.labels.sheet import ChangedError, Sheet, seal
 from howsure.parsers.types import answer_type_of
 from howsure.review import Review
 from howsure.review._clock import now
-from howsure.review.web._attachments import serve
-from howsure.review.web._decide import for_script, redrawn
-from howsure.review.web._desk import read_form
-from howsure.review.web._details import details
-from howsure.review.web._editors import decision_from, holds_edit
-from howsure.review.web._html import render, sentence
-from howsure.review.web._view import Form, first
+from howsure.review.web.attachments import serve
+from howsure.review.web.form import decision_from, holds_edit
+from howsure.review.web.pages import Form, first, read_form, render, sentence
+from howsure.review.web.queue import for_script, redrawn
+from howsure.review.web.review import details
 
 
 class Pages:

@@ -9,9 +9,8 @@ import howsure.review.web  # noqa: F401  (first, since it names the extra if tha
 from howsure._core.concurrency import in_thread
 from howsure.evals.labels.pages import Pages
 from howsure.evals.labels.sheet import Sheet
-from howsure.review.web._app import site
-from howsure.review.web._guard import check_binding
-from howsure.review.web._server import address_of, listen, server_for
+from howsure.review.web.app import address_of, listen, server_for, site
+from howsure.review.web.auth import check_binding
 
 
 class Site:

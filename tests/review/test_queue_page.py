@@ -16,7 +16,6 @@ pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
 from starlette.testclient import TestClient
 
-from howsure.review.web import _decided
 from tests.private import Resumer, create_app
 
 HOME = "http://localhost:8765"
@@ -165,7 +164,7 @@ def test_the_record_is_searched_paged_and_escaped(inbox):
 
 
 def test_a_search_reads_one_stretch_says_so_and_leads_on(database, monkeypatch):
-    monkeypatch.setattr(_decided, "_STRETCH", 3)
+    monkeypatch.setattr("howsure.review.web.queue._STRETCH", 3)
     inbox = Inbox(database)
     ids = many(
         inbox, [{"question": word} for word in ["yak", "-", "yak", "yak", "-", "-", "-", "-", "-"]]

@@ -34,7 +34,7 @@ from tests.shop import ASK, gate, refund, turn
 
 pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
-from howsure.review.web.form.cases import sheet_of
+from howsure.review.web.form import sheet_of
 from tests.private import render
 from tests.review.test_review_page import client_for
 

@@ -24,7 +24,7 @@ pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
 from starlette.testclient import TestClient
 
-from howsure.review.web import _statistics
+from howsure.review.web import statistics
 from tests.private import create_app
 
 
@@ -62,7 +62,7 @@ def test_it_shows_the_size_and_age_of_this_queue(database):
 
 
 def test_the_size_is_exact_where_the_other_counts_stop(inbox, monkeypatch):
-    monkeypatch.setattr(_statistics, "MOST_COUNTED", 3)
+    monkeypatch.setattr(statistics, "MOST_COUNTED", 3)
     for id in many(inbox, [{}] * 9)[:4]:
         inbox.decide(id, "approve")
     assert re.search(r"Waiting 5 .* last day 2\+ Under an hour 2\+ An hour", cards(inbox)[0])

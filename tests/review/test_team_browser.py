@@ -87,7 +87,7 @@ def test_a_slip_is_undone_and_the_decision_is_found_later(page, serve, database)
 
 
 def test_a_search_goes_on_by_itself_to_the_oldest_decision(page, home, inbox, monkeypatch):
-    monkeypatch.setattr("howsure.review.web._decided._STRETCH", 2)
+    monkeypatch.setattr("howsure.review.web.queue._STRETCH", 2)
     for id in many(
         inbox, [{"question": word} for word in ["yak1", "-", "-", "yak2", "-", "-", "-"]]
     ):

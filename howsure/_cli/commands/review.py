@@ -145,12 +145,13 @@ def serve(
     """Serve the review page. With --app, resume threads as they are decided."""
     import asyncio
 
-    from howsure.review.web import _guard, _server
+    from howsure.review.web import app as desk
+    from howsure.review.web.auth import check_binding
 
-    _guard.check_binding(host, token)
+    check_binding(host, token)
     # An application may be starting for the first time, and have queued nothing yet.
     opened = _open(context, inbox, queue, create=app is not None)
-    asyncio.run(_server.serve(opened, host, port, token, app))
+    asyncio.run(desk.serve(opened, host, port, token, app))
 
 
 def _open(

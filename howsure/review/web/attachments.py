@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from howsure._gate.case import CaseData
-from howsure.review.web._markdown import is_harmless
+from howsure.review.web.markdown import is_harmless
 
 EMBEDDED = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w.+=-]+)*;base64,([\w+/=-]{16,})", re.ASCII)
 _IMAGES = {f"image/{name}" for name in ("avif", "bmp", "gif", "jpeg", "jpg", "png", "webp")}

@@ -11,9 +11,8 @@ from howsure._core.policy import in_full
 from howsure.review import _queries as figures
 from howsure.review._inbox import store_of
 from howsure.review._store import ReviewStore
-from howsure.review.web._desk import desk_of
-from howsure.review.web._html import render
-from howsure.review.web._queue import MOST_COUNTED
+from howsure.review.web.pages import render
+from howsure.review.web.queue import MOST_COUNTED, desk_of
 
 _DAY = timedelta(days=1)
 _AGES = {"Under an hour": timedelta(hours=1), "An hour to a day": _DAY, "A day to a week": 7 * _DAY}

@@ -1,10 +1,19 @@
-"""A case in the terms that the page shows."""
+"""What every page uses: the templates, the words for a value, and the fields that were posted."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import parse_qs
+
+from jinja2 import Environment, FileSystemLoader
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
 
 from howsure._core.display import as_text, percent, percents_apart
 from howsure._core.tools import are_calls
@@ -13,9 +22,10 @@ from howsure._question import load_question
 from howsure.parsers.types.calls import same_value, write_calls
 from howsure.parsers.types.values import children, path_name, walk
 from howsure.review._clock import now
-from howsure.review._review import Review
-from howsure.review.web._attachments import EMBEDDED, Attachment, attachments_in
-from howsure.review.web.form.texts import words
+from howsure.review._review import Review, describe_decision
+from howsure.review.web.attachments import EMBEDDED, Attachment, attachments_in
+from howsure.review.web.fields import words
+from howsure.review.web.markdown import has_unseen, visible
 
 Form = Mapping[str, list[str]]
 
@@ -126,3 +136,52 @@ def difference(answer: Any, own: Any) -> str:
     changes = [f"{path_name(path)}: {words(theirs[path])}" for path in paths]
     changes += [f"no {path_name(path)}" for path in mine if path not in theirs]
     return ", ".join(changes) or "The same answer"
+
+
+_LARGEST_FORM = 1_000_000
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(
+    json=partial(json.dumps, ensure_ascii=False),
+    shown=shown,
+    percent=percent,
+    age=age,
+    decided=describe_decision,
+    text=as_text,
+    seconds_left=lambda time: (time - now()).total_seconds(),
+    span=span,
+    score=lambda review: scores(review.case)[0],
+    difference=difference,
+    layout=layout,
+    visible=visible,
+    has_unseen=has_unseen,
+)
+
+
+def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    """Return a page, with all text escaped."""
+    html = _templates.get_template(template).render(values)
+    return HTMLResponse(html.encode(errors="replace"), status)
+
+
+def sentence(text: str) -> str:
+    """Return an error's message as a sentence."""
+    return text[:1].upper() + text[1:].rstrip(".") + "."
+
+
+_templates.filters["sentence"] = sentence
+
+
+async def read_form(request: Request) -> Form:
+    """Return the fields that were posted."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _LARGEST_FORM:
+            raise HTTPException(413, "The form is larger than 1 MB.")
+    return parse_qs(body.decode(errors="replace"), keep_blank_values=True)

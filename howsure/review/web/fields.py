@@ -1,0 +1,611 @@
+"""The fields of a form: each value of an answer, built from its schema and from what was typed."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from enum import Enum
+from itertools import count
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote, unquote
+
+from howsure._core.display import as_text
+from howsure._gate.edits import FORMATS, not_one_of
+from howsure._gate.shapes import (
+    NUMBER,
+    Shape,
+    Shapes,
+    is_decimal,
+    is_open,
+    is_type,
+    schema_in,
+    type_of,
+)
+from howsure.parsers.types.calls import same_value
+from howsure.parsers.types.values import Path, key_of, walk
+
+Control = Literal["text", "number", "choice", "fixed", "none", "object", "array"]
+_WIDEST_ROW = 5
+_WHOLE = re.compile(r"[+-]?\d{1,999}", re.ASCII)
+_MOST_COMPARED = 40_000
+_MOST_FIELDS = 5000
+_DEEPEST = 32
+_KINDS = {
+    "string": "Text",
+    "number": "Number",
+    "integer": "Whole number",
+    "boolean": "Yes or no",
+    "enum": "Choice",
+    "array": "List",
+    "object": "Group",
+    "null": "(none)",
+}
+
+
+class _Absent(Enum):
+    ABSENT = "left out"
+
+
+ABSENT = _Absent.ABSENT
+"""The value of a key that is left out, which is not the same as null."""
+
+
+class Rival(NamedTuple):
+    """What some samples gave at a place."""
+
+    value: Any
+    samples: int
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A value that is one click away.
+
+    Attributes:
+        label: The value, as it is shown.
+        change: What the click asks for.
+        samples: How many samples gave it.
+        verb: What the click does, if it does more than put the value in.
+        is_own: Whether it is the model's answer.
+        is_chosen: Whether the field holds it now.
+    """
+
+    label: str
+    change: str
+    samples: int = 0
+    verb: str = ""
+    is_own: bool = False
+    is_chosen: bool = False
+
+
+@dataclass
+class Field:
+    """One value of an answer, with all that is shown of it.
+
+    Attributes:
+        name: Its name in the form. A row keeps its name when others are added or removed.
+        key: Its key or position in `value` of the field that holds it.
+        label: What it is called among its siblings.
+        title: What it is called in the whole form.
+        path: The path of the model's value in `field_confidence`.
+        value: What it holds now.
+        text: What its control holds.
+        options: The value and label of each option of a choice.
+        kinds: The same for each type that it may take, if there are several.
+        kind: The one of those that it has.
+        blank: What an empty control stands for, in words, or the form that it takes.
+        may_be_empty: Whether empty text is a value of its own, beside `blank`.
+        rows: The id of each part that may be removed.
+        can_add: Whether a row may be added.
+        doubt: Why it is marked, if no offer says so.
+        reason: Why its value is refused.
+    """
+
+    name: str
+    key: str | int
+    label: str
+    title: str
+    path: str = ""
+    hint: str = ""
+    control: Control = "none"
+    value: Any = ABSENT
+    text: str = ""
+    options: list[tuple[str, str]] = field(default_factory=list)
+    kinds: list[tuple[str, str]] = field(default_factory=list)
+    kind: str = ""
+    blank: str = ""
+    may_be_empty: bool = False
+    parts: list["Field"] = field(default_factory=list)
+    rows: list[str] = field(default_factory=list)
+    can_add: bool = False
+    is_row: bool = False
+    offers: list[Offer] = field(default_factory=list)
+    is_doubtful: bool = False
+    is_changed: bool = False
+    doubt: str = ""
+    reason: str = ""
+
+    @property
+    def is_group(self) -> bool:
+        """Whether it holds other fields."""
+        return self.control in ("object", "array")
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it is a list whose rows each fit on a line, under the same headings."""
+        headings = {tuple(cell.label for cell in row.parts) for row in self.parts}
+        is_flat = all(
+            row.control == "object"
+            and 0 < len(row.parts) <= _WIDEST_ROW
+            and not any(cell.is_group or cell.kinds or cell.is_row for cell in row.parts)
+            and not (row.kinds or row.can_add)
+            for row in self.parts
+        )
+        return self.control == "array" and is_flat and len(headings) == 1
+
+    def walk(self, path: Path = ()) -> Iterator[tuple[Path, "Field"]]:
+        """Yield this field and all inside it, each with its path in `value`."""
+        yield path, self
+        for part in self.parts:
+            yield from part.walk((*path, part.key))
+
+
+def as_sent(text: str) -> str:
+    """Return text as it comes back from a browser that was shown it, once CR LF is LF."""
+    return re.sub("\r\n?", "\n", text.encode(errors="replace").decode()).replace("\0", "\ufffd")
+
+
+def like(own: Any, text: str) -> str:
+    """Return typed text with the line ends of the model's own, and that itself if untouched."""
+    if not isinstance(own, str):
+        return text
+    if text == as_sent(own):
+        return own
+    return text.replace("\n", "\r\n") if 0 < own.count("\r\n") == own.count("\n") else text
+
+
+def write(shape: Shape, value: Any) -> str:
+    """Return what a control holds for a value."""
+    if value is None or value is ABSENT:
+        return ""
+    if options := options_of(shape):  # for "2.0" among 1, 2 and 3, a browser would pick the first
+        return json.dumps(next((each for each in options if same_value(each, value)), value))
+    return as_sent(as_text(value))
+
+
+def read(shape: Shape, text: str, own: Any) -> Any:
+    """Return the value of a control that is not blank. An untouched one is exactly the model's.
+
+    Raises:
+        ValueError: If the text is no value of the shape.
+    """
+    if own is not ABSENT and is_type(shape, own) and text == write(shape, own):
+        return own
+    if shape["type"] == "string":
+        return like(own, text)
+    options = {json.dumps(option): option for option in options_of(shape)}
+    if text in options:
+        return options[text]
+    if options or (number := _number(shape, text.strip(), own)) is None:
+        raise ValueError(not_one_of([shape], text))
+    return number
+
+
+def options_of(shape: Shape) -> list[Any]:
+    """Return the values of a shape that has only a few."""
+    return [True, False] if shape["type"] == "boolean" else list(shape.get("enum", ()))
+
+
+def words(value: Any) -> str:
+    """Return a value on one line, for a person."""
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {words(item)}" for key, item in value.items()) or "(nothing)"
+    if isinstance(value, list):
+        return "; ".join(map(words, value)) or "(nothing)"
+    if value is ABSENT or value is None:
+        return "(none)" if value is None else "(left out)"
+    return as_text(value) or "(empty text)"
+
+
+def _number(shape: Shape, text: str, own: Any) -> Any:
+    """A comma is never read: "1,250" is a thousand times more in one country than in another."""
+    if shape["type"] == "integer":
+        return int(text) if _WHOLE.fullmatch(text) else None
+    if not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+        return None
+    is_exact = Decimal(text) == Decimal(str(float(text)))
+    if is_decimal(shape) and (isinstance(own, str) or own in (None, ABSENT) or not is_exact):
+        return text
+    is_whole = _WHOLE.fullmatch(text) and not (isinstance(own, float) and is_exact)
+    return int(text) if is_whole else float(text)
+
+
+def pair_rows(own: Sequence[Any], other: Sequence[Any]) -> dict[int, int]:
+    """Return the position in `other` of each row of `own` that it has, perhaps changed."""
+    both = enumerate(zip(own, other, strict=False))
+    pairs = {at: at for at, (one, two) in both if same_value(one, two)}
+    places: dict[Hashable, list[int]] = defaultdict(list)
+    for at, row in enumerate(other):
+        if at not in pairs:
+            places[key_of(row)].append(at)
+    for at, row in enumerate(own):
+        if at not in pairs and (equal := places[key_of(row)]):
+            pairs[at] = equal.pop(0)
+    taken = set(pairs.values())
+    left = {at: _values(row) for at, row in enumerate(own) if at not in pairs}
+    right = {at: _values(row) for at, row in enumerate(other) if at not in taken}
+    if len(left) * len(right) > _MOST_COMPARED:
+        return pairs | dict(zip(left, right, strict=False))
+    ranked = sorted((-len(left[a] & right[b]), abs(a - b), a, b) for a in left for b in right)
+    for shared, distance, one, two in ranked:
+        is_alike = shared or not distance or not left[one]
+        if is_alike and one not in pairs and two not in taken:
+            pairs[one] = two
+            taken.add(two)
+    return pairs
+
+
+def _values(row: Any) -> set[Hashable]:
+    return {(path, key_of(value)) for path, value in walk(row)}
+
+
+@dataclass(frozen=True)
+class Place:
+    """What a field is built from.
+
+    Attributes:
+        name: The field's name in the form.
+        path: The path of the model's value in `field_confidence`.
+        own: The model's value.
+        start: The value that the field holds unless another was typed.
+        rivals: What the samples that gave another answer have here.
+        typed: The form's fields, as they were posted.
+        is_new: Whether it lies in a row or a group that the model's answer does not have.
+    """
+
+    name: str
+    schema: Any
+    own: Any
+    start: Any
+    rivals: list[Rival]
+    typed: Mapping[str, str]
+    path: str = ""
+    key: str | int = ""
+    label: str = ""
+    title: str = ""
+    is_required: bool = True
+    is_new: bool = False
+    depth: int = 0
+
+    def inner(self, id: str, key: str | int, **values: Any) -> "Place":
+        """Return a place inside this one."""
+        label = label_of(key) if isinstance(key, str) else str(key + 1)
+        part, link = (label, "in") if isinstance(key, str) else (f"row {label}", "of")
+        return replace(
+            self,
+            name=f"{self.name}/{id}",
+            path=f"{self.path}.{key if isinstance(key, str) else id}".removeprefix("."),
+            key=key,
+            label=label,
+            title=f"{part} {link} {self.title}" if self.title else part,
+            is_new=self.own is ABSENT,
+            depth=self.depth + 1,
+            **{"is_required": True, **values},
+        )
+
+    def rule(self, name: str, otherwise: Any = ABSENT) -> Any:
+        """Return what the schema says of this very place, such as its default."""
+        return self.schema.get(name, otherwise) if isinstance(self.schema, Mapping) else otherwise
+
+    def differing(self, rivals: list[Rival], shape: Shape, *, exactly: bool) -> list[Rival]:
+        """Return each value that is not the model's once, the commonest first."""
+        if not (rivals := [rival for rival in rivals if not same_value(rival.value, self.own)]):
+            return []
+
+        def key(value: Any) -> Hashable:
+            value = self.rule("default") if value is ABSENT and not self.is_required else value
+            if is_decimal(shape) and NUMBER.fullmatch(str(value)):
+                return Decimal(str(value))
+            return ("text", value) if exactly and isinstance(value, str) else key_of(value)
+
+        found: dict[Hashable, Rival] = {}
+        for value, samples in rivals:
+            first = found.get(key(value), Rival(value, 0))
+            found[key(value)] = Rival(first.value, first.samples + samples)
+        found.pop(key(self.own), None)
+        return sorted(found.values(), key=lambda rival: -rival.samples)
+
+
+def id_of(key: str) -> str:
+    """Return a key as part of a field's name."""
+    return quote(key, safe="", errors="replace") or "%"
+
+
+def label_of(key: str) -> str:
+    """Return a name from a program as words. A key that is data stays as it is."""
+    if not re.fullmatch(r"[a-z][a-z\d]*(_[a-z\d]+)*|[a-z]+([A-Z][a-z]+)+", key):
+        return key
+    return re.sub(r"_|(?=[A-Z])", " ", key).capitalize()
+
+
+class TooLargeError(Exception):
+    """No form could show the answer."""
+
+
+@dataclass
+class Builder:
+    """Builds the fields of one record, or of one call's arguments.
+
+    Attributes:
+        change: What the reviewer clicked, if anything: a verb, a field's name and an id.
+        agreeing: How many samples gave the model's whole answer.
+        is_call: Whether text counts to the letter, as an argument's does.
+    """
+
+    shapes: Shapes
+    change: tuple[str, str, str]
+    agreeing: int
+    is_call: bool
+    _count: int = 0
+
+    def build(self, place: Place) -> Field:
+        """Return the field for a place, which holds what was typed there."""
+        self._count += 1
+        if self._count > _MOST_FIELDS or place.depth > _DEEPEST:
+            raise TooLargeError
+        options = self._options(place)
+        own = self._shape_of(options, place.own)
+        rivals = place.rivals
+        if own and own["type"] in ("object", "array"):  # whose parts show the differences
+            rivals = [rival for rival in rivals if self._shape_of(options, rival.value) is not own]
+        rivals = place.differing(rivals, own or options[0], exactly=self.is_call)
+        values = [place.own, *(rival.value for rival in rivals)]
+        for at, value in enumerate(values):
+            if self.asked("take", place) == str(at):
+                place = replace(place, start=value, typed={})
+        field = Field(place.name, place.key, place.label, place.title, place.path)
+        field.hint = str(place.rule("description", ""))
+        shape = self._settle_kind(field, place, options)
+        if shape is None or shape["type"] == "null":
+            field.value = ABSENT if shape is None else None
+        elif shape["type"] in ("object", "array"):
+            alike = [r for r in place.rivals if self._shape_of(options, r.value) is shape]
+            inner = place if shape is own else replace(place, own=ABSENT)
+            start = place.start if self._shape_of(options, place.start) is shape else ABSENT
+            inner = replace(inner, start=start, rivals=alike if shape is own else [])
+            fill(self, field, inner, shape)
+        else:
+            _fill_single(field, place, shape, options)
+        self._offer(field, place, values, [rival.samples for rival in rivals], shape is own)
+        return field
+
+    def asked(self, verb: str, place: Place) -> str | None:
+        """Return the id that came with a click on this place, if that is what was clicked."""
+        return self.change[2] if self.change[:2] == (verb, place.name) else None
+
+    def _options(self, place: Place) -> list[Shape]:
+        """A value that its schema forbids still has to be seen."""
+        options = self.shapes.at(place.schema, [place.own])
+        for value in (place.own, place.start, *(rival.value for rival in place.rivals)):
+            if value is not ABSENT and not self.shapes.choose(options, value):
+                options = [*options, {"type": type_of(value)}]
+        return options
+
+    def _shape_of(self, options: list[Shape], value: Any) -> Shape | None:
+        return None if value is ABSENT else self.shapes.choose(options, value)
+
+    def _settle_kind(self, field: Field, place: Place, options: list[Shape]) -> Shape | None:
+        """Return the shape that a field takes. One that may take several gets a choice of them."""
+        real = [shape for shape in options if shape["type"] != "null"]
+        is_single = len(real) == 1 and real[0]["type"] not in ("object", "array")
+        may_go = not place.is_required and ABSENT in (place.own, place.start)
+        if is_single or (len(options) == 1 and not may_go):
+            return (real or options)[0]
+        kinds: dict[str, Shape | None] = {str(at): shape for at, shape in enumerate(options)}
+        start = self._shape_of(options, place.start)
+        if may_go or start is None or place.typed.get(f"kind:{place.name}") == "":
+            kinds[""] = None
+        field.kind = next(id for id, shape in kinds.items() if shape is start)
+        if (chosen := place.typed.get(f"kind:{place.name}")) in kinds:
+            field.kind = str(chosen)
+        nothing = "Choose…" if place.is_required else words(ABSENT)
+        field.kinds = [(id, _name(s) if s else nothing) for id, s in kinds.items()]
+        return kinds[field.kind]
+
+    def _offer(
+        self, field: Field, place: Place, values: list[Any], counts: list[int], is_own_shape: bool
+    ) -> None:
+        """Offer the samples' values, and the way back to the model's."""
+        field.is_changed = not same_value(field.value, place.own)
+        field.is_doubtful |= bool(counts)
+        if not counts and (place.own is ABSENT or (field.is_group and is_own_shape)):
+            return
+        agreeing = self.agreeing + sum(rival.samples for rival in place.rivals) - sum(counts)
+        field.offers[:0] = [
+            Offer(
+                words(value),
+                f"take {place.name} {at}",
+                samples,
+                is_own=not at,
+                is_chosen=same_value(field.value, value),
+            )
+            for at, (value, samples) in enumerate(zip(values, [agreeing, *counts], strict=True))
+        ]
+
+
+def _fill_single(field: Field, place: Place, shape: Shape, options: list[Shape]) -> None:
+    choices, is_text = options_of(shape), shape["type"] == "string"
+    field.control = "text" if is_text else "choice" if choices else "number"
+    blank = _blank(place, is_text, has_null=len(options) > 1 and not field.kinds)
+    is_typed = place.name in place.typed
+    field.text = place.typed[place.name] if is_typed else write(shape, place.start)
+    field.options = [(json.dumps(choice), words(choice)) for choice in choices]
+    is_tag = len(choices) == 1 and (place.is_required or place.rule("default") == choices[0])
+    if is_tag and len(options) == 1 and (field.text or place.is_new):  # it names a union's member
+        field.text = field.options[0][0]
+    field.blank = _blank_words(place, shape, blank)
+    field.may_be_empty = is_text and blank != ""
+    if field.text if is_text else field.text.strip():
+        try:
+            field.value = read(shape, field.text, place.own)
+        except ValueError as error:
+            field.value, field.reason = field.text, str(error)
+    elif is_typed:
+        field.value = "" if field.may_be_empty and f"empty:{place.name}" in place.typed else blank
+    else:
+        field.value = "" if place.start == "" else blank
+
+
+def _blank(place: Place, is_text: bool, *, has_null: bool) -> Any:
+    """Return what an empty control stands for."""
+    if place.own is ABSENT and not place.is_required:
+        return ABSENT
+    if has_null:
+        return None
+    return "" if is_text and place.own is not ABSENT else ABSENT
+
+
+def _blank_words(place: Place, shape: Shape, blank: Any) -> str:
+    default = place.rule("default")
+    if blank is ABSENT and not place.is_required:
+        return words(ABSENT) if default is ABSENT else f"{words(default)}, by default"
+    if blank is None:
+        return words(None)
+    return FORMATS[shape["format"]][2] if shape.get("format") in FORMATS else ""
+
+
+def _name(shape: Shape) -> str:
+    title = shape.get("title") if shape["type"] in ("object", "enum") else None
+    return str(title or _KINDS[shape["type"]])
+
+
+def fill(builder: Builder, field: Field, place: Place, shape: Shape) -> None:
+    """Give an object's or a list's field its parts, and the value that they add up to."""
+    if shape["type"] == "object":
+        field.control = "object"
+        _fill_object(builder, field, place, shape)
+        kept = (part for part in field.parts if part.value is not ABSENT)
+        field.value = {part.key: part.value for part in kept}
+    else:
+        field.control = "array"
+        _fill_list(builder, field, place, shape)
+        for part in field.parts:
+            if part.value is ABSENT:
+                part.value, part.reason = None, "fill it in or remove it"
+        field.value = [part.value for part in field.parts]
+
+
+def _fill_object(builder: Builder, field: Field, place: Place, shape: Shape) -> None:
+    own = {} if place.own is ABSENT else place.own
+    start = {} if place.start is ABSENT else place.start
+    names, required = shape.get("properties", {}), shape.get("required")
+
+    def part(key: str, is_required: bool, start: Any) -> Place:
+        rivals = [Rival(value.get(key, ABSENT), samples) for value, samples in place.rivals]
+        values = {"own": own.get(key, ABSENT), "start": start, "rivals": rivals}
+        schema = schema_in(shape, key)
+        return place.inner(id_of(key), key, schema=schema, is_required=is_required, **values)
+
+    for key in names:
+        is_required = isinstance(required, list) and key in required
+        field.parts.append(builder.build(part(key, is_required, start.get(key, ABSENT))))
+    if not is_open(shape):
+        is_kept = shape.get("additionalProperties") is not False
+        field.parts += [_fixed(part(k, False, ABSENT), is_kept) for k in own if k not in names]
+        return
+    field.can_add = not names
+    others = {key: item for value, _ in place.rivals for key, item in value.items()}
+    known = {id_of(k): (k, item) for k, item in (others | own | start).items() if k not in names}
+    rows = _rows(builder, place, [id_of(key) for key in start if key not in names])
+    if (added := builder.asked("add", place)) is not None:
+        name = place.typed.get(f"new:{place.name}", "").strip()
+        rows += [id for id in [added or (name and id_of(name))] if id and id not in rows]
+    for id in rows:
+        key, value = known.get(id, (unquote(id), ABSENT))
+        if key not in names:
+            _add_row(field, id, builder.build(replace(part(key, True, value), label=key)))
+    for id, (key, value) in known.items():
+        samples = sum(samples for other, samples in place.rivals if key in other)
+        if id not in rows and (samples or key in own):
+            _offer_row(field, id, {key: value}, samples, key in own)
+
+
+def _fill_list(builder: Builder, field: Field, place: Place, shape: Shape) -> None:
+    """The model's rows go by their positions, those of other samples by `r`, new ones by `n`."""
+    own = [] if place.own is ABSENT else place.own
+    start = [] if place.start is ABSENT else place.start
+    paired = [(rival, pair_rows(own, rival.value)) for rival in place.rivals]
+    extra = _extra_rows(paired)
+    origins = {to: str(at) for at, to in pair_rows(own, start).items()}
+    starts = {origins.get(at, f"n{at}"): row for at, row in enumerate(start)}
+    if place.start is ABSENT:
+        starts = {f"n{at}": ABSENT for at in range(len(shape.get("prefixItems", ())))}
+    rows = _rows(builder, place, list(starts))
+    spare = {str(at): (at, Rival(row, 0)) for at, row in enumerate(own)} | extra
+    if (added := builder.asked("add", place)) == "":
+        rows.append(next(id for n in count() if (id := f"n{n}") not in {*rows, *starts}))
+    elif added in spare and added not in rows:
+        rows.insert(spare[added][0], added)
+    is_fixed = "prefixItems" in shape and shape.get("minItems") == shape.get("maxItems", -1)
+    field.can_add = not is_fixed and len(rows) < shape.get("maxItems", len(rows) + 1)
+    for at, id in enumerate(rows):
+        is_own = id in spare and id not in extra
+        rivals = [
+            Rival(rival.value[pairs[int(id)]], rival.samples)
+            for rival, pairs in paired
+            if is_own and int(id) in pairs
+        ]
+        first = starts.get(id, spare[id][1].value if id in spare else ABSENT)
+        values = {"own": own[int(id)] if is_own else ABSENT, "start": first, "rivals": rivals}
+        row = builder.build(place.inner(id, at, schema=schema_in(shape, at), **values))
+        if without := [r.samples for r, pairs in paired if is_own and int(id) not in pairs]:
+            row.offers.append(Offer("", f"remove {place.name} {id}", sum(without), "Leave out"))
+            row.is_doubtful = True
+        _add_row(field, id, row)
+        row.is_row = not is_fixed
+    for id, (_, (value, samples)) in spare.items():
+        if id not in rows:
+            _offer_row(field, id, value, samples, id not in extra)
+    if any(sorted(pairs) != sorted(pairs, key=pairs.__getitem__) for _, pairs in paired):
+        field.is_doubtful, field.doubt = True, "Some samples gave these in another order."
+
+
+def _extra_rows(paired: list[tuple[Rival, dict[int, int]]]) -> dict[str, tuple[int, Rival]]:
+    """Return each row that only other samples have, with its position there."""
+    found: dict[Any, tuple[int, Rival]] = {}
+    for (rows, samples), pairs in paired:
+        for at in sorted(set(range(len(rows))) - set(pairs.values())):
+            position, first = found.get(key := key_of(rows[at]), (at, Rival(rows[at], 0)))
+            found[key] = position, Rival(first.value, first.samples + samples)
+    return {f"r{at}": row for at, row in enumerate(found.values())}
+
+
+def _rows(builder: Builder, place: Place, otherwise: list[str]) -> list[str]:
+    typed = place.typed.get(f"rows:{place.name}")
+    rows = dict.fromkeys(otherwise if typed is None else typed.split())
+    return [id for id in rows if id != builder.asked("remove", place)]
+
+
+def _add_row(field: Field, id: str, row: Field) -> None:
+    row.is_row = True
+    field.rows.append(id)
+    field.parts.append(row)
+
+
+def _offer_row(field: Field, id: str, value: Any, samples: int, is_own: bool) -> None:
+    verb = "Put back" if is_own else "Add"
+    field.offers.append(Offer(words(value), f"add {field.name} {id}", samples, verb))
+    field.is_doubtful |= not is_own
+
+
+def _fixed(place: Place, is_kept: bool) -> Field:
+    """Show a value that the schema has no field for, such as one that its class computes."""
+    field = Field(place.name, place.key, place.label, place.title, control="fixed")
+    field.text, field.value = words(place.own), place.own if is_kept else ABSENT
+    field.hint = "Not a field of the schema" + ("." if is_kept else ", so an edit leaves it out.")
+    return field
