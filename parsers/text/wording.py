@@ -16,7 +16,7 @@ def resemble(one: str, other: str, question: str) -> bool:
     ones, others = words(one), words(other)
     return (
         not _is_swapped(ones, others)
-        and _figures_fit(ones, others)
+        and figures_fit(one, other)
         and _share_words(set(ones), set(others), set(words(question)))
     )
 
@@ -27,9 +27,9 @@ def _is_swapped(ones: tuple[str, ...], others: tuple[str, ...]) -> bool:
     return is_terse and ones != others and any(map(eq, ones, others))
 
 
-def _figures_fit(ones: tuple[str, ...], others: tuple[str, ...]) -> bool:
+def figures_fit(one: str, other: str) -> bool:
     """Say whether all the figures of one answer are in the other, in the same order."""
-    figures = ([word for word in found if word[-1].isdigit()] for found in (ones, others))
+    figures = ([word for word in words(text) if word[-1].isdigit()] for text in (one, other))
     fewer, more = sorted(figures, key=len)
     remaining = iter(more)
     return all(figure in remaining for figure in fewer)

@@ -7,8 +7,9 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
+import regex
 from langchain_core.utils.json_schema import dereference_refs
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
@@ -17,6 +18,7 @@ from typing_extensions import override
 from howsure._core.conversation import recorded_calls
 from howsure._core.tools import VALIDATED, CallData, schemas_of, tool_name
 from howsure._core.validate import misfit
+from howsure.parsers.text.wording import figures_fit
 from howsure.parsers.types.base import AnswerType
 
 Schema = Mapping[str, Any]
@@ -27,6 +29,34 @@ _QUOTABLE: dict[str, TypeAdapter[Any]] = {
     "number": TypeAdapter(float),
     "boolean": TypeAdapter(bool),
 }
+_FIXED_FORMS = ("enum", "const", "format", "pattern")
+# A later word with no capital, or a run of a script without spaces. A name or an id has neither.
+_PROSE = regex.compile(r"\s[\p{Ll}\p{Lo}]{2}|[\p{Han}\p{Hiragana}\p{Thai}]{5}")
+
+
+class Difference(NamedTuple):
+    """An argument that two calls give differently. `path` names it as `fields=` does."""
+
+    path: str
+    one: Any
+    other: Any
+    schema: Any
+
+    @property
+    def is_case(self) -> bool:
+        """Whether it is the same text in another case."""
+        is_text = isinstance(self.one, str) and isinstance(self.other, str)
+        return is_text and self.one.casefold() == self.other.casefold()
+
+    @property
+    def is_free_text(self) -> bool:
+        """Whether it is prose, where the tool takes any text, and has no figures that conflict."""
+        one, other = ("" if value is None else value for value in (self.one, self.other))
+        if not (isinstance(one, str) and isinstance(other, str)):
+            return False
+        forms = self.schema.get("anyOf", [self.schema]) if isinstance(self.schema, dict) else []
+        is_fixed = any(keyword in form for form in forms for keyword in _FIXED_FORMS)
+        return not is_fixed and any(map(_PROSE.search, (one, other))) and figures_fit(one, other)
 
 
 class Calls(AnswerType):
@@ -117,6 +147,17 @@ class Calls(AnswerType):
             for path, value in _walk(self._filled(other[position]), label)
         }
 
+    def alike(self, one: CallData, other: CallData) -> bool:
+        """Say whether two calls are the same, or differ only in free text or in case."""
+        return one["name"] == other["name"] and all(
+            each.is_case or each.is_free_text for each in self.differences(one, other)
+        )
+
+    def differences(self, one: CallData, other: CallData) -> Iterator[Difference]:
+        """Yield the innermost arguments at which two calls to one tool differ."""
+        _, schema = self._received(one)
+        return _differences(one["name"], self._filled(one), self._filled(other), schema)
+
     def _filled(self, call: CallData) -> Any:
         """Return a call's arguments with their defaults.
 
@@ -202,6 +243,23 @@ def _with_defaults(value: Any, schema: Any, *, nulls: bool = False) -> Any:
         if nulls or field["default"] is not None
     }
     return {k: _with_defaults(item, fields.get(k)) for k, item in (defaults | value).items()}
+
+
+def _differences(path: str, one: Any, other: Any, schema: Any) -> Iterator[Difference]:
+    shape = shape_of(one, schema)
+    if same_value(one, other):
+        return
+    if isinstance(one, dict) and isinstance(other, dict):
+        for name in one | other:
+            inner = shape.get("properties", {}).get(name)
+            yield from _differences(f"{path}.{name}", one.get(name), other.get(name), inner)
+            if one.get(name) is other.get(name) is None and (name in one) != (name in other):
+                yield Difference(f"{path}.{name}", one, other, None)  # a null may clear a field
+    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        for item, counterpart in zip(one, other, strict=True):
+            yield from _differences(path, item, counterpart, shape.get("items"))
+    else:
+        yield Difference(path, one, other, schema)
 
 
 def _labels(calls: list[CallData]) -> list[str]:

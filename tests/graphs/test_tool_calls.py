@@ -1,3 +1,5 @@
+from typing import Literal
+
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.prompts import ChatPromptTemplate
@@ -280,3 +282,30 @@ def test_a_gates_thread_forgets_the_tools_of_its_last_question():
     model = ScriptedChatModel({"city": says("A", 90), "": turn(LOOK)})
     gate = create_gate(create_estimator(model), checkpointer=InMemorySaver())
     assert [gate.invoke(q, THREAD)["answer"] for q in (asked(LOOK), CITIES)] == [[LOOK], "Paris"]
+
+
+def cancel(order: int, reason: str = "", speed: Literal["at once", "next week"] = "at once"):
+    """Cancel an order."""
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "alike"),
+    [
+        ({"reason": "damaged"}, {"reason": "damaged", "order": "7"}, True),
+        ({"reason": "damaged"}, {"reason": "Damaged"}, True),
+        ({"reason": "damaged"}, {"reason": "Order 7 came broken."}, True),
+        ({}, {"reason": "It came broken."}, True),
+        ({"reason": "商品在运输中损坏"}, {"reason": "收到时已经坏了"}, True),
+        ({"reason": "damaged"}, {"reason": "Damaged", "order": 8}, False),
+        ({"reason": "Ann Smith"}, {"reason": "Bob Jones"}, False),
+        ({"reason": "ann@example.com"}, {"reason": "bob@example.com"}, False),
+        ({"reason": "pay back 40"}, {"reason": "pay back 400"}, False),
+        ({}, {"speed": "next week"}, False),
+        ({}, {"unknown": None}, False),
+    ],
+)
+def test_calls_are_alike_if_only_free_text_or_case_differs(one, other, alike):
+    kind = answer_type_of(Question("Cancel it.", tools=[cancel]))
+    one, other = ({"name": "cancel", "args": {"order": 7, **args}} for args in (one, other))
+    assert kind.alike(one, other) == kind.alike(other, one) == alike
+    assert not kind.alike(one, {**one, "name": "refund"})
