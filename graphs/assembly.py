@@ -11,7 +11,7 @@ from langgraph.types import Send
 
 from howsure._core.estimate import Sample
 from howsure._model.caller import Caller
-from howsure._model.panel import Named, PanelCaller
+from howsure._model.connect import Named, PanelCaller
 from howsure.graphs.compiled import Builder, Graph
 from howsure.graphs.parts import Method
 from howsure.nodes.node import Inline, Node, PureStep, SampleStep, Step, on_sample

@@ -12,7 +12,7 @@ from typing import Any
 
 from typing_extensions import override
 
-from howsure._model.chain.reading import Signature
+from howsure._model.chain.inspect import Signature
 from howsure._question import ChainQuestion, Question
 from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Builder

@@ -13,7 +13,7 @@ from typing_extensions import override
 
 from howsure._core.concurrency import running_loop
 from howsure._core.internals import attributes_of, without_durability
-from howsure._model.limiter import BEGAN_KEY, BLOCKING_KEY, LIMIT_KEY
+from howsure._model.limits import BEGAN_KEY, BLOCKING_KEY, LIMIT_KEY
 from howsure.nodes.node import Inline
 
 

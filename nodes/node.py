@@ -9,7 +9,7 @@ from typing_extensions import override
 from howsure._core.concurrency import adrive, drive
 from howsure._core.estimate import Call, Sample
 from howsure._model.caller import Attempt, Caller, Calling, Request
-from howsure._model.mistakes import mistake_in
+from howsure._model.errors import mistake_in
 from howsure.nodes.settings import Settings
 from howsure.nodes.state import State
 from howsure.parsers.types import AnswerType

@@ -39,6 +39,6 @@ def test_a_call_is_named_without_describing_its_model_or_chain(server, monkeypat
     chain = ChatPromptTemplate([("user", "{text}")]) | model | StrOutputParser()
     asking = [(create_estimator(model), CITIES), (with_confidence(chain), {"text": "Which?"})]
     monkeypatch.setattr("howsure._model.chat.describe_model", None)
-    monkeypatch.setattr("howsure._model.chain.caller.describe_chain", None)
+    monkeypatch.setattr("howsure._model.chain.runner.describe_chain", None)
     for estimator, question in asking:
         assert list(estimator.invoke(question).usage_by_model) == [model.model_name]

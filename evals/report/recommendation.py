@@ -8,7 +8,7 @@ from typing import Any
 from howsure._core.policy import in_full
 from howsure._estimator.factory import DEFAULTS, resolve_preset
 from howsure._estimator.setup import RULES, check_answers, refuse_other
-from howsure._model.snippet import Snippet
+from howsure._model.description import Snippet
 from howsure._policy import Policy
 from howsure.evals.policy.rows import from_run
 from howsure.evals.runs.run import LAST_POLICY, Run, scored_with, sources_of

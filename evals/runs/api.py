@@ -20,9 +20,8 @@ from howsure._estimator.setup import (
 )
 from howsure._model.caller import Caller
 from howsure._model.connect import Models, listed, load_weights, resolve_model
-from howsure._model.description import describe_model
-from howsure._model.patience import MAX_WAIT
-from howsure._model.snippet import source_of
+from howsure._model.description import describe_model, source_of
+from howsure._model.rate_limit import MAX_WAIT
 from howsure._policy import Policy
 from howsure.evals.data import BENCHMARKS, Dataset, open_benchmark, open_file
 from howsure.evals.data.files.inputs import open_inputs

@@ -16,8 +16,7 @@ from howsure._core.concurrency import run_to_end
 from howsure._estimator.estimator import Estimator
 from howsure._estimator.setup import Setup, describe_rules, matching_of
 from howsure._model.caller import Caller
-from howsure._model.description import Description
-from howsure._model.snippet import Snippet
+from howsure._model.description import Description, Snippet
 from howsure.evals.data import Dataset, Row
 from howsure.evals.runs import exemplars
 from howsure.evals.runs.forecast import Forecast, count_calls

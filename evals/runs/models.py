@@ -20,9 +20,8 @@ from howsure._estimator.labels import (
     split_members,
 )
 from howsure._estimator.setup import Setup, differences
-from howsure._model.description import Description, describe_model
-from howsure._model.panel import panel_of, unused_name
-from howsure._model.snippet import Snippet, source_of
+from howsure._model.connect import panel_of, unused_name
+from howsure._model.description import Description, Snippet, describe_model, source_of
 from howsure._model.wrappers import Model
 from howsure.evals.data import Dataset
 from howsure.evals.runs.store import RunStore, as_json

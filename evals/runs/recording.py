@@ -16,8 +16,7 @@ from howsure._core.estimate import Call, Usage
 from howsure._estimate import Estimate
 from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Attempt, Caller, Layer, Offline, Request
-from howsure._model.mistakes import mistake_in
-from howsure._model.probabilities import NoProbabilitiesError
+from howsure._model.errors import NoProbabilitiesError, mistake_in
 from howsure._model.replies import describe_error
 from howsure._question import Question
 from howsure.evals.runs.store import RunStore

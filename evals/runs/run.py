@@ -10,7 +10,7 @@ from typing import Any, Self
 from howsure._estimate import Estimate
 from howsure._estimator.labels import split_labels
 from howsure._estimator.setup import Setup
-from howsure._model.snippet import Snippet
+from howsure._model.description import Snippet
 from howsure.evals.data import Row
 from howsure.evals.data._grading import is_right
 from howsure.evals.runs.exemplars import with_exemplars

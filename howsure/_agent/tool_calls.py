@@ -24,7 +24,7 @@ from howsure._core.tools import harmless, is_built_in, tool_data, tool_name
 from howsure._core.validate import share
 from howsure._gate.gate import Gate
 from howsure._gate.tool_calls import ToolGate
-from howsure._model.binding import BIND_KEY
+from howsure._model.configure import BIND_KEY
 from howsure._model.wrappers import Model, chat_models
 from howsure._policy import Policy, check_kind, is_for_calls
 

@@ -51,7 +51,7 @@ def _describe(error: Exception) -> str:
     elif isinstance(error, LookupError | TypeError | ImportError | OSError):
         message = str(error)
     else:
-        from howsure._model.mistakes import mistake_in
+        from howsure._model.errors import mistake_in
 
         said = f"{type(error).__name__}: {error}{_circumstances(error)}"
         message = ": ".join(filter(None, [mistake_in(error), said]))

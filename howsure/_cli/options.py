@@ -153,7 +153,7 @@ def _open(name: str, base_url: str, settings: dict[str, Any]) -> "Model | str":
     if base_url == _OWN and not settings:
         return name
     from howsure._model.connect import resolve_model
-    from howsure._model.snippet import NO_KEY
+    from howsure._model.description import NO_KEY
 
     server = {}
     if base_url != _OWN:

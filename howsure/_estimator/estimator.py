@@ -15,9 +15,8 @@ from typing_extensions import override
 from howsure._core.concurrency import iterate, run_to_end, running_loop
 from howsure._core.internals import is_configurable
 from howsure._estimate import Estimate
-from howsure._model.limiter import BLOCKING_KEY
-from howsure._model.mistakes import add_note
-from howsure._model.sync_client import SYNC_CLIENT_KEY
+from howsure._model.errors import add_note
+from howsure._model.limits import BLOCKING_KEY, SYNC_CLIENT_KEY
 from howsure._model.wrappers import chat_models
 from howsure._question import has_tools
 from howsure.graphs.assembly import Assembly

@@ -13,16 +13,14 @@ from howsure._core.panel import ALONE, Panel
 from howsure._core.validate import MOST_SAMPLES, is_number, one_of, share, tag, whole_number
 from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Caller
-from howsure._model.chain.caller import ChainCaller
-from howsure._model.chain.checks import check_chain
-from howsure._model.chain.reading import Signature
-from howsure._model.connect import Models, connect, limited, listed, resolve_model
+from howsure._model.chain.inspect import Signature, check_chain
+from howsure._model.chain.runner import ChainCaller
+from howsure._model.configure import warn_if_greedy
+from howsure._model.connect import Models, Named, connect, limited, listed, panel_of, resolve_model
 from howsure._model.description import name_of
-from howsure._model.limiter import Slots
-from howsure._model.overrides import warn_if_greedy
-from howsure._model.panel import Named, panel_of
-from howsure._model.patience import MAX_WAIT
+from howsure._model.limits import Slots
 from howsure._model.prompt_cache import MODES, Caching
+from howsure._model.rate_limit import MAX_WAIT
 from howsure._model.wrappers import Model
 from howsure._question import TypeName, to_question
 from howsure.graphs.assembly import Assembly

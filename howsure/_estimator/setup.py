@@ -19,9 +19,8 @@ from howsure._estimator.estimator import assembly_of
 from howsure._estimator.factory import chain_method, create_method
 from howsure._estimator.fingerprint import fingerprint
 from howsure._estimator.labels import MethodOptions, as_name, has_claims
-from howsure._model.chain.reading import Signature
-from howsure._model.description import PARAMETERS, Description
-from howsure._model.snippet import Snippet
+from howsure._model.chain.inspect import Signature
+from howsure._model.description import PARAMETERS, Description, Snippet
 from howsure._policy import Policy, check_kind, is_for_calls
 from howsure._question import Question, load_question
 from howsure.graphs.assembly import Assembly

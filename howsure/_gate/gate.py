@@ -26,7 +26,7 @@ from howsure._gate.decisions import (
     separate,
 )
 from howsure._gate.requests import review_request
-from howsure._model.mistakes import is_forbidden, mistake_in
+from howsure._model.errors import is_forbidden, mistake_in
 from howsure._model.replies import describe_error
 from howsure._policy import Policy, passes
 from howsure._question import Question

@@ -15,6 +15,8 @@ from howsure._core.serialise import Packed, pack
 from howsure._core.tools import ToolData
 
 T = TypeVar("T")
+Attempt = tuple[Call, Exception | None]
+"""The record of a call, and its error if it failed."""
 
 
 class Clock:
@@ -110,9 +112,6 @@ def load_call(data: dict[str, Any]) -> Call:
 
 Calling = Generator[Request, Call, T]
 """Code that yields requests and is sent their replies. It runs unchanged sync and async."""
-
-Attempt = tuple[Call, Exception | None]
-"""The record of a call, and its error if it failed."""
 
 
 class Caller(Protocol):

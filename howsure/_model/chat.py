@@ -15,17 +15,15 @@ from typing_extensions import override
 from howsure._core.estimate import Call, Usage
 from howsure._core.internals import client_name
 from howsure._core.reply_format import DRAW_KEY, FORMAT_KEY
-from howsure._model.binding import binder
 from howsure._model.caller import Attempt, Caller, Request, SharedCall
+from howsure._model.configure import Tuning, binder
 from howsure._model.description import describe_model, name_of
-from howsure._model.errors import Failure
-from howsure._model.mistakes import Sent, note_mistake
-from howsure._model.patience import Patience
-from howsure._model.probabilities import NoProbabilitiesError
+from howsure._model.errors import Failure, NoProbabilitiesError, Sent, note_mistake, scrub
+from howsure._model.logprobs import entries_of, tokens_of
 from howsure._model.prompt_cache import Caching
-from howsure._model.rejections import Rejections, Yielding
-from howsure._model.replays import Replays
+from howsure._model.rate_limit import Patience
 from howsure._model.replies import (
+    Replays,
     describe_error,
     record_calls,
     record_error,
@@ -33,9 +31,7 @@ from howsure._model.replies import (
     record_reply,
     reply_fault,
 )
-from howsure._model.secrets import scrub
-from howsure._model.tokens import entries_of, tokens_of
-from howsure._model.tuning import Tuning
+from howsure._model.unsupported import Rejections, Yielding
 from howsure._model.wrappers import Model, chat_models, rewrap
 
 

@@ -1,20 +1,24 @@
-"""From what a user names as the model to a caller."""
+"""From what a user names as the model, or as a panel of models, to a caller."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations, count
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableConfig
+from typing_extensions import override
 
+from howsure._core.estimate import Call
 from howsure._core.internals import client_name, is_configurable
+from howsure._core.panel import ALONE, Panel
 from howsure._core.validate import is_number
-from howsure._model.caller import Caller
+from howsure._model.caller import Attempt, Caller, Layer, Request, SharedCall
 from howsure._model.chat import ChatCaller
-from howsure._model.deadline import Timed
-from howsure._model.limiter import Limited, Slots
-from howsure._model.prompt_cache import Caching
-from howsure._model.sync_client import Threaded
+from howsure._model.description import describe_model, name_of
+from howsure._model.limits import Limited, Slots, Threaded, Timed
+from howsure._model.prompt_cache import Caching, Warming
 from howsure._model.wrappers import Model, bindings, chat_models
 
 Models = Model | str | Sequence[Model | str]
@@ -33,8 +37,6 @@ def connect(
     caller = limited(ChatCaller(model, seed, max_wait, caching), chat_models(model), timeout, slots)
     if caching.mode != "warm":
         return caller
-    from howsure._model.warming import Warming  # which loads aiologic
-
     return Warming(caller, caching)
 
 
@@ -71,7 +73,7 @@ def resolve_model(model: Model | str, **options: Any) -> Model:
 
 
 def _check_wrapped(model: Model) -> None:
-    from howsure._model.chain.reading import garbles_messages  # which loads the prompt templates
+    from howsure._model.chain.inspect import garbles_messages  # which loads the prompt templates
 
     if not isinstance(model, Runnable):
         raise TypeError(f"expected a chat model or 'provider:name', not {type(model).__name__}")
@@ -115,3 +117,89 @@ def _seconds(timeout: float | str | None, models: list[BaseChatModel]) -> float 
     if not is_number(timeout) or not 0 < timeout < 1e6:
         raise ValueError(f"timeout must be a number of seconds above 0, or None, not {timeout!r}")
     return timeout
+
+
+class PanelCaller(Caller):
+    """Passes each request to its sample's member, as the request that the model gets alone."""
+
+    def __init__(self, panel: Panel, members: Sequence[Caller]) -> None:
+        self._panel = panel
+        self._members = members
+
+    @override
+    def call(self, request: Request, config: RunnableConfig) -> Attempt:
+        member, turn = self._panel.seat(request.draw)
+        return self._members[member].call(replace(request, draw=turn), config)
+
+    @override
+    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
+        member, turn = self._panel.seat(request.draw)
+        return await self._members[member].acall(replace(request, draw=turn), config)
+
+    @override
+    def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
+        """Return the first member, with the others under `panel` by their numbers."""
+        first, *others = (member.describe(config) for member in self._members)
+        return {**first, "panel": {f"member {n}": each for n, each in enumerate(others, start=2)}}
+
+
+class Named(Layer):
+    """Puts a name on each call: the one given, or else that of the model that was called."""
+
+    def __init__(self, inner: Caller, name: str | None = None) -> None:
+        super().__init__(inner)
+        self._name = name
+
+    @override
+    def call(self, request: Request, config: RunnableConfig) -> Attempt:
+        call, error = self.inner.call(request, config)
+        return self._named(call, config), error
+
+    @override
+    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
+        call, error = await self.inner.acall(request, config)
+        return self._named(call, config), error
+
+    def _named(self, call: Call, config: RunnableConfig) -> Call:
+        name = self._name or call.model or self.name(config)
+        update: dict[str, Any] = {"model": name}
+        if isinstance(call, SharedCall):
+            update["parts"] = [part.model_copy(update={"model": name}) for part in call.parts]
+        return call.model_copy(update=update)
+
+
+def panel_of(models: Sequence[Model]) -> Panel:
+    """Return the panel of some models, with a name for each.
+
+    Raises:
+        ValueError: If a fallback could make one model answer for two members.
+    """
+    if len(models) == 1:
+        return ALONE
+    names: list[str] = []
+    for model in models:
+        names.append(unused_name(name_of(model), names))
+    reached = [_reached(model) for model in models]
+    for (name, ours), (other, theirs) in combinations(zip(names, reached, strict=True), 2):
+        if ours[0] != theirs[0] and any(model in theirs for model in ours):
+            raise ValueError(
+                f"through a fallback, one model could answer for both {name} and {other}, and "
+                "agree with itself; a panel needs no fallback, since it outlasts a member"
+            )
+    firsts = [each[0] for each in reached]
+    return Panel(tuple(names), tuple(names[firsts.index(first)] for first in firsts))
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    """Return a name, with `#2` or a higher number after it if it is taken."""
+    used = set(taken)
+    return next(each for n in count(1) if (each := f"{name}#{n}" if n > 1 else name) not in used)
+
+
+def _reached(model: Model) -> list[Any]:
+    """Return the models that may answer for one: their names, or themselves if they have none."""
+    first = describe_model(model)
+    described = [first, *first.get("fallbacks", ())]
+    if all(each["name"] != each["class"] for each in described):
+        return [each["name"] for each in described]
+    return [*chat_models(model)] or [model]

@@ -1,26 +1,26 @@
-"""Read what a provider said from a client's error.
-
-Only the provider's own fields count. The error's whole text can hold the user's or the model's
-words too.
-"""
+"""Read a client's error, tell whether later calls can escape it, and keep keys out of it."""
 
 import json
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from langchain_core.exceptions import (
     ContextOverflowError,
     ModelAuthenticationError,
+    ModelError,
     ModelNotFoundError,
     ModelPermissionDeniedError,
     ModelRateLimitError,
 )
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+from pydantic import BaseModel, SecretStr
 
 from howsure._model.providers import ERRORS, Cause
 
@@ -45,6 +45,22 @@ _CODES = ("code", "type", "status", "reason", "error_code")
 _WORDS = ("message", "msg", "error", "detail", "description", "param", "loc", "field", "raw")
 _NESTS = ("details", "metadata", "innererror", "fieldviolations")
 _DELAYS = {"retry-after-ms": 0.001, "retry-after": 1, "x-amz-retry-after": 0.001, "retrydelay": 1}
+_NO_MODEL = "the provider does not know the model, or the address is wrong"
+_MISTAKES: dict[Cause | None, str] = {
+    "key": "the provider did not accept the API key",
+    "model": _NO_MODEL,
+    "missing": _NO_MODEL,
+    "credit": "the account has no credit left, or has reached its spending limit",
+    "permission": "the account may not use this model from here",
+}
+_FORBIDDEN = "the provider forbids the request"
+_MISSING = "the provider did not find something that this request refers to"
+_KEY_SHAPED = re.compile(
+    r"\b(?:sk|gsk|xai|hf)[-_][\w*-]{12,}|\bAIza[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}"
+    r"|(?<=://)[^\s/@:]{1,100}:[^\s/@]{1,200}(?=@)|(?<=x-amz-security-token:)[\w+/=]+"
+)
+_SECRET_HEADER = re.compile(r"key|auth|token|secret", re.IGNORECASE)
+_SHORTEST = 8
 
 
 @dataclass(frozen=True)
@@ -162,3 +178,123 @@ def _date(text: str | None) -> float | None:
     with suppress(ValueError, OverflowError):
         return mktime_tz(parts) if (parts := parsedate_tz(text)) else None
     return None
+
+
+class NoProbabilitiesError(ValueError):
+    """The model gives no token probabilities. No later call can do better."""
+
+    def __init__(self, model: str, cause: str, setting: str = "") -> None:
+        super().__init__(model, cause, setting)
+
+    def __str__(self) -> str:
+        model, cause, setting = self.args
+        if setting:
+            return f"{model} gives token probabilities only with {setting}, since {cause}"
+        way = "use_responses_api=False, or " if "Responses." in cause else ""
+        return (
+            f"{model} gives no token probabilities, which this method needs. Use {way}the method "
+            f"'support', on this model or on a panel. The cause: {cause}"
+        )
+
+
+class Sent(NamedTuple):
+    """A call, by its model's name and its messages."""
+
+    model: str | None
+    messages: Sequence[BaseMessage]
+
+
+def note_mistake(error: Exception, failure: Failure, sent: Sent, *, has_answered: bool) -> None:
+    """Name the mistake, if it is one, on an error that a model has raised.
+
+    A 404 is of the model if it names the model, or if nothing else can be missing: the messages
+    are text alone, and the model has yet to answer any call.
+    """
+    mistake = _FORBIDDEN if failure.cause == "forbidden" else _MISTAKES.get(failure.cause)
+    if failure.cause == "missing":
+        is_named = sent.model and re.search(rf"(?i)\b{re.escape(sent.model)}\b", failure.message)
+        if not is_named and (has_answered or not all(map(_is_text, sent.messages))):
+            mistake = _MISSING
+    if mistake:
+        add_note(error, _sentence(mistake))
+
+
+def mistake_in(error: Exception) -> str | None:
+    """Return the mistake that makes further calls pointless, if an error shows one."""
+    if isinstance(error, NoProbabilitiesError):
+        return str(error)
+    if _has_note(error, _MISSING):
+        return None
+    cause = Failure.of(error).cause
+    # The 404 of a chain's retriever says nothing about the model.
+    is_models = isinstance(error, ModelError) or _has_note(error, _MISTAKES.get(cause, ""))
+    return _MISTAKES.get(cause) if is_models or cause == "key" else None
+
+
+def is_forbidden(error: Exception) -> bool:
+    """Say whether a model answered 403 and gave no reason that is known. It may be one call's."""
+    return _has_note(error, _FORBIDDEN)
+
+
+def add_note(error: BaseException, note: str) -> None:
+    """Add a note, unless the error has it."""
+    if note not in getattr(error, "__notes__", ()):
+        error.add_note(note)
+
+
+def _is_text(message: BaseMessage) -> bool:
+    blocks = [] if isinstance(message.content, str) else message.content
+    return all(isinstance(block, str) or block.get("type") == "text" for block in blocks)
+
+
+def _has_note(error: Exception, mistake: str) -> bool:
+    return _sentence(mistake) in getattr(error, "__notes__", ())
+
+
+def _sentence(mistake: str) -> str:
+    return f"{mistake[:1].upper()}{mistake[1:]}."
+
+
+def scrub(error: BaseException, models: Iterable[BaseChatModel]) -> None:
+    """Blank the models' keys in an error and in its causes. The error keeps its class."""
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    holders = [*map(vars, models), *map(_headers_sent, causes)]
+    keys = [key for holder in holders for key in _keys(holder)]
+    for cause in causes:
+        cause.args = _blanked(cause.args, keys)
+        for name in ("message", "error", "body", "details", "response", "data"):
+            with suppress(AttributeError):
+                setattr(cause, name, _blanked(getattr(cause, name), keys))
+
+
+def _headers_sent(error: BaseException) -> Mapping[str, Any]:
+    """Return those of the failed request. They have the keys that a function or a binding gave."""
+    with suppress(AttributeError, RuntimeError, TypeError, ValueError):
+        return dict(error.request.headers)  # type: ignore[attr-defined]
+    return {}
+
+
+def _keys(fields: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in fields.items():
+        if isinstance(value, Mapping):
+            yield from _keys(value)
+        elif isinstance(value, SecretStr):
+            yield value.get_secret_value()
+        elif isinstance(value, str) and _SECRET_HEADER.search(str(name)):
+            yield value.rpartition(" ")[2]
+
+
+def _blanked(value: Any, keys: list[str]) -> Any:
+    if isinstance(value, str):
+        for key in keys:
+            value = value.replace(key, "[key]") if len(key) >= _SHORTEST else value
+        return _KEY_SHAPED.sub("[key]", value)
+    if type(value) is dict:
+        return {name: _blanked(item, keys) for name, item in value.items()}
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=_blanked(vars(value), keys))
+    if type(value) in (list, tuple):
+        return type(value)(_blanked(item, keys) for item in value)
+    return value

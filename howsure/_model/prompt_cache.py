@@ -1,17 +1,21 @@
-"""Find the start of a prompt that other calls repeat, and mark it for a provider's cache."""
+"""Use a provider's prompt cache: mark the start that calls share, and send one call ahead."""
 
 import re
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
 
+from aiologic import Event
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
+from typing_extensions import override
 
 from howsure._core.reply_format import INSTRUCTIONS_ID, TAIL_KEY
-from howsure._model.caller import Request
-from howsure._model.limiter import began
+from howsure._model.caller import Attempt, Caller, Layer, Request
+from howsure._model.limits import BLOCKING_KEY, began
 from howsure._model.providers import Provider, places
 
 Scope = Literal["instructions", "question", "all"]
@@ -159,3 +163,49 @@ def _marked(message: BaseMessage, tail: int, provider: Provider) -> BaseMessage:
 
 def _text(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
+
+
+class Warming(Layer):
+    """Holds a call back until the first with its prefix has ended, in whatever way.
+
+    It goes outside the limit and the deadline, so that waiting takes no slot and no time of those.
+    """
+
+    def __init__(self, inner: Caller, caching: Caching) -> None:
+        super().__init__(inner)
+        self._caching = caching
+        self._leads: dict[object, tuple[float, Event]] = {}
+        self._lock = threading.Lock()
+
+    @override
+    def call(self, request: Request, config: RunnableConfig) -> Attempt:
+        with self._turn(request, config) as lead:
+            if lead is not None:
+                lead.wait()
+            return self.inner.call(request, config)
+
+    @override
+    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
+        with self._turn(request, config) as lead:
+            if lead is not None:
+                await lead
+            return await self.inner.acall(request, config)
+
+    @contextmanager
+    def _turn(self, request: Request, config: RunnableConfig) -> Iterator[Event | None]:
+        """Yield the end of the call to wait for, or `None` if this one may go at once."""
+        scope = self._caching.scope(request, config)
+        if not (prefix := scope and long_prefix(request.messages, scope, request.tools)):
+            yield None
+            return
+        # A run that holds up an event loop cannot wait for one of that loop's tasks.
+        key = hash(prefix), request.structured, config.get("configurable", {}).get(BLOCKING_KEY)
+        own, now = Event(), time.monotonic()
+        with self._lock:
+            while self._leads and next(iter(self._leads.values()))[0] < now - KEPT_SECONDS:
+                del self._leads[next(iter(self._leads))]
+            _, lead = self._leads.setdefault(key, (now, own))
+        try:
+            yield None if lead is own else lead
+        finally:
+            own.set()

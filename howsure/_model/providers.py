@@ -14,67 +14,7 @@ from pydantic.alias_generators import to_snake
 
 from howsure._core.internals import uses_responses_api
 
-
-@dataclass(frozen=True)
-class Provider:
-    """One row of the table. The defaults are for a client of which nothing is known.
-
-    Attributes:
-        seed: The client's name for a seed, if it takes one.
-        mark: The path to what tells draws apart where there is no seed, or the seed is refused.
-        binds: Whether a sampling parameter can be an argument of a call, and not only a field.
-        whole: The argument that replaces all of the model's sampling parameters.
-        marker: What ends a prefix that is to be cached, where the provider needs to be told.
-        marks_any_model: Whether that goes for a model whose profile says nothing of caches.
-        prefills: Whether a closing assistant turn is continued or refused, and not answered.
-        hides_system: The setting under which the client leaves out system messages.
-        sdk: Its attributes that hold a part of an SDK which retries a 429.
-        retried: The statuses that it retries besides 429, if a call can list them.
-    """
-
-    seed: str | None = None
-    mark: tuple[str, ...] = ()
-    binds: bool = True
-    whole: str | None = None
-    marker: Literal["cache_control", "cachePoint", "prompt_cache_breakpoint"] | None = None
-    marks_any_model: bool = False
-    prefills: bool = True
-    hides_system: str | None = None
-    sdk: tuple[str, ...] = ()
-    retried: tuple[int, ...] = ()
-
-
-UNKNOWN = Provider(prefills=False)
 STOP = ("stop",)
-
-# OpenAI's row also serves Azure, DeepSeek and the other clients that are built on it.
-_PROVIDERS = {
-    "BaseChatOpenAI": Provider(
-        seed="seed",
-        mark=STOP,
-        marker="prompt_cache_breakpoint",
-        prefills=False,
-        sdk=("client", "async_client", "root_client", "root_async_client"),
-    ),
-    "ChatAnthropic": Provider(
-        mark=STOP, marker="cache_control", marks_any_model=True, sdk=("_client", "_async_client")
-    ),
-    "ChatBedrockConverse": Provider(
-        mark=("request_metadata",), whole="inference_config", marker="cachePoint"
-    ),
-    "ChatGoogleGenerativeAI": Provider(
-        seed="seed",
-        mark=STOP,
-        hides_system="cached_content",
-        retried=(408, 500, 502, 503, 504, 529),
-    ),
-    "ChatGroq": Provider(seed="seed", mark=STOP, sdk=("client", "async_client")),
-    "ChatMistralAI": Provider(seed="random_seed", mark=STOP),
-    "ChatOllama": Provider(seed="seed", binds=False, whole="options"),
-    "ChatOpenRouter": Provider(seed="seed", mark=STOP),
-}
-_RESPONSES = replace(_PROVIDERS["BaseChatOpenAI"], seed=None, mark=("extra_body", "metadata"))
-
 # The names that clients and their providers have for one kind of parameter.
 _KINDS = {
     "extras": (
@@ -92,65 +32,8 @@ _KINDS = {
     "history": ("conversation", "conversation_id", "thread"),
     "workspace": ("container", "reuse_last_container", "mcp_servers"),
 }
-
 _CLAUDE = re.compile(r"claude-([a-z]+)-(?:latest|(\d\d?)(?:[-.](\d\d?))?(?!\d))")
 _GPT = re.compile(r"GPT-(\d+)")
-
-
-def provider_of(model: object, arguments: Mapping[str, Any] | None = None) -> Provider:
-    """Return a chat model's row. A call's arguments can send it to OpenAI's other API."""
-    client: type = type(model)
-    return _RESPONSES if uses_responses_api(model, arguments or {}) else _row(client)
-
-
-def guards_reasoning(name: str) -> bool:
-    """Say whether a model may refuse to write out its reasoning: Claude from 5, bar Sonnet 5."""
-    if not (found := _CLAUDE.search(name.lower())):
-        return False
-    family, major, minor = found.groups()
-    first = (5, 1) if family == "sonnet" else (5, 0)
-    return major is None or (int(major), int(minor or 0)) >= first
-
-
-def reasoning_efforts(model: BaseChatModel, arguments: Mapping[str, Any]) -> list[str]:
-    """Return the efforts that a GPT model takes, if it is set to reason, and otherwise none.
-
-    While it reasons, it takes neither a temperature nor a request for token probabilities.
-    """
-    profile = model.profile or {}
-    if not (found := _GPT.match(profile.get("name", ""))):
-        return []
-    given = (
-        place.get("reasoning_effort") or (place.get("reasoning") or {}).get("effort")
-        for held in (arguments, vars(model))
-        for place in places(held)
-    )
-    default = profile.get("reasoning_effort_default", "none" if int(found[1]) < 6 else None)
-    is_off = next(filter(None, given), default) == "none"
-    return [] if is_off else profile.get("reasoning_effort_levels", [])
-
-
-@lru_cache(maxsize=1024)
-def kind_of(name: object) -> str:
-    """Return the kind of a parameter, in either spelling: `topK` is `top_k`. Most are their own."""
-    spelt = to_snake(str(name))
-    return next((kind for kind, names in _KINDS.items() if spelt in names), spelt)
-
-
-def places(parameters: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """Yield some parameters, and each set of further ones inside them."""
-    yield parameters
-    for name, value in parameters.items():
-        if value and kind_of(name) == "extras" and isinstance(value, Mapping):
-            yield from places(value)
-
-
-@cache
-def _row(client: type) -> Provider:
-    names = (base.__name__ for base in client.__mro__)
-    return next((_PROVIDERS[name] for name in names if name in _PROVIDERS), UNKNOWN)
-
-
 Cause = Literal[
     "key",
     "model",
@@ -165,7 +48,6 @@ Cause = Literal[
     "reply",  # a malformed one
 ]
 """Why a call failed."""
-
 ERRORS: dict[str, Cause] = {
     "ModelRefusalError": "filter",
     # OpenAI and Azure
@@ -228,3 +110,117 @@ ERRORS: dict[str, Cause] = {
 Every row holds for every client, since a gateway passes one provider's errors to another's client.
 A word is a code, or the name of a field or a class. A phrase is how the provider's message starts.
 """
+
+
+@dataclass(frozen=True)
+class Provider:
+    """One row of the table. The defaults are for a client of which nothing is known.
+
+    Attributes:
+        seed: The client's name for a seed, if it takes one.
+        mark: The path to what tells draws apart where there is no seed, or the seed is refused.
+        binds: Whether a sampling parameter can be an argument of a call, and not only a field.
+        whole: The argument that replaces all of the model's sampling parameters.
+        marker: What ends a prefix that is to be cached, where the provider needs to be told.
+        marks_any_model: Whether that goes for a model whose profile says nothing of caches.
+        prefills: Whether a closing assistant turn is continued or refused, and not answered.
+        hides_system: The setting under which the client leaves out system messages.
+        sdk: Its attributes that hold a part of an SDK which retries a 429.
+        retried: The statuses that it retries besides 429, if a call can list them.
+    """
+
+    seed: str | None = None
+    mark: tuple[str, ...] = ()
+    binds: bool = True
+    whole: str | None = None
+    marker: Literal["cache_control", "cachePoint", "prompt_cache_breakpoint"] | None = None
+    marks_any_model: bool = False
+    prefills: bool = True
+    hides_system: str | None = None
+    sdk: tuple[str, ...] = ()
+    retried: tuple[int, ...] = ()
+
+
+UNKNOWN = Provider(prefills=False)
+
+# OpenAI's row also serves Azure, DeepSeek and the other clients that are built on it.
+_PROVIDERS = {
+    "BaseChatOpenAI": Provider(
+        seed="seed",
+        mark=STOP,
+        marker="prompt_cache_breakpoint",
+        prefills=False,
+        sdk=("client", "async_client", "root_client", "root_async_client"),
+    ),
+    "ChatAnthropic": Provider(
+        mark=STOP, marker="cache_control", marks_any_model=True, sdk=("_client", "_async_client")
+    ),
+    "ChatBedrockConverse": Provider(
+        mark=("request_metadata",), whole="inference_config", marker="cachePoint"
+    ),
+    "ChatGoogleGenerativeAI": Provider(
+        seed="seed",
+        mark=STOP,
+        hides_system="cached_content",
+        retried=(408, 500, 502, 503, 504, 529),
+    ),
+    "ChatGroq": Provider(seed="seed", mark=STOP, sdk=("client", "async_client")),
+    "ChatMistralAI": Provider(seed="random_seed", mark=STOP),
+    "ChatOllama": Provider(seed="seed", binds=False, whole="options"),
+    "ChatOpenRouter": Provider(seed="seed", mark=STOP),
+}
+_RESPONSES = replace(_PROVIDERS["BaseChatOpenAI"], seed=None, mark=("extra_body", "metadata"))
+
+
+def provider_of(model: object, arguments: Mapping[str, Any] | None = None) -> Provider:
+    """Return a chat model's row. A call's arguments can send it to OpenAI's other API."""
+    client: type = type(model)
+    return _RESPONSES if uses_responses_api(model, arguments or {}) else _row(client)
+
+
+def guards_reasoning(name: str) -> bool:
+    """Say whether a model may refuse to write out its reasoning: Claude from 5, bar Sonnet 5."""
+    if not (found := _CLAUDE.search(name.lower())):
+        return False
+    family, major, minor = found.groups()
+    first = (5, 1) if family == "sonnet" else (5, 0)
+    return major is None or (int(major), int(minor or 0)) >= first
+
+
+def reasoning_efforts(model: BaseChatModel, arguments: Mapping[str, Any]) -> list[str]:
+    """Return the efforts that a GPT model takes, if it is set to reason, and otherwise none.
+
+    While it reasons, it takes neither a temperature nor a request for token probabilities.
+    """
+    profile = model.profile or {}
+    if not (found := _GPT.match(profile.get("name", ""))):
+        return []
+    given = (
+        place.get("reasoning_effort") or (place.get("reasoning") or {}).get("effort")
+        for held in (arguments, vars(model))
+        for place in places(held)
+    )
+    default = profile.get("reasoning_effort_default", "none" if int(found[1]) < 6 else None)
+    is_off = next(filter(None, given), default) == "none"
+    return [] if is_off else profile.get("reasoning_effort_levels", [])
+
+
+@lru_cache(maxsize=1024)
+def kind_of(name: object) -> str:
+    """Return the kind of a parameter, in either spelling: `topK` is `top_k`. Most are their own."""
+    spelt = to_snake(str(name))
+    return next((kind for kind, names in _KINDS.items() if spelt in names), spelt)
+
+
+def places(parameters: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """Yield some parameters, and each set of further ones inside them."""
+    yield parameters
+    for name, value in parameters.items():
+        if value and kind_of(name) == "extras" and isinstance(value, Mapping):
+            yield from places(value)
+
+
+@cache
+def _row(client: type) -> Provider:
+    names = (base.__name__ for base in client.__mro__)
+    return next((_PROVIDERS[name] for name in names if name in _PROVIDERS), UNKNOWN)

@@ -1,18 +1,27 @@
-"""Reach the chat models inside `with_retry`, `with_fallbacks`, `bind` and the like."""
+"""Reach the chat models inside a chain, or inside `with_retry`, `bind` and the like."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.runnables import (
+    RouterRunnable,
     Runnable,
+    RunnableAssign,
+    RunnableBinding,
+    RunnableBranch,
     RunnableConfig,
+    RunnableLambda,
+    RunnableParallel,
+    RunnablePassthrough,
     RunnableSequence,
     RunnableWithFallbacks,
 )
-from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.base import RunnableBindingBase, RunnableEachBase
 from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
+from langchain_core.runnables.retry import RunnableRetry
+from langgraph.pregel import Pregel
 
 from howsure._core.internals import configured, is_configurable
 
@@ -20,6 +29,7 @@ Model = Runnable[Any, Any]
 
 Opened = tuple[list[Model], Callable[[list[Any]], Model]]
 """What a runnable holds, and a function that makes the same runnable of other parts."""
+Step = Model
 
 
 def opened(model: Model) -> Opened:
@@ -74,3 +84,83 @@ def _layers(model: Model) -> Iterator[Model]:
     yield model
     for inner in opened(model)[0]:
         yield from _layers(inner)
+
+
+def inside(step: Step) -> list[Step]:
+    """Return the steps that a step is made of, as far as they can be replaced."""
+    return _opened(step)[0]
+
+
+def walk(step: Step, *, hidden: bool = False) -> Iterator[Step]:
+    """Yield a step and all inside. With `hidden`, also what its functions and graphs refer to."""
+    waiting, seen = [step], set[int]()
+    while waiting:
+        if id(step := waiting.pop()) not in seen:
+            seen.add(id(step))
+            yield step
+            waiting += reversed([*inside(step), *(_referred(step) if hidden else ())])
+
+
+def is_model(step: Step) -> bool:
+    """Say whether a step is a language model."""
+    return isinstance(step, BaseLanguageModel) or is_configurable(step)
+
+
+def rebuild(step: Step, change: Callable[[BaseChatModel], Step], config: RunnableConfig) -> Step:
+    """Return the same chain around changed chat models. The config picks among variants."""
+    return rewrap(step, change, config, _opened)
+
+
+def split(chain: Step) -> tuple[Step | None, Step]:
+    """Return the steps before the first that holds a model, if there are any, and the rest."""
+    if type(chain) in (RunnableBinding, RunnableRetry) and not vars(chain)["kwargs"]:
+        (bound,), close = _opened(chain)
+        lead, rest = split(bound)
+        return (None, chain) if lead is None else (close([lead]), close([rest]))
+    if not isinstance(chain, RunnableSequence):
+        return None, chain
+    steps = chain.steps
+    holding = (at for at, step in enumerate(steps) if any(map(is_model, walk(step, hidden=True))))
+    if (start := next(holding, None)) is None:
+        return None, chain
+    lead, first = split(steps[start])
+    before = [*steps[:start], *([lead] if lead else [])]
+    return (_joined(before), _joined([first, *steps[start + 1 :]])) if before else (None, chain)
+
+
+def _joined(steps: list[Step]) -> Step:
+    return steps[0] if len(steps) == 1 else RunnableSequence(*steps)
+
+
+def _opened(step: Any) -> Opened:
+    """Open a model's wrapper, or a step that only a chain has."""
+
+    def copy(**update: Any) -> Step:
+        return step.model_copy(update=update)  # type: ignore[no-any-return]
+
+    if isinstance(step, RunnableParallel):
+        named = step.steps__
+        return [*named.values()], lambda new: copy(steps__=dict(zip(named, new, strict=True)))
+    if isinstance(step, RouterRunnable):
+        named = step.runnables
+        return [*named.values()], lambda new: copy(runnables=dict(zip(named, new, strict=True)))
+    if isinstance(step, RunnableAssign):
+        return [step.mapper], lambda new: copy(mapper=new[0])
+    if isinstance(step, RunnableEachBase):
+        return [step.bound], lambda new: copy(bound=new[0])
+    if isinstance(step, RunnableBranch):
+        parts = [*(part for pair in step.branches for part in pair), step.default]
+        return parts, lambda new: copy(
+            branches=list(zip(new[:-1:2], new[1::2], strict=True)), default=new[-1]
+        )
+    return opened(step)
+
+
+def _referred(step: Step) -> list[Step]:
+    if isinstance(step, RunnableLambda):
+        return step.deps
+    if isinstance(step, Pregel):
+        return [node.bound for node in step.nodes.values()]
+    if isinstance(step, RunnablePassthrough) and step.func:
+        return RunnableLambda(step.func).deps
+    return []

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from howsure import create_estimator
-from howsure._model.probabilities import NoProbabilitiesError
+from howsure._model.errors import NoProbabilitiesError
 from howsure.parsers.claims.verdicts import read_verdicts
 from howsure.testing import ScriptedChatModel, verdicts, with_probabilities
 from tests.claims.shop import HONEST, purposes, scored, scores

@@ -4,7 +4,7 @@ import sys
 import pytest
 from langchain_core.messages import FunctionMessage, HumanMessage, ToolMessage
 
-from howsure._model.tuning import _has_structured_output
+from howsure._model.configure import _has_structured_output
 from howsure.local import LocalChatModel
 
 

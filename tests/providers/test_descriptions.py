@@ -7,8 +7,7 @@ from langchain.chat_models import init_chat_model
 
 from howsure import create_estimator, create_gate, fit_policy
 from howsure._estimator.setup import Setup
-from howsure._model.description import describe_model
-from howsure._model.snippet import source_of
+from howsure._model.description import describe_model, source_of
 from howsure.evals import evaluate
 from tests.provider_server import CLIENTS
 from tests.provider_server.clients import build

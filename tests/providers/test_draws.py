@@ -132,7 +132,7 @@ def test_a_seed_that_was_refused_without_a_reason_is_tried_again(server, monkeyp
     estimator.invoke(CITIES)
     server.respond, seeded = lambda body: Reply(), []
     for seconds in (60, 0, 60):
-        monkeypatch.setattr("howsure._model.rejections._SUSPECT_SECONDS", seconds)
+        monkeypatch.setattr("howsure._model.unsupported._SUSPECT_SECONDS", seconds)
         server.requests.clear()
         estimator.invoke(CITIES)
         seeded.append(sum("seed" in body for body in samples(server)))

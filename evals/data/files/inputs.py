@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from howsure._core.serialise import load_instance
-from howsure._model.chain.reading import Signature
+from howsure._model.chain.inspect import Signature
 from howsure._question import ChainQuestion, explain
 from howsure.evals.data._dataset import Dataset, Row, select
 from howsure.evals.data.files.cells import checked

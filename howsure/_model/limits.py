@@ -1,22 +1,122 @@
-"""The time that one call may take. Most clients have no timeout of their own."""
+"""The limits on a call: how many may be in flight, and how long each may take."""
 
 import asyncio
+import heapq
 import math
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import count
+from typing import TypeVar
 
 from langchain_core.exceptions import ModelTimeoutError
+from langchain_core.language_models import BaseChatModel
 from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
 
 from howsure._core.concurrency import in_thread
+from howsure._core.internals import generating_on, has_async_client
 from howsure._model.caller import Attempt, Caller, Clock, Layer, Request
 from howsure._model.replies import record_error
+
+LIMIT_KEY = "howsure_limit"
+"""The configurable key for the caller's `max_concurrency`, which LangGraph applies per level."""
+
+BLOCKING_KEY = "howsure_blocks_loop"
+"""Set for a sync run that holds up an event loop."""
+
+BEGAN_KEY = "__howsure_began"
+"""When a question began, by `time.monotonic`. The underscores keep it out of traces."""
+T = TypeVar("T")
+SYNC_CLIENT_KEY = "howsure_sync_client"
+"""Set by a sync batch, whose event loop the model's async client must not get tied to."""
+
+
+def began(config: RunnableConfig) -> float:
+    """Return when the question of a call began. The calls of the oldest go first."""
+    return config.get("configurable", {}).get(BEGAN_KEY) or time.monotonic()
+
+
+class _Queue:
+    """A semaphore that serves the oldest question first, so that it ends before others begin."""
+
+    def __init__(self, size: int) -> None:
+        self._free = size
+        self._waiting: list[tuple[float, int, Future[None]]] = []
+        self._arrivals = count()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def slot(self, began: float) -> Iterator[Future[None] | None]:
+        """Hold a slot, once the future is done if there is one."""
+        turn: Future[None] | None = None
+        with self._lock:
+            if self._free:
+                self._free -= 1
+            else:
+                heapq.heappush(self._waiting, (began, next(self._arrivals), turn := Future()))
+        try:
+            yield turn
+        finally:
+            if turn is None or not turn.cancel():
+                self._pass_on()
+
+    def _pass_on(self) -> None:
+        with self._lock:
+            while self._waiting:
+                if (turn := heapq.heappop(self._waiting)[2]).set_running_or_notify_cancel():
+                    break
+            else:
+                self._free += 1
+                return
+        turn.set_result(None)
+
+
+class Slots:
+    """The calls that one estimator may have in flight.
+
+    Runs that hold up an event loop queue among themselves. Its tasks cannot give their slots back
+    meanwhile, so waiting for those would never end.
+
+    Args:
+        size: The limit, unless a config has a `max_concurrency`.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._made: dict[tuple[int, bool], _Queue] = {}
+
+    def of(self, config: RunnableConfig) -> _Queue:
+        """Return the queue that a call with this config waits in."""
+        given = config.get("configurable", {})
+        key = given.get(LIMIT_KEY) or self._size, given.get(BLOCKING_KEY, False)
+        return self._made.get(key) or self._made.setdefault(key, _Queue(key[0]))
+
+
+class Limited(Layer):
+    """Waits for a slot before each call. Several callers can share the slots."""
+
+    def __init__(self, inner: Caller, slots: Slots) -> None:
+        super().__init__(inner)
+        self._slots = slots
+
+    @override
+    def call(self, request: Request, config: RunnableConfig) -> Attempt:
+        with self._slots.of(config).slot(began(config)) as turn:
+            if turn:
+                turn.result()
+            return self.inner.call(request, config)
+
+    @override
+    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
+        with self._slots.of(config).slot(began(config)) as turn:
+            if turn:
+                await asyncio.wrap_future(turn)
+            return await self.inner.acall(request, config)
 
 
 class DeadlineError(ModelTimeoutError, TimeoutError):
@@ -153,3 +253,35 @@ class _Excused(BaseRateLimiter):
     async def aacquire(self, *, blocking: bool = True) -> bool:
         with self._deadline.paused():
             return await self._limiter.aacquire(blocking=blocking)
+
+
+class Threaded(Layer):
+    """Makes the async calls of a sync batch as sync ones, each on a thread."""
+
+    @override
+    def call(self, request: Request, config: RunnableConfig) -> Attempt:
+        return self.inner.call(request, config)
+
+    @override
+    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
+        if config.get("configurable", {}).get(SYNC_CLIENT_KEY):
+            return await _on_thread(lambda: self.call(request, config))
+        return await self.inner.acall(request, config)
+
+
+def unpooled(model: BaseChatModel) -> BaseChatModel:
+    """Keep a model with no async client, such as Bedrock's, off asyncio's default pool.
+
+    That has a few threads for each core, and the wait for one would count against the deadline.
+    """
+    return model if has_async_client(model) else generating_on(model, _on_thread)
+
+
+async def _on_thread(call: Callable[[], T]) -> T:
+    def run() -> T:
+        try:
+            return call()
+        except StopIteration as error:  # from a fake; no future can carry it
+            raise RuntimeError("the model has run out of replies") from error
+
+    return await asyncio.wrap_future(in_thread(run))

@@ -16,16 +16,14 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallb
 from pydantic import SecretStr
 from typing_extensions import override
 
+from howsure._core.internals import is_patched, without_rate_retries
 from howsure._core.validate import is_number
 from howsure._model.caller import Clock
-from howsure._model.chain.steps import inside, walk
-from howsure._model.errors import Failure
-from howsure._model.limiter import began
-from howsure._model.mistakes import add_note
-from howsure._model.own_retries import Unretried
+from howsure._model.errors import Failure, add_note
+from howsure._model.limits import began
 from howsure._model.pace import Pace, Ticket
 from howsure._model.providers import UNKNOWN, provider_of
-from howsure._model.wrappers import Model
+from howsure._model.wrappers import Model, inside, walk
 
 MAX_WAIT = 120.0
 """Long enough for a limit by the minute to renew twice."""
@@ -36,6 +34,38 @@ _ACCOUNT = re.compile("headers|api_key|token_provider|credentials")
 _StandIn = Callable[[BaseChatModel], Model]
 
 _logger = logging.getLogger("howsure")
+_lock = threading.Lock()
+
+
+class Unretried:
+    """Copies of one model, made again whenever it or its SDK's clients change."""
+
+    def __init__(self, model: BaseChatModel) -> None:
+        self._model, self._provider = model, provider_of(model)
+        self._copies: dict[bool, tuple[object, BaseChatModel]] = {}
+
+    def get(self, *, is_async: bool) -> BaseChatModel:
+        """Return the model for sync or for async calls."""
+        model = self._model
+        names = [name for name in self._provider.sdk if ("async" in name) is is_async]
+        held = [vars(model)[name] for name in names if hasattr(vars(model).get(name), "__dict__")]
+        if not names or any(map(is_patched, held)):  # a copy would lose a test's or tracer's patch
+            return model
+        state = [vars(each).copy() for each in (model, *held)]
+        made_from, copy = self._copies.get(is_async, (None, model))
+        if made_from != state:
+            copy = model.model_copy()
+            vars(copy).update({name: without_rate_retries(getattr(copy, name)) for name in names})
+            self._copies[is_async] = state, copy
+        return copy
+
+    def arguments(self, bound: dict[str, Any]) -> dict[str, Any]:
+        """Add to a call's arguments which statuses to retry, if the client takes that."""
+        if not (statuses := self._provider.retried):
+            return bound
+        attempts = (vars(self._model) | bound)["max_retries"]
+        options = {"attempts": attempts, "http_status_codes": [*statuses]}
+        return {"http_options": {"retry_options": options}, **bound}
 
 
 @dataclass
@@ -47,7 +77,6 @@ class _Limit:
 
 
 _limits: WeakValueDictionary[object, _Limit] = WeakValueDictionary()
-_lock = threading.Lock()
 
 
 class Patience:

@@ -1,15 +1,18 @@
-"""Derive the chat model for one call from the caller's, which is never changed.
+"""Derive the chat model for one call from the user's, which is never changed.
 
 No one way of setting a temperature works for all models: binding fails on Ollama, and copying has
 no effect on a wrapper. So wrappers are opened, and the chat models inside them are copied.
 """
 
 import logging
+import warnings
+import zlib
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from random import SystemRandom
 from typing import Any
 
 from langchain_core.globals import get_llm_cache
@@ -18,17 +21,18 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.messages.utils import merge_message_runs
 from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
+from pydantic import BaseModel
+from pydantic.alias_generators import to_snake
 from typing_extensions import override
 
 from howsure._core.internals import forget_description, withholds_temperature
 from howsure._core.reply_format import ReplyFormat, explaining, json_schema, reworded
-from howsure._model import probabilities
-from howsure._model.binding import Bind
+from howsure._core.tools import ToolData, harmless, may_act, only_reads
 from howsure._model.description import name_of
-from howsure._model.draws import set_apart
-from howsure._model.overrides import changed_fields, overridden
+from howsure._model.errors import NoProbabilitiesError
 from howsure._model.prompt_cache import MARKER, Scope, with_markers
 from howsure._model.providers import (
+    STOP,
     UNKNOWN,
     Provider,
     guards_reasoning,
@@ -39,7 +43,26 @@ from howsure._model.providers import (
 )
 from howsure._model.wrappers import Model, bindings, chat_models
 
+BIND_KEY = "howsure_bind"
+"""Where an agent leaves its own way of binding, which has settings that are not JSON data."""
+
+Bind = Callable[[BaseChatModel], Model]
 _logger = logging.getLogger("howsure")
+_Adapt = Callable[[list[BaseMessage]], tuple[list[BaseMessage], dict[str, Any]]]
+_LOGPROBS = ("logprobs", "top_logprobs")
+NO_REASONING = 'reasoning_effort="none" (on the command line, --setting reasoning_effort=none)'
+_ON_SERVER = ("history", "workspace")
+_NARROWEST_TOP_P = 0.1  # the likeliest token alone nearly always reaches this
+MARK = "draw mark"
+"""Its name among the parameters that a provider has turned down."""
+_MOST_STOPS = 4
+_random = SystemRandom()
+
+
+def binder(tools: Sequence[ToolData], config: RunnableConfig) -> Bind:
+    """Return what offers a model these tools."""
+    offered: list[Any] = list(map(harmless, tools))
+    return config.get("configurable", {}).get(BIND_KEY) or (lambda model: model.bind_tools(offered))
 
 
 @dataclass(frozen=True)
@@ -97,7 +120,7 @@ def tune(
         bound = {**bound, **ChainMap(*bindings(equipped))}
     provider, name = provider_of(model, bound), str(bound.get("model") or name_of(model))
     if tuning.top is not None:
-        probabilities.check_efforts(name, reasoning_efforts(model, bound))
+        check_efforts(name, reasoning_efforts(model, bound))
     _note_history(model, bound, tuning)
     if tuning.temperature is not None and _drops_temperature(model, bound, provider, tuning):
         tuning = replace(tuning, rejected=tuning.rejected | {"temperature"})
@@ -107,7 +130,7 @@ def tune(
     if is_wanted and "temperature" not in update:
         arguments["temperature"] = tuning.temperature
     if tuning.top is not None:
-        arguments |= probabilities.arguments_for(tuning.top)
+        arguments |= arguments_for(tuning.top)
     set_apart(vars(model), update, arguments, provider, tuning)
     # A model that needs no change is not copied: LangChain's fakes lose their place in a copy.
     if update or model.cache or get_llm_cache() is not None:
@@ -118,9 +141,6 @@ def tune(
         tuned = _structured(model, name, tuning.schema)
         arguments |= getattr(tuned, "kwargs", {})
     return _Tuned(tuned, arguments, partial(_adapted, model, name, arguments, provider, tuning))
-
-
-_Adapt = Callable[[list[BaseMessage]], tuple[list[BaseMessage], dict[str, Any]]]
 
 
 class _Tuned(Runnable[Any, Any]):
@@ -189,7 +209,7 @@ def _drops_temperature(
             is_ruled_out = is_ruled_out or withholds_temperature(model, bound)
         found = [is_ruled_out]
         if tuning.copies.setdefault(key, found) is found and is_ruled_out:
-            way = f"; it takes one with {probabilities.NO_REASONING}" if "none" in levels else ""
+            way = f"; it takes one with {NO_REASONING}" if "none" in levels else ""
             _logger.warning("%s is sent no temperature, so its calls use its default%s", name, way)
     return bool(tuning.copies[key][0])
 
@@ -235,3 +255,201 @@ def _structured(model: BaseChatModel, name: str, form: ReplyFormat) -> Model:
         return model.bind_tools([json_schema(explaining(form))])
     chain = model.with_structured_output(json_schema(form))
     return chain.first if isinstance(chain, RunnableSequence) else chain
+
+
+def check_efforts(model: str, efforts: list[str]) -> None:
+    """Raise if a model is set to reason. `efforts` are then those that it takes."""
+    if "none" in efforts:
+        raise NoProbabilitiesError(model, "it reasons otherwise", NO_REASONING)
+    if efforts:
+        raise NoProbabilitiesError(model, "its reasoning cannot be turned off")
+
+
+def arguments_for(top: int) -> dict[str, Any]:
+    """Return what asks a client for each token's probability, and for so many top tokens."""
+    return {"logprobs": True, **({"top_logprobs": top} if top else {})}
+
+
+def _is_greedy(name: str, value: Any) -> bool:
+    """Say whether a parameter leaves a model no choice of token, at any temperature."""
+    if not isinstance(value, int | float):
+        return False
+    kind = kind_of(name)
+    is_narrow = kind == "top_p" and 0 <= value <= _NARROWEST_TOP_P
+    return is_narrow or (kind, value) in (("top_k", 1), ("do_sample", False))
+
+
+def _is_left_out(name: str, value: Any, tuning: Tuning) -> bool:
+    """A random draw needs a choice. At 0, `top_p` changes nothing, and Mistral refuses it."""
+    if tuning.temperature == 0:
+        return kind_of(name) == "top_p" and "temperature" not in tuning.rejected
+    return tuning.temperature is not None and _is_greedy(name, value)
+
+
+def warn_if_greedy(model: Model, temperature: float | None) -> None:
+    """Warn of a setting on the model that would make all its samples the same."""
+    held = [*map(vars, chat_models(model)), *bindings(model)]
+    greedy = {
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+        for parameters in held
+        for place in places(parameters)
+        for name, value in place.items()
+        if _is_greedy(name, value) or (temperature is None and (name, value) == ("temperature", 0))
+    }
+    outcome = (
+        "will always agree"
+        if temperature is None
+        else "are drawn without it, or they would always agree"
+    )
+    for setting in sorted(greedy):
+        warnings.warn(f"the model has {setting}, so its samples {outcome}", stacklevel=5)
+
+
+def changed_fields(model: BaseChatModel, provider: Provider, tuning: Tuning) -> dict[str, Any]:
+    """Return the fields in which a call's copy of a model differs from it."""
+    values, fields = vars(model), type(model).model_fields
+
+    def unset(name: str) -> Any:
+        """A client's own default would be sent, in place of the provider's."""
+        return fields[name].get_default() if provider is UNKNOWN and name in fields else None
+
+    update: dict[str, Any] = {}
+    for name, value in values.items():
+        if value is None and name != "seed":
+            continue
+        kind = kind_of(name)
+        # An unknown client may mean something else by such a name.
+        is_state = kind in _ON_SERVER and (provider is not UNKNOWN or name == "mcp_servers")
+        if kind == "extras" and isinstance(value, Mapping):
+            update[name] = overridden(value, tuning)
+        elif kind == "seed":
+            update[name] = seed_for(value, tuning)
+        elif is_state or (kind == "format" and value and not tuning.verbatim):
+            update[name] = None
+        elif kind == "stop" and value and not tuning.verbatim:
+            update[name] = _harmless(value)
+        elif _is_left_out(name, value, tuning):
+            update[name] = True if kind == "do_sample" else unset(name)
+    if tuning.temperature is not None and "temperature" in fields:
+        is_refused = "temperature" in tuning.rejected
+        update["temperature"] = unset("temperature") if is_refused else tuning.temperature
+    return update | _requested(model, tuning)
+
+
+def overridden(
+    parameters: Mapping[str, Any], tuning: Tuning, whole: str | None = None
+) -> dict[str, Any]:
+    """Return a request's fixed parameters as a call needs them.
+
+    `whole` names a set among them that takes the place of the model's own, temperature and all.
+    """
+    dropped = {
+        *tuning.rejected,
+        *_ON_SERVER,
+        *(() if tuning.top is None else _LOGPROBS),
+    }
+    offered = parameters.get("tools") or ()
+    tools = [t for t in offered if (not may_act(t) if tuning.verbatim else only_reads(t))]
+    dropped |= set() if tuning.verbatim else {"format", "tool option"}
+    dropped |= {"tool option"} if offered and not tools else set()
+    result: dict[str, Any] = {}
+    for name, value in parameters.items():
+        if _is_left_out(name, value, tuning):
+            result |= {name: True} if kind_of(name) == "do_sample" else {}
+        elif kind_of(name) not in dropped:
+            result[name] = _changed(name, value, tuning, whole)
+    return result | ({"tools": tools} if tools else {})
+
+
+def _changed(name: str, value: Any, tuning: Tuning, whole: str | None) -> Any:
+    kind = kind_of(name)
+    if kind == "temperature" and tuning.temperature is not None:
+        return tuning.temperature
+    if kind == "seed":
+        return seed_for(value, tuning)
+    if kind == "stop" and value and not tuning.verbatim:
+        return _harmless(value)
+    if kind == "extras" and isinstance(value, Mapping | BaseModel):
+        inner = value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
+        is_whole = to_snake(name) == whole and tuning.temperature is not None
+        changed = overridden({"temperature": 0, **inner} if is_whole else inner, tuning)
+        # Bedrock's client takes no null inside a set of parameters.
+        return {k: v for k, v in changed.items() if v is not None or inner.get(k) is None}
+    return value
+
+
+def _requested(model: BaseChatModel, tuning: Tuning) -> dict[str, Any]:
+    values = vars(model)
+    update: dict[str, Any] = {}
+    if tuning.top is not None and values.get("top_logprobs"):
+        update["top_logprobs"] = None
+    if "n" in values and tuning.n and "n" not in tuning.rejected:
+        update["n"] = tuning.n
+    if model.rate_limiter:
+        update["rate_limiter"] = tuning.pace(model.rate_limiter)
+    return update
+
+
+def _harmless(stops: str | list[str]) -> list[str] | None:
+    """Drop stops such as a blank line. A reply that they cut short would pass for a whole one."""
+    stops = [stops] if isinstance(stops, str) else stops
+    return [stop for stop in stops if any(map(str.isalpha, stop))] or None
+
+
+def seed_for(own: int | None, tuning: Tuning) -> int | None:
+    """Give each draw a seed of its own: one shared seed would make all samples the same."""
+    base = own if tuning.seed is None else tuning.seed
+    if base is None or "seed" in tuning.rejected:
+        return None
+    return zlib.crc32(f"{base}:{tuning.draw}".encode()) >> 1
+
+
+def apart_by(provider: Provider, tuning: Tuning) -> str | None:
+    """Return what howsure adds to a call: a `seed`, or else a mark, or nothing."""
+    is_drawn = tuning.temperature != 0 and not tuning.n
+    if provider.seed and "seed" not in tuning.rejected:
+        return "seed" if is_drawn or tuning.seed is not None else None
+    return MARK if provider.mark and is_drawn and MARK not in tuning.rejected else None
+
+
+def set_apart(
+    fields: Mapping[str, Any],
+    update: dict[str, Any],
+    arguments: dict[str, Any],
+    provider: Provider,
+    tuning: Tuning,
+) -> None:
+    """Add that to the `update` of a model's fields, or to a call's arguments."""
+    if (added := apart_by(provider, tuning)) == MARK:
+        _mark({**fields, **update}, update, arguments, provider.mark)
+    elif added and provider.seed and not _has_seed(update, arguments):
+        seed = _random.getrandbits(31) if tuning.seed is None else seed_for(None, tuning)
+        own = arguments if provider.binds else update
+        arguments.get(provider.whole or "", own)[provider.seed] = seed
+
+
+def _has_seed(*parameters: Mapping[str, Any]) -> bool:
+    given = (pair for held in parameters for place in places(held) for pair in place.items())
+    return any(value is not None and kind_of(name) == "seed" for name, value in given)
+
+
+def _mark(
+    fields: Mapping[str, Any], update: dict[str, Any], arguments: dict[str, Any], at: Sequence[str]
+) -> None:
+    """Add metadata, or a stop sequence that no model will write."""
+    mark = f"howsure-{_random.getrandbits(48):012x}"
+    if at != STOP:
+        place = arguments if at[0] in arguments else update
+        place[at[0]] = _with_entry(arguments.get(at[0], fields.get(at[0])), at[1:], mark)
+        return
+    bound = [arguments.pop(name) for name in list(arguments) if kind_of(name) == "stop"]
+    own: Any = next(filter(None, [*bound, fields.get("stop"), fields.get("stop_sequences")]), [])
+    stops = [own] if isinstance(own, str) else list(own)
+    arguments["stop"] = stops if len(stops) >= _MOST_STOPS else [*stops, mark]
+
+
+def _with_entry(held: Mapping[str, Any] | None, path: Sequence[str], mark: str) -> dict[str, Any]:
+    held = held or {}
+    if not path:
+        return {**held, "howsure": mark}
+    return {**held, path[0]: _with_entry(held.get(path[0]), path[1:], mark)}

@@ -1,4 +1,4 @@
-"""Do without the parameters that a provider turns down."""
+"""Call a model again without the parameters that its provider does not support."""
 
 import logging
 import re
@@ -11,13 +11,11 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from pydantic import ValidationError
 from typing_extensions import override
 
-from howsure._model import probabilities
-from howsure._model.draws import MARK, apart_by
-from howsure._model.errors import Failure
+from howsure._model.configure import MARK, Tuning, apart_by, tune
+from howsure._model.errors import Failure, NoProbabilitiesError
+from howsure._model.limits import unpooled
 from howsure._model.prompt_cache import MARKER
 from howsure._model.providers import provider_of
-from howsure._model.sync_client import unpooled
-from howsure._model.tuning import Tuning, tune
 
 # The parameters that a call can do without, and how a provider's complaint names each.
 _OPTIONAL = {
@@ -42,6 +40,8 @@ _WITNESSES = 3
 _SUSPECT_SECONDS = 60
 
 _logger = logging.getLogger("howsure")
+_NAMED = re.compile(r"log.?prob")
+_TOO_MANY = re.compile(r"top.?log|\bmax|greater|exceed|less than|at most|between")
 
 
 @dataclass
@@ -123,13 +123,13 @@ class Yielding(Runnable[Any, Any]):
 
     def _adapt(self, error: Exception, bound: dict[str, Any]) -> bool:
         """Change what may have caused an error, and say whether there was anything."""
-        if isinstance(error, probabilities.NoProbabilitiesError):
+        if isinstance(error, NoProbabilitiesError):
             self.refusal = error
             return False
         failure = Failure.of(error)
         if self._give_way(error, failure):
             return True
-        if self._tuning.top is not None and probabilities.is_refusal(failure):
+        if self._tuning.top is not None and is_refusal(failure):
             return self._ask_for_fewer(error, failure)
         return self._suspect(failure, bound)
 
@@ -152,7 +152,7 @@ class Yielding(Runnable[Any, Any]):
     def _ask_for_fewer(self, error: Exception, failure: Failure) -> bool:
         """Go down to fewer top tokens. The probabilities themselves are not optional."""
         tuning = self._tuning
-        if not (tuning.top and probabilities.is_too_many(failure)):
+        if not (tuning.top and is_too_many(failure)):
             self.refusal = error
             return False
         self._tuning = _within(replace(tuning, rejected=tuning.rejected | {f"top {tuning.top}"}))
@@ -203,3 +203,14 @@ def _within(tuning: Tuning) -> Tuning:
         return tuning
     counts = (count for count in (tuning.top, *_FEWER_TOKENS) if count <= tuning.top)
     return replace(tuning, top=next(n for n in counts if f"top {n}" not in tuning.rejected))
+
+
+def is_refusal(failure: Failure) -> bool:
+    """Say whether a provider, or a client before any request, has turned the parameters down."""
+    is_turned_down = failure.may_be_of_a_parameter or failure.status == 403
+    return is_turned_down and bool(_NAMED.search(failure.message))
+
+
+def is_too_many(refusal: Failure) -> bool:
+    """Say whether the number of top tokens may be what was refused."""
+    return bool(_TOO_MANY.search(refusal.message))
