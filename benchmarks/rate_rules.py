@@ -95,7 +95,7 @@ def simulate(
 
     def slot() -> Iterator[float]:
         for _ in waiting:
-            ticket = Ticket(0, patience=120)
+            ticket = Ticket(0, max_wait=120)
             while (nap := pace.ask(ticket, outcome.seconds)) is not None:
                 yield nap or random.uniform(0.01, 0.02)
                 if nap:

@@ -113,7 +113,7 @@ class ByClaim(Sampling):
 
     @override
     def check(self, settings: Settings) -> None:
-        check_repeats(settings, (settings.panel.seat(i).turn for i in self.draws(settings)))
+        check_repeats(settings, (settings.panel.seat(i).draw for i in self.draws(settings)))
         check_is_text(settings.defaults.get("answer_type", "text"))
 
     def _writing(self, settings: Settings, *, has_answer: bool) -> set[Hashable]:

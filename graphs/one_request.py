@@ -46,8 +46,8 @@ def _begin(panel: Panel, state: State) -> list[Send]:
     greedy: list[Send] = []
     random: dict[int, list[Sample]] = {}
     for sample in state["samples"]:
-        member, turn = panel.seat(sample.index)
-        if turn:
+        member, draw = panel.seat(sample.index)
+        if draw:
             random.setdefault(member, []).append(sample)
         else:
             greedy.append(send("first_answer", state, sample))
@@ -55,4 +55,4 @@ def _begin(panel: Panel, state: State) -> list[Send]:
 
 
 def _fan_out(panel: Panel, state: State) -> list[Send]:
-    return [send("sample", state, s) for s in state["samples"] if panel.seat(s.index).turn]
+    return [send("sample", state, s) for s in state["samples"] if panel.seat(s.index).draw]

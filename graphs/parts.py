@@ -99,7 +99,7 @@ class Sampling(ABC):
         """Return the calls of some draws. A member's are the same alone and on any panel."""
         panel = settings.panel
         seats = ((*panel.seat(index), draw) for index, draw in draws.items())
-        return {(step, panel.members[at], turn, draw) for at, turn, draw in seats for step in steps}
+        return {(step, panel.members[at], nth, draw) for at, nth, draw in seats for step in steps}
 
     def on_panel(self) -> "Sampling":
         """Return the sampling that takes its place on a panel."""

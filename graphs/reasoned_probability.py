@@ -56,9 +56,9 @@ class BesideBare(Sampling):
         (_, first), *bare = self.draws(settings).items()
         calls = self.tokens(method.source.calls(settings, has_answer=False), {0: first}, settings)
         for index, temperature in bare:
-            member, turn = settings.panel.seat(index)
+            member, draw = settings.panel.seat(index)
             name = settings.panel.members[member]
-            calls.add(((BARE.name,), name, 0 if temperature == 0 else turn, temperature))
+            calls.add(((BARE.name,), name, 0 if temperature == 0 else draw, temperature))
         return calls
 
     @override
@@ -68,8 +68,8 @@ class BesideBare(Sampling):
 
 def _bare_turn(settings: Settings, index: int) -> int:
     """Return how many bare answers a sample's model has given before it."""
-    member, turn = settings.panel.seat(index)
-    return turn - (settings.panel.models[member] == settings.panel.models[0])
+    member, draw = settings.panel.seat(index)
+    return draw - (settings.panel.models[member] == settings.panel.models[0])
 
 
 def _fan_out(state: State) -> list[Send]:

@@ -39,7 +39,7 @@ class Sampled(Sampling):
 
     @override
     def check(self, settings: Settings) -> None:
-        check_repeats(settings, (settings.panel.seat(i).turn for i in self.draws(settings)))
+        check_repeats(settings, (settings.panel.seat(i).draw for i in self.draws(settings)))
 
     @override
     def batch_size(self, settings: Settings, limit: int) -> int:

@@ -36,4 +36,4 @@ class Settings:
 
     def temperature_of(self, index: int) -> float | None:
         """Return a sample's temperature. Only each model's first reply is greedy."""
-        return self.temperature if self.panel.seat(index).turn else self.greedy
+        return self.temperature if self.panel.seat(index).draw else self.greedy

@@ -65,11 +65,11 @@ def test_retry_after_holds_every_call():
 
 
 def test_a_wait_that_is_too_long_is_not_begun():
-    assert refused_at(10, 30).ask(Ticket(11, patience=20), 11) is None
+    assert refused_at(10, 30).ask(Ticket(11, max_wait=20), 11) is None
 
 
 def test_a_wild_retry_after_is_not_for_good():
-    assert go(refused_at(0, 1e12), Ticket(700, patience=120), 700) == 700
+    assert go(refused_at(0, 1e12), Ticket(700, max_wait=120), 700) == 700
 
 
 def test_the_oldest_question_goes_first():
@@ -88,7 +88,7 @@ def test_calls_on_a_loop_that_stands_still_hold_nobody_up():
 
 
 def test_a_call_that_is_always_refused_gives_up_while_others_pass():
-    pace, big, now, passed = Pace(), Ticket(0, patience=30), 0.0, 0
+    pace, big, now, passed = Pace(), Ticket(0, max_wait=30), 0.0, 0
     while (nap := pace.ask(big, now := now + 0.1)) is not None:
         if not nap:
             pace.refused(big, now, None)

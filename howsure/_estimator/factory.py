@@ -163,15 +163,15 @@ def connect_all(
     """Return the callers of the members and the judge, who shares the first member's limit."""
     settings = method.settings
     seats = map(settings.panel.seat, method.sampling.draws(settings))
-    asked_again = {seat.member for seat in seats if seat.turn}
+    asked_again = {seat.member for seat in seats if seat.draw}
     if method.sampling.is_random:
         for member in asked_again:
             warn_if_greedy(models[member], settings.temperature)
     slots = [Slots(settings.concurrency) for _ in models]
-    in_turn = method.source.converses or settings.concurrency == 1
+    in_sequence = method.source.converses or settings.concurrency == 1
 
     def caller(model: Model, place: int, *, repeats: bool) -> Caller:
-        caching = Caching(settings.prompt_cache, repeats=repeats, in_turn=in_turn)
+        caching = Caching(settings.prompt_cache, repeats=repeats, in_sequence=in_sequence)
         return connect(model, settings.seed, timeout, max_wait, slots[place], caching)
 
     members = [

@@ -21,7 +21,7 @@ from howsure._model.description import describe_model, name_of
 from howsure._model.errors import Failure, NoProbabilitiesError, Sent, note_mistake, scrub
 from howsure._model.logprobs import entries_of, tokens_of
 from howsure._model.prompt_cache import Caching
-from howsure._model.rate_limit import Patience
+from howsure._model.rate_limit import RateLimits
 from howsure._model.replies import (
     Replays,
     describe_error,
@@ -31,7 +31,7 @@ from howsure._model.replies import (
     record_reply,
     reply_fault,
 )
-from howsure._model.unsupported import Rejections, Yielding
+from howsure._model.unsupported import AdaptingModel, Unsupported
 from howsure._model.wrappers import Model, chat_models, rewrap
 
 
@@ -43,12 +43,12 @@ class ChatCaller(Caller):
 
     def __init__(self, model: Model, seed: int | None, max_wait: float, caching: Caching) -> None:
         self._model = model
-        self._patience = Patience(model, max_wait)
+        self._rate_limits = RateLimits(model, max_wait)
         self._seed = seed
         self._caching = caching
         self._replays = Replays()
         self._copies: dict[object, Any] = {}
-        self._rejections = Rejections()
+        self._unsupported = Unsupported()
         self._has_answered = False
         self._takes_n = any("n" in type(inner).model_fields for inner in chat_models(model))
 
@@ -102,11 +102,11 @@ class ChatCaller(Caller):
         )
 
         def stand_in(model: BaseChatModel) -> Model:
-            exchange.stand_ins.append(Yielding(model, tuning, self._rejections))
+            exchange.stand_ins.append(AdaptingModel(model, tuning, self._unsupported))
             return exchange.stand_ins[-1]
 
-        patient = self._patience.applied(stand_in, request.clock)
-        return rewrap(self._model, patient, exchange.config)
+        retrying = self._rate_limits.applied(stand_in, request.clock)
+        return rewrap(self._model, retrying, exchange.config)
 
     def _record(self, exchange: "_Exchange", reply: Any) -> Call:
         request, self._has_answered = exchange.request, True
@@ -140,7 +140,7 @@ class _Exchange:
 
     def __init__(self, model: Model, request: Request, config: RunnableConfig) -> None:
         self.request = request
-        self.stand_ins: list[Yielding] = []
+        self.stand_ins: list[AdaptingModel] = []
         self._model = model
         self.choices = _Choices()
         # The tag keeps samples out of an agent's message stream.

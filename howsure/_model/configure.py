@@ -187,9 +187,9 @@ def _adapted(
 
 
 def _without_system(messages: list[BaseMessage]) -> list[BaseMessage]:
-    """Make the instructions the start of the user's first turn."""
-    turns = [HumanMessage(m.content) if isinstance(m, SystemMessage) else m for m in messages]
-    merged: list[BaseMessage] = merge_message_runs(turns, chunk_separator="\n\n")
+    """Make the instructions the start of the user's first message."""
+    spoken = [HumanMessage(m.content) if isinstance(m, SystemMessage) else m for m in messages]
+    merged: list[BaseMessage] = merge_message_runs(spoken, chunk_separator="\n\n")
     return merged
 
 

@@ -128,13 +128,13 @@ class PanelCaller(Caller):
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        member, turn = self._panel.seat(request.draw)
-        return self._members[member].call(replace(request, draw=turn), config)
+        member, draw = self._panel.seat(request.draw)
+        return self._members[member].call(replace(request, draw=draw), config)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        member, turn = self._panel.seat(request.draw)
-        return await self._members[member].acall(replace(request, draw=turn), config)
+        member, draw = self._panel.seat(request.draw)
+        return await self._members[member].acall(replace(request, draw=draw), config)
 
     @override
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:

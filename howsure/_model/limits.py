@@ -53,27 +53,27 @@ class _Queue:
     @contextmanager
     def slot(self, began: float) -> Iterator[Future[None] | None]:
         """Hold a slot, once the future is done if there is one."""
-        turn: Future[None] | None = None
+        granted: Future[None] | None = None
         with self._lock:
             if self._free:
                 self._free -= 1
             else:
-                heapq.heappush(self._waiting, (began, next(self._arrivals), turn := Future()))
+                heapq.heappush(self._waiting, (began, next(self._arrivals), granted := Future()))
         try:
-            yield turn
+            yield granted
         finally:
-            if turn is None or not turn.cancel():
+            if granted is None or not granted.cancel():
                 self._pass_on()
 
     def _pass_on(self) -> None:
         with self._lock:
             while self._waiting:
-                if (turn := heapq.heappop(self._waiting)[2]).set_running_or_notify_cancel():
+                if (granted := heapq.heappop(self._waiting)[2]).set_running_or_notify_cancel():
                     break
             else:
                 self._free += 1
                 return
-        turn.set_result(None)
+        granted.set_result(None)
 
 
 class Slots:
@@ -106,16 +106,16 @@ class Limited(Layer):
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._slots.of(config).slot(began(config)) as turn:
-            if turn:
-                turn.result()
+        with self._slots.of(config).slot(began(config)) as granted:
+            if granted:
+                granted.result()
             return self.inner.call(request, config)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._slots.of(config).slot(began(config)) as turn:
-            if turn:
-                await asyncio.wrap_future(turn)
+        with self._slots.of(config).slot(began(config)) as granted:
+            if granted:
+                await asyncio.wrap_future(granted)
             return await self.inner.acall(request, config)
 
 

@@ -14,7 +14,7 @@ _ROUNDING = 1e-4  # how far above 0 a certain token may come out
 _SENTINEL = -1000  # -9999 and the like stand for "not computed"
 _NEGLIGIBLE = -30  # a probability that does not show in a score's twelve places
 _MOST_IN_ALL = 1.05  # what the probabilities in one place may add up to, once rounded
-_MARKER = re.compile(rb"\s*[<\[][^<>\s]+[>\]]\s*")  # ends a turn, and is not text
+_MARKER = re.compile(rb"\s*[<\[][^<>\s]+[>\]]\s*")  # ends a reply, and is not text
 _ANSWER_LABEL = re.compile(r"answer\W{0,3}:", re.IGNORECASE)
 _OPENING, _LATER_RIVALS, _LIKELY = 16, 2, math.log(0.01)
 # Ollama prints U+FFFD for each byte of a split character.
@@ -70,7 +70,7 @@ def _is_distribution(logprob: float | None, rivals: Sequence[tuple[str, float]])
 
 
 def _aligned(text: str, entries: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
-    """Yield stretches of whole characters with their entries. A last one may end the turn."""
+    """Yield stretches of whole characters with their entries. A last one may end the reply."""
     wanted, pieces = text.encode(), [_bytes(entry) for entry in entries]
     if _REPLACEMENT not in wanted:
         pieces = [piece.replace(_REPLACEMENT, _ANY_BYTE) for piece in pieces]
@@ -92,7 +92,7 @@ def _aligned(text: str, entries: Sequence[Any]) -> Iterator[tuple[str, Sequence[
 
 
 def _place(wanted: bytes, pieces: Sequence[bytes]) -> tuple[int, int] | None:
-    """Return the range of pieces that spells a text. It ends the turn, after any thinking."""
+    """Return the range of pieces that spells a text. It ends the reply, after any thinking."""
     starts = [0, *accumulate(map(len, pieces))]
     for last in range(len(pieces), len(pieces) - 1 - bool(_MARKER.fullmatch(pieces[-1])), -1):
         start = len(b"".join(pieces[:last]).rstrip()) - len(wanted.strip())

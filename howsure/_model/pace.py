@@ -36,7 +36,7 @@ class Ticket:
 
     Attributes:
         began: When its question began.
-        patience: The seconds for which it may be turned away.
+        max_wait: The seconds for which it may be turned away.
         seen: When it last asked, or was sent.
         refused: When it was last turned away.
         strikes: How often it was turned away again, although a later call had passed meanwhile.
@@ -46,118 +46,12 @@ class Ticket:
 
     began: float
     number: int = field(default_factory=count().__next__)
-    patience: float = math.inf
+    max_wait: float = math.inf
     seen: float = -math.inf
     refused: float = math.inf
     strikes: int = 0
     waited: float = 0.0
     rests_until: float = -math.inf
-
-
-class Pace:
-    """The line of calls to one model. Until one is refused, none waits."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._line: list[Ticket] = []
-        self._passed: deque[float] = deque(maxlen=4096)
-        self._forget()
-
-    def _forget(self) -> None:
-        """Start afresh. `_until` ends the pause; `_dry_since` is the first 429 since an answer."""
-        self._rate = self._earlier_rate = Rate()
-        self._paused: float | None = None
-        self._next = self._until = self._resumed = self._refused = -math.inf
-        self._answered = Ticket(-math.inf)
-        self._stretch = -math.inf, -math.inf
-        self._dry_since = math.inf
-        self._probe = self._lasted = 0.0
-
-    def ask(self, ticket: Ticket, now: float) -> float | None:
-        """Return 0 if a call may go, the seconds until it asks again, or `None` to give up."""
-        with self._lock:
-            if now > max(self._next, self._until) + _IDLE:
-                self._forget()
-            if self._is_hopeless(ticket, now):
-                return None
-            if now < ticket.rests_until:
-                return min(ticket.rests_until - now, _LONGEST_NAP)
-            ahead = self._join(ticket, now)
-            if now < self._until:
-                return min(self._until - now, _LONGEST_NAP)
-            if self._paused is not None:
-                self._resume(self._paused)
-            # A call that misses its turn holds up those behind it by one turn only.
-            start = max(self._next, self._until)
-            if (left := start + ahead * max(self._rate.gap, self._probe) - now) > 1e-3:
-                return min(left / 2 if ahead else left, self._probe or _LONGEST_NAP)
-            del self._line[ahead]
-            self._passed.append(now)
-            slack = 0 if self._probe else max(self._rate.slack, _MOMENT)
-            self._next = max(start, now - slack) + max(self._rate.gap, self._probe)
-            self._probe = 0.0
-            self._rate.spend()
-            return 0
-
-    def leave(self, ticket: Ticket) -> None:
-        """Take a call out of the line, if it is in it."""
-        with self._lock, suppress(ValueError):
-            self._line.remove(ticket)
-
-    def answered(self, ticket: Ticket) -> None:
-        """Note that the provider has answered a call."""
-        with self._lock:
-            self._dry_since, self._answered = math.inf, ticket
-
-    def refused(self, ticket: Ticket, now: float, retry_after: float | None) -> None:
-        """Note that the provider has turned a call away, and pause all calls."""
-        with self._lock:
-            with suppress(ValueError):
-                self._passed.remove(ticket.seen)
-            self._dry_since, self._refused = min(self._dry_since, now), now
-            dry = now - self._dry_since
-            least = max(_FIRST_GUESS, self._lasted / 2 - dry) if retry_after is None else _MOMENT
-            guess = min(max(least, dry / 3), _LONGEST_GUESS)
-            pause = min(max(retry_after or 0, guess), _LONGEST_PAUSE)
-            is_current = ticket.seen >= self._resumed  # and not sent at a rate since given up
-            if is_current or retry_after:
-                self._until = max(self._until, now + pause)
-            if is_current and self._paused is None:
-                self._paused = ticket.seen
-                # After a guess one call goes ahead, by as long as its refusal would take.
-                trip = min(1.5 * (now - ticket.seen), _LONGEST_NAP)
-                self._probe = trip if pause == guess else 0.0
-            if ticket.refused < now:  # the fault may be its own, such as its size: let others try
-                rest = _MOMENT * 2 ** max(0, ticket.strikes - _UNLUCKY)
-                ticket.rests_until = self._until + self._probe + rest
-                if self._answered > ticket and self._answered.seen > ticket.refused:
-                    ticket.strikes, ticket.waited = ticket.strikes + 1, ticket.waited + pause + rest
-            ticket.refused = now
-
-    def _is_hopeless(self, ticket: Ticket, now: float) -> bool:
-        """A question that began after the last refusal has a try, however long they have come."""
-        since = min(now, self._dry_since) if self._refused >= ticket.began else now
-        return max(ticket.waited, self._until - since) > ticket.patience
-
-    def _join(self, ticket: Ticket, now: float) -> int:
-        """Return the number of calls ahead."""
-        ticket.seen = now
-        while self._line and now - self._line[0].seen > _ABSENT:
-            del self._line[0]
-        ahead = bisect_left(self._line, ticket)
-        if self._line[ahead : ahead + 1] != [ticket]:
-            self._line.insert(ahead, ticket)
-        return ahead
-
-    def _resume(self, paused: float) -> None:
-        """End a pause. If no call has passed since the one before, that has only grown longer."""
-        if self._resumed == -math.inf or (self._passed and self._passed[-1] >= self._resumed):
-            self._earlier_rate, self._stretch = self._rate, (self._resumed, paused)
-        began, ended = self._stretch
-        passed = [sent for sent in self._passed if sent >= began] or [ended]
-        self._rate = copy(self._earlier_rate)
-        self._rate.restart(passed, ended, self._until)
-        self._paused, self._resumed, self._lasted = None, self._until, self._until - ended
 
 
 class Rate:
@@ -217,3 +111,109 @@ class Rate:
             self._ceiling = max(lowest, min(self._value, max([accepted, *over])))
         self._credit = self._burst if self._bursts_left else 0
         self._value = max(_SLOWEST, min(accepted, _MARGIN * self._ceiling))
+
+
+class Pace:
+    """The line of calls to one model. Until one is refused, none waits."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._line: list[Ticket] = []
+        self._passed: deque[float] = deque(maxlen=4096)
+        self._forget()
+
+    def _forget(self) -> None:
+        """Start afresh. `_until` ends the pause; `_dry_since` is the first 429 since an answer."""
+        self._rate = self._earlier_rate = Rate()
+        self._paused: float | None = None
+        self._next = self._until = self._resumed = self._refused = -math.inf
+        self._answered = Ticket(-math.inf)
+        self._stretch = -math.inf, -math.inf
+        self._dry_since = math.inf
+        self._probe = self._lasted = 0.0
+
+    def ask(self, ticket: Ticket, now: float) -> float | None:
+        """Return 0 if a call may go, the seconds until it asks again, or `None` to give up."""
+        with self._lock:
+            if now > max(self._next, self._until) + _IDLE:
+                self._forget()
+            if self._is_hopeless(ticket, now):
+                return None
+            if now < ticket.rests_until:
+                return min(ticket.rests_until - now, _LONGEST_NAP)
+            ahead = self._join(ticket, now)
+            if now < self._until:
+                return min(self._until - now, _LONGEST_NAP)
+            if self._paused is not None:
+                self._resume(self._paused)
+            # A call that misses its time holds up those behind it by one gap only.
+            start = max(self._next, self._until)
+            if (left := start + ahead * max(self._rate.gap, self._probe) - now) > 1e-3:
+                return min(left / 2 if ahead else left, self._probe or _LONGEST_NAP)
+            del self._line[ahead]
+            self._passed.append(now)
+            slack = 0 if self._probe else max(self._rate.slack, _MOMENT)
+            self._next = max(start, now - slack) + max(self._rate.gap, self._probe)
+            self._probe = 0.0
+            self._rate.spend()
+            return 0
+
+    def leave(self, ticket: Ticket) -> None:
+        """Take a call out of the line, if it is in it."""
+        with self._lock, suppress(ValueError):
+            self._line.remove(ticket)
+
+    def answered(self, ticket: Ticket) -> None:
+        """Note that the provider has answered a call."""
+        with self._lock:
+            self._dry_since, self._answered = math.inf, ticket
+
+    def refused(self, ticket: Ticket, now: float, retry_after: float | None) -> None:
+        """Note that the provider has turned a call away, and pause all calls."""
+        with self._lock:
+            with suppress(ValueError):
+                self._passed.remove(ticket.seen)
+            self._dry_since, self._refused = min(self._dry_since, now), now
+            dry = now - self._dry_since
+            least = max(_FIRST_GUESS, self._lasted / 2 - dry) if retry_after is None else _MOMENT
+            guess = min(max(least, dry / 3), _LONGEST_GUESS)
+            pause = min(max(retry_after or 0, guess), _LONGEST_PAUSE)
+            is_current = ticket.seen >= self._resumed  # and not sent at a rate since given up
+            if is_current or retry_after:
+                self._until = max(self._until, now + pause)
+            if is_current and self._paused is None:
+                self._paused = ticket.seen
+                # After a guess one call goes ahead, by as long as its refusal would take.
+                trip = min(1.5 * (now - ticket.seen), _LONGEST_NAP)
+                self._probe = trip if pause == guess else 0.0
+            if ticket.refused < now:  # the fault may be its own, such as its size: let others try
+                rest = _MOMENT * 2 ** max(0, ticket.strikes - _UNLUCKY)
+                ticket.rests_until = self._until + self._probe + rest
+                if self._answered > ticket and self._answered.seen > ticket.refused:
+                    ticket.strikes, ticket.waited = ticket.strikes + 1, ticket.waited + pause + rest
+            ticket.refused = now
+
+    def _is_hopeless(self, ticket: Ticket, now: float) -> bool:
+        """A question that began after the last refusal has a try, however long they have come."""
+        since = min(now, self._dry_since) if self._refused >= ticket.began else now
+        return max(ticket.waited, self._until - since) > ticket.max_wait
+
+    def _join(self, ticket: Ticket, now: float) -> int:
+        """Return the number of calls ahead."""
+        ticket.seen = now
+        while self._line and now - self._line[0].seen > _ABSENT:
+            del self._line[0]
+        ahead = bisect_left(self._line, ticket)
+        if self._line[ahead : ahead + 1] != [ticket]:
+            self._line.insert(ahead, ticket)
+        return ahead
+
+    def _resume(self, paused: float) -> None:
+        """End a pause. If no call has passed since the one before, that has only grown longer."""
+        if self._resumed == -math.inf or (self._passed and self._passed[-1] >= self._resumed):
+            self._earlier_rate, self._stretch = self._rate, (self._resumed, paused)
+        began, ended = self._stretch
+        passed = [sent for sent in self._passed if sent >= began] or [ended]
+        self._rate = copy(self._earlier_rate)
+        self._rate.restart(passed, ended, self._until)
+        self._paused, self._resumed, self._lasted = None, self._until, self._until - ended

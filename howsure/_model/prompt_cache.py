@@ -47,12 +47,12 @@ class Caching:
     Args:
         mode: The estimator's `prompt_cache`.
         repeats: Whether the model is sent one question more than once.
-        in_turn: Whether such calls follow one another, even if none is sent ahead.
+        in_sequence: Whether such calls follow one another, even if none is sent ahead.
     """
 
-    def __init__(self, mode: str, *, repeats: bool, in_turn: bool) -> None:
+    def __init__(self, mode: str, *, repeats: bool, in_sequence: bool) -> None:
         self.mode = mode
-        self._repeats, self._in_turn = repeats, in_turn or mode == "warm"
+        self._repeats, self._in_sequence = repeats, in_sequence or mode == "warm"
         self._sent: dict[int, list[float]] = {}
         self._lock = threading.Lock()
 
@@ -60,9 +60,9 @@ class Caching:
         """Return how much of a request's prompt is worth caching."""
         if self.mode == "off":
             return None
-        if self._in_turn and request.verbatim:
+        if self._in_sequence and request.verbatim:
             return "all"
-        if self._in_turn and self._repeats and _end(request.messages, "question"):
+        if self._in_sequence and self._repeats and _end(request.messages, "question"):
             return "question"
         # A conversation's system message may hold a context that is new with each question.
         is_shared = request.messages[0].id == INSTRUCTIONS_ID or self._was_sent(request, config)
@@ -179,20 +179,20 @@ class Warming(Layer):
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._turn(request, config) as lead:
+        with self._lead(request, config) as lead:
             if lead is not None:
                 lead.wait()
             return self.inner.call(request, config)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._turn(request, config) as lead:
+        with self._lead(request, config) as lead:
             if lead is not None:
                 await lead
             return await self.inner.acall(request, config)
 
     @contextmanager
-    def _turn(self, request: Request, config: RunnableConfig) -> Iterator[Event | None]:
+    def _lead(self, request: Request, config: RunnableConfig) -> Iterator[Event | None]:
         """Yield the end of the call to wait for, or `None` if this one may go at once."""
         scope = self._caching.scope(request, config)
         if not (prefix := scope and long_prefix(request.messages, scope, request.tools)):

@@ -123,7 +123,7 @@ class Provider:
         whole: The argument that replaces all of the model's sampling parameters.
         marker: What ends a prefix that is to be cached, where the provider needs to be told.
         marks_any_model: Whether that goes for a model whose profile says nothing of caches.
-        prefills: Whether a closing assistant turn is continued or refused, and not answered.
+        prefills: Whether a closing assistant message is continued or refused, and not answered.
         hides_system: The setting under which the client leaves out system messages.
         sdk: Its attributes that hold a part of an SDK which retries a 429.
         retried: The statuses that it retries besides 429, if a call can list them.

@@ -79,7 +79,7 @@ class _Limit:
 _limits: WeakValueDictionary[object, _Limit] = WeakValueDictionary()
 
 
-class Patience:
+class RateLimits:
     """Makes the chat models inside a wrapped model or a chain wait when they are told to.
 
     Args:
@@ -108,7 +108,7 @@ class Patience:
             known = _limit_of(model), Unretried(model)
             self._known = dict([*self._known.items(), (id(model), known)][-_MOST_MODELS:])
         limit, unretried = known
-        return _Patient(unretried, stand_in, _Terms(limit, clock, self._seconds, handled))
+        return _Retrying(unretried, stand_in, _Terms(limit, clock, self._seconds, handled))
 
 
 @dataclass(frozen=True)
@@ -119,41 +119,43 @@ class _Terms:
     handled: tuple[type[BaseException], ...]
 
 
-class _Patient(Runnable[Any, Any]):
+class _Retrying(Runnable[Any, Any]):
     def __init__(self, model: Unretried, stand_in: _StandIn, terms: _Terms) -> None:
         self._model, self._stand_in, self._terms = model, stand_in, terms
 
     @override
     def invoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
-        model, turn = self._stand_in(self._model.get(is_async=False)), _Turn(self._terms, config)
+        model = self._stand_in(self._model.get(is_async=False))
+        attempts = _Attempts(self._terms, config)
         while True:
-            while nap := turn.nap():
-                with turn.waiting():
+            while nap := attempts.nap():
+                with attempts.waiting():
                     time.sleep(nap)
-            with turn.trying():
+            with attempts.trying():
                 return model.invoke(input, config, **self._model.arguments(bound))
 
     @override
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
-        model, turn = self._stand_in(self._model.get(is_async=True)), _Turn(self._terms, config)
+        model = self._stand_in(self._model.get(is_async=True))
+        attempts = _Attempts(self._terms, config)
         while True:
-            while nap := turn.nap():
-                with turn.waiting():
+            while nap := attempts.nap():
+                with attempts.waiting():
                     await asyncio.sleep(nap)
-            with turn.trying():
+            with attempts.trying():
                 return await model.ainvoke(input, config, **self._model.arguments(bound))
 
 
-class _Turn:
+class _Attempts:
     """One call's tries."""
 
     def __init__(self, terms: _Terms, config: RunnableConfig | None) -> None:
         self._terms, self._limit, self._pace = terms, terms.limit, terms.limit.pace
-        self._ticket = Ticket(began(config or {}), patience=terms.seconds)
+        self._ticket = Ticket(began(config or {}), max_wait=terms.seconds)
         self._refusal: Exception | None = None
 
     def nap(self) -> float:
-        """Return the seconds to sleep, which are 0 at its turn. Raise if it has to give up."""
+        """Return the seconds to sleep, which are 0 at its attempts. Raise if it has to give up."""
         if (nap := self._pace.ask(self._ticket, time.monotonic())) is not None:
             return nap
         self._pace.leave(self._ticket)

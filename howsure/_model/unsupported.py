@@ -45,7 +45,7 @@ _TOO_MANY = re.compile(r"top.?log|\bmax|greater|exceed|less than|at most|between
 
 
 @dataclass
-class Rejections:
+class Unsupported:
     """What calls have found out, by `Tuning.key`: a model that refuses 0 may take 0.7.
 
     Attributes:
@@ -77,7 +77,7 @@ class Rejections:
         )
 
 
-class Yielding(Runnable[Any, Any]):
+class AdaptingModel(Runnable[Any, Any]):
     """Stands in for a chat model, and calls it again without any parameter that it refuses.
 
     It goes inside the caller's wrappers. Outside them, a fallback would hide the refusal and answer
@@ -92,7 +92,7 @@ class Yielding(Runnable[Any, Any]):
         refusal: The error with which the model turned token probabilities down, if it did.
     """
 
-    def __init__(self, model: BaseChatModel, tuning: Tuning, known: Rejections) -> None:
+    def __init__(self, model: BaseChatModel, tuning: Tuning, known: Unsupported) -> None:
         self._known, self._key = known, tuning.key(model)
         self._doubted = known.doubted(self._key)
         rejected = self._doubted.union(known.refused.get(self._key, ()))

@@ -66,7 +66,7 @@ def add_hint(settings: Settings, state: State) -> State:
     """Put a branch's suggestion into words. A model's branches take the phrasings in turn."""
     answer_type, (sample,) = state["asked"], state["samples"]
     phrasings = _random(settings, answer_type).sample(settings.hints, len(settings.hints))
-    phrasing = phrasings[(settings.panel.seat(sample.index).turn - 1) % len(phrasings)]
+    phrasing = phrasings[(settings.panel.seat(sample.index).draw - 1) % len(phrasings)]
     hint = phrasing.replace("{answer}", answer_type.write(sample.suggested))
     return {"samples": [sample.updated(hint=hint)]}
 

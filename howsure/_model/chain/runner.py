@@ -31,9 +31,9 @@ from howsure._model.chain.inspect import UNVARIED, describe_chain, name_of_chain
 from howsure._model.configure import Tuning
 from howsure._model.errors import Failure, Sent, note_mistake, scrub
 from howsure._model.limits import unpooled
-from howsure._model.rate_limit import Patience
+from howsure._model.rate_limit import RateLimits
 from howsure._model.replies import Replays, describe_error, record_error, record_reply, reply_fault
-from howsure._model.unsupported import Rejections, Yielding
+from howsure._model.unsupported import AdaptingModel, Unsupported
 from howsure._model.wrappers import Step, rebuild, split, walk
 from howsure.parsers.types.output import content_of
 
@@ -218,8 +218,8 @@ class ChainCaller(Caller):
         self.models = [step for step in steps if isinstance(step, BaseChatModel)]
         self._reads_json = any(isinstance(step, JsonOutputParser) for step in steps)
         self._copies: dict[object, Any] = {}
-        self._rejections = Rejections()
-        self._patience = Patience(self._rest, max_wait)
+        self._unsupported = Unsupported()
+        self._rate_limits = RateLimits(self._rest, max_wait)
         self._replays = Replays()
         self._has_answered = self.has_warned = False
 
@@ -271,13 +271,13 @@ class ChainCaller(Caller):
 
         def stand_in(model: BaseChatModel) -> Step:
             if request.draw:
-                varied = Yielding(model, tuning, self._rejections)
+                varied = AdaptingModel(model, tuning, self._unsupported)
                 return varied.with_config(metadata={VARIED_KEY: True})
             if model.rate_limiter:
                 model = model.model_copy(update={"rate_limiter": tuning.pace(model.rate_limiter)})
             return unpooled(model)
 
-        return rebuild(self._rest, self._patience.applied(stand_in, request.clock), config)
+        return rebuild(self._rest, self._rate_limits.applied(stand_in, request.clock), config)
 
     def _record(self, request: Request, lead: _Lead, watcher: Watcher, output: Any) -> Attempt:
         if watcher.stopped:
