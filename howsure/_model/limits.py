@@ -5,9 +5,9 @@ import heapq
 import math
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from itertools import count
 from typing import TypeVar
@@ -41,8 +41,8 @@ def began(config: RunnableConfig) -> float:
     return config.get("configurable", {}).get(BEGAN_KEY) or time.monotonic()
 
 
-class _Queue:
-    """A semaphore that serves the oldest question first, so that it ends before others begin."""
+class Semaphore:
+    """Serves threads and tasks, the oldest question first, so that it ends before others begin."""
 
     def __init__(self, size: int) -> None:
         self._free = size
@@ -51,8 +51,24 @@ class _Queue:
         self._lock = threading.Lock()
 
     @contextmanager
-    def slot(self, began: float) -> Iterator[Future[None] | None]:
-        """Hold a slot, once the future is done if there is one."""
+    def held(self, began: float = 0) -> Iterator[None]:
+        """Wait for a slot, and hold it."""
+        with self._slot(began) as granted:
+            if granted:
+                granted.result()
+            yield
+
+    @asynccontextmanager
+    async def aheld(self, began: float = 0) -> AsyncIterator[None]:
+        """The async twin of `held`."""
+        with self._slot(began) as granted:
+            if granted:
+                await asyncio.wrap_future(granted)
+            yield
+
+    @contextmanager
+    def _slot(self, began: float) -> Iterator[Future[None] | None]:
+        """Take a slot, which is ours once the future is done if there is one."""
         granted: Future[None] | None = None
         with self._lock:
             if self._free:
@@ -88,13 +104,13 @@ class Slots:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._made: dict[tuple[int, bool], _Queue] = {}
+        self._made: dict[tuple[int, bool], Semaphore] = {}
 
-    def of(self, config: RunnableConfig) -> _Queue:
+    def of(self, config: RunnableConfig) -> Semaphore:
         """Return the queue that a call with this config waits in."""
         given = config.get("configurable", {})
         key = given.get(LIMIT_KEY) or self._size, given.get(BLOCKING_KEY, False)
-        return self._made.get(key) or self._made.setdefault(key, _Queue(key[0]))
+        return self._made.get(key) or self._made.setdefault(key, Semaphore(key[0]))
 
 
 class Limited(Layer):
@@ -106,16 +122,12 @@ class Limited(Layer):
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._slots.of(config).slot(began(config)) as granted:
-            if granted:
-                granted.result()
+        with self._slots.of(config).held(began(config)):
             return self.inner.call(request, config)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._slots.of(config).slot(began(config)) as granted:
-            if granted:
-                await asyncio.wrap_future(granted)
+        async with self._slots.of(config).aheld(began(config)):
             return await self.inner.acall(request, config)
 
 

@@ -1,13 +1,14 @@
 """Use a provider's prompt cache: mark the start that calls share, and send one call ahead."""
 
+import asyncio
 import re
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from aiologic import Event
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
@@ -174,25 +175,25 @@ class Warming(Layer):
     def __init__(self, inner: Caller, caching: Caching) -> None:
         super().__init__(inner)
         self._caching = caching
-        self._leads: dict[object, tuple[float, Event]] = {}
+        self._leads: dict[object, tuple[float, Future[None]]] = {}
         self._lock = threading.Lock()
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
         with self._lead(request, config) as lead:
             if lead is not None:
-                lead.wait()
+                lead.result()
             return self.inner.call(request, config)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
         with self._lead(request, config) as lead:
             if lead is not None:
-                await lead
+                await asyncio.wrap_future(lead)
             return await self.inner.acall(request, config)
 
     @contextmanager
-    def _lead(self, request: Request, config: RunnableConfig) -> Iterator[Event | None]:
+    def _lead(self, request: Request, config: RunnableConfig) -> Iterator[Future[None] | None]:
         """Yield the end of the call to wait for, or `None` if this one may go at once."""
         scope = self._caching.scope(request, config)
         if not (prefix := scope and long_prefix(request.messages, scope, request.tools)):
@@ -200,7 +201,8 @@ class Warming(Layer):
             return
         # A run that holds up an event loop cannot wait for one of that loop's tasks.
         key = hash(prefix), request.structured, config.get("configurable", {}).get(BLOCKING_KEY)
-        own, now = Event(), time.monotonic()
+        own, now = Future[None](), time.monotonic()
+        own.set_running_or_notify_cancel()  # or a waiter that is cancelled would cancel it for all
         with self._lock:
             while self._leads and next(iter(self._leads.values()))[0] < now - KEPT_SECONDS:
                 del self._leads[next(iter(self._leads))]
@@ -208,4 +210,4 @@ class Warming(Layer):
         try:
             yield None if lead is own else lead
         finally:
-            own.set()
+            own.set_result(None)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from aiologic import Lock
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
@@ -30,7 +29,7 @@ from howsure._model.caller import Attempt, Caller, ChainCall, Request
 from howsure._model.chain.inspect import UNVARIED, describe_chain, name_of_chain
 from howsure._model.configure import Tuning
 from howsure._model.errors import Failure, Sent, note_mistake, scrub
-from howsure._model.limits import unpooled
+from howsure._model.limits import Semaphore, unpooled
 from howsure._model.rate_limit import RateLimits
 from howsure._model.replies import Replays, describe_error, record_error, record_reply, reply_fault
 from howsure._model.unsupported import AdaptingModel, Unsupported
@@ -174,19 +173,19 @@ class _Lead:
 
     steps: Step | None
     watcher: Watcher = field(default_factory=lambda: Watcher(Replays()))
-    lock: Lock = field(default_factory=Lock)
+    lock: Semaphore = field(default_factory=lambda: Semaphore(1))
     is_done: bool = False
     value: Any = None
     error: Exception | None = None
 
     def get(self, input: Any, config: RunnableConfig) -> Any:
-        with self.lock, self._once():
+        with self.lock.held(), self._once():
             if self.steps is not None and not self.is_done:
                 self.value = self.steps.invoke(input, _watched(config, self.watcher))
         return detached(input if self.steps is None else self.value)
 
     async def aget(self, input: Any, config: RunnableConfig) -> Any:
-        async with self.lock:
+        async with self.lock.aheld():
             with self._once():
                 if self.steps is not None and not self.is_done:
                     self.value = await self.steps.ainvoke(input, _watched(config, self.watcher))
