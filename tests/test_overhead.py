@@ -21,7 +21,7 @@ def test_a_plain_estimator_loads_nothing_that_only_other_options_need():
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "howsure.graphs.sampled" in loaded
-    assert not loaded & {"langchain_core.prompts", "markdown_it", "numpy"}
+    assert not loaded & {"langchain_core.prompts.base", "markdown_it", "numpy"}
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from howsure._core.internals import client_name, is_configurable
 from howsure._core.panel import ALONE, Panel
 from howsure._core.validate import is_number
 from howsure._model.caller import Attempt, Caller, Layer, Request, SharedCall
+from howsure._model.chain.inspect import garbles_messages
 from howsure._model.chat import ChatCaller
 from howsure._model.description import describe_model, name_of
 from howsure._model.limits import Limited, Slots, Threaded, Timed
@@ -73,8 +74,6 @@ def resolve_model(model: Model | str, **options: Any) -> Model:
 
 
 def _check_wrapped(model: Model) -> None:
-    from howsure._model.chain.inspect import garbles_messages  # which loads the prompt templates
-
     if not isinstance(model, Runnable):
         raise TypeError(f"expected a chat model or 'provider:name', not {type(model).__name__}")
     if garbles_messages(model):

@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from langchain_core import output_parsers, prompts  # which load a class only when it is used
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.messages import BaseMessage
-from langchain_core.output_parsers import BaseLLMOutputParser, PydanticToolsParser
-from langchain_core.prompts import BasePromptTemplate, MessagesPlaceholder
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import (
     Runnable,
@@ -71,13 +70,13 @@ class Signature:
     def of(cls, chain: Step) -> Self:
         """Read a chain's signature."""
         firsts = _firsts(chain)
-        prompts = [step for step in firsts if isinstance(step, BasePromptTemplate)]
-        required = dict.fromkeys(name for each in prompts for name in each.input_variables)
+        templates = [step for step in firsts if isinstance(step, prompts.BasePromptTemplate)]
+        required = dict.fromkeys(name for each in templates for name in each.input_variables)
         optional = (
-            n for each in prompts for n in (*each.optional_variables, *each.partial_variables)
+            n for each in templates for n in (*each.optional_variables, *each.partial_variables)
         )
         return cls(
-            tuple(required) if len(prompts) == len(firsts) else None,
+            tuple(required) if len(templates) == len(firsts) else None,
             tuple(optional),
             any(is_model(step) or isinstance(step, BaseRetriever) for step in firsts),
             _output_class(chain),
@@ -104,8 +103,12 @@ def garbles_messages(model: Step) -> bool:
     if isinstance(lead, RunnableWithFallbacks):
         return any(map(garbles_messages, lead.runnables))
     for before, step in zip([None, *steps], map(_unbound, steps), strict=False):
-        if isinstance(step, BasePromptTemplate):
-            slots = [m for m in getattr(step, "messages", ()) if isinstance(m, MessagesPlaceholder)]
+        if isinstance(step, prompts.BasePromptTemplate):
+            slots = [
+                m
+                for m in getattr(step, "messages", ())
+                if isinstance(m, prompts.MessagesPlaceholder)
+            ]
             texts = set(step.input_variables) - {slot.variable_name for slot in slots}
             if isinstance(before, RunnableParallel):
                 return any(type(before.steps__.get(name)) is RunnablePassthrough for name in texts)
@@ -133,7 +136,7 @@ def _output_class(step: Step) -> type[BaseModel] | None:
     if isinstance(step, RunnableBindingBase) and not step.custom_output_type:
         return _output_class(step.bound)
     kind: Any = None
-    if isinstance(step, PydanticToolsParser):
+    if isinstance(step, output_parsers.PydanticToolsParser):
         kind = step.tools[0] if step.first_tool_only and len(step.tools) == 1 else None
     else:
         with suppress(Exception):  # a step need not know its type
@@ -216,7 +219,9 @@ def _outline(step: Any) -> Any:
         return None
     if isinstance(step, BaseLanguageModel):
         return _plain({name: value for name in _SHAPING if (value := vars(step).get(name))})
-    if isinstance(step, BasePromptTemplate | BaseLLMOutputParser | RunnablePick):
+    if isinstance(
+        step, prompts.BasePromptTemplate | output_parsers.BaseLLMOutputParser | RunnablePick
+    ):
         return _plain(step)
     # Any other may hold data that changes, such as a retriever's documents.
     return [type(step).__name__, _plain([getattr(step, "__dict__", {}).get(n) for n in _SEARCH])]

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
+from langchain_core import output_parsers
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
-from langchain_core.output_parsers import JsonOutputParser
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
@@ -215,7 +215,7 @@ class ChainCaller(Caller):
         self._lead, self._rest = split(chain)
         steps = list(walk(chain, hidden=True))
         self.models = [step for step in steps if isinstance(step, BaseChatModel)]
-        self._reads_json = any(isinstance(step, JsonOutputParser) for step in steps)
+        self._reads_json = any(isinstance(step, output_parsers.JsonOutputParser) for step in steps)
         self._copies: dict[object, Any] = {}
         self._unsupported = Unsupported()
         self._rate_limits = RateLimits(self._rest, max_wait)
