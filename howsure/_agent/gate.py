@@ -182,9 +182,9 @@ def complete(gate: Gate, input: Any) -> Question:
     return question
 
 
-def compile_gate(gate: Gate, checkpointer: Checkpointer) -> "GateGraph":
+def compile_gate(gate: Gate, checkpointer: Checkpointer, *, warns: bool = True) -> "GateGraph":
     """Wire a gate and compile it. It warns once of a kind of answer that its policy has not met."""
-    warn_once = cache(partial(warn_if_unlike, gate.policy))
+    warn_once = cache(partial(warn_if_unlike, gate.policy if warns else None))
 
     def read(input: Any) -> Question:
         question = complete(gate, input)

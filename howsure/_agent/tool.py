@@ -7,7 +7,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
-from howsure._agent.gate import compile_gate, gate_of, with_scorer
+from howsure._agent.gate import compile_gate, gate_of, warn_if_unlike, with_scorer
 from howsure._core.display import as_text, percent
 from howsure._estimate import Estimate
 from howsure._gate.decisions import EXPIRED, OUTCOMES
@@ -61,7 +61,8 @@ def create_confidence_tool(
     agent, and so needs the agent to have a checkpointer.
     """
     core = gate_of(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
-    gate = compile_gate(with_scorer(core, estimator), checkpointer=None)
+    gate = compile_gate(with_scorer(core, estimator), checkpointer=None, warns=False)
+    warn_if_unlike(policy, existing_answers=False)
 
     def question(arguments: dict[str, Any]) -> Question:
         try:

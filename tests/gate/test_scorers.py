@@ -81,6 +81,6 @@ def test_its_held_answer_is_reviewed_on_the_page(tmp_path):
     inbox = Inbox(tmp_path / "inbox.db")
     graph = create_gate(scorer(0.5), inbox=inbox, checkpointer=InMemorySaver())
     graph.invoke("Which?", THREAD)
-    client = TestClient(create_app(inbox, token="t"), base_url="http://127.0.0.1")
-    assert "Lima" in client.get("/?token=t").text
+    client = TestClient(create_app(inbox), base_url="http://127.0.0.1")
+    assert "Lima" in client.get("/").text
     assert graph.invoke(resume("approve"), THREAD)["answer"] == "Lima"
