@@ -7,7 +7,7 @@ from statistics import fmean
 from benchmarks.replay_tables import arguments, publish, table
 from benchmarks.replay_votes import REPLAY_SET, Ballot, load_ballots, outcomes
 from howsure.evals.metrics import aurc
-from howsure.nodes.scoring.formulas import Formula, Vote, support
+from howsure.nodes.formulas import Formula, Vote, support
 
 Scorer = Callable[[Hashable, Vote, Sequence[Vote]], float]
 

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from benchmarks.replay_votes import Ballot, load_ballots
 from howsure.graphs.methods import FORMULAS
-from howsure.nodes.sampling.rounds import FIRST_ROUND, next_round
-from howsure.nodes.scoring.formulas import Formula, Vote
+from howsure.nodes.early_stopping import FIRST_ROUND, next_round
+from howsure.nodes.formulas import Formula, Vote
 
 SAMPLES = 10
 

@@ -8,7 +8,7 @@ from benchmarks.replay_tables import arguments, publish, table
 from benchmarks.replay_votes import FIRST_ANSWER, REPLAY_SET, Ballot, load_ballots, outcomes
 from howsure.evals.metrics import accuracy, aurc, auroc, expected_calibration_error
 from howsure.graphs.methods import FORMULAS
-from howsure.nodes.scoring.formulas import STATED
+from howsure.nodes.formulas import STATED
 
 PUBLISHED = {
     "calaudit__claude-haiku-4-5-20251001__mmlu": (0.895, 0.033),

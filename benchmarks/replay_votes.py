@@ -11,11 +11,11 @@ from benchmarks.recorded import PROMPTS, Row, load, question_of
 from howsure import Question
 from howsure.evals._arrays import Flags, Floats, checked
 from howsure.graphs.methods import FORMULAS
-from howsure.nodes.scoring.formulas import STATED, Formula, Vote
-from howsure.parsers.extract.reply import READERS
-from howsure.parsers.text.units import with_units
+from howsure.nodes.formulas import STATED, Formula, Vote
+from howsure.parsers.reply import READERS
+from howsure.parsers.text.numbers import with_units
 from howsure.parsers.types import AnswerType, answer_type_of
-from howsure.parsers.types.boolean import Boolean
+from howsure.parsers.types.choice import Boolean
 
 REPLAY_SET = (
     "nle__gpt-3.5-turbo__asdiv",

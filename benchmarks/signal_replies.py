@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 from benchmarks.recorded import Row, question_of
 from benchmarks.replay_votes import Ballot
 from howsure import create_estimator
-from howsure.nodes.scoring.formulas import Vote
+from howsure.nodes.formulas import Vote
 from howsure.parsers.types import AnswerType, answer_type_of
 from howsure.testing import ScriptedCall, ScriptedChatModel
 

@@ -20,7 +20,7 @@ from benchmarks.signal_replies import as_recorded, column, replay
 from howsure.evals._arrays import checked
 from howsure.evals.metrics import accuracy, aurc, auroc
 from howsure.evals.policy.certify import certify
-from howsure.nodes.scoring.formulas import LOG_ODDS, PROBABILITY, SUPPORT, Formula
+from howsure.nodes.formulas import LOG_ODDS, PROBABILITY, SUPPORT, Formula
 
 CHECKED = 100
 LABELS, DRAWS, TARGETS = 300, 200, (0.05, 0.1, 0.15)

@@ -14,12 +14,11 @@ from typing_extensions import override
 
 from howsure._model.chain.inspect import Signature
 from howsure._question import ChainQuestion, Question
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Source
+from howsure.graphs.parts import Assembly, Source
 from howsure.graphs.sampled import Sampled
-from howsure.nodes.chain import run_chain
-from howsure.nodes.settings import Settings
+from howsure.nodes.sampling import run_chain
+from howsure.nodes.state import Settings
 
 CHAIN = "chain"
 

@@ -10,16 +10,14 @@ from langgraph.types import Send
 from typing_extensions import override
 
 from howsure._core.functions import describe_function
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Comparison
+from howsure.graphs.parts import Assembly, Comparison
 from howsure.nodes.claims import judging, steps
 from howsure.nodes.claims.dividing import divided
 from howsure.nodes.claims.state import Check, ClaimState, to_check
 from howsure.nodes.claims.verifying import Verify, verify_all
-from howsure.nodes.node import Node
-from howsure.nodes.scoring.functions import asking_node
-from howsure.nodes.settings import Settings
+from howsure.nodes.node import Node, asking_node
+from howsure.nodes.state import Settings
 
 
 class ClaimChecks(Comparison):

@@ -19,18 +19,16 @@ from typing_extensions import override
 
 from howsure._core.estimate import Sample
 from howsure._question import Question
-from howsure.graphs.assembly import Assembly, send
 from howsure.graphs.claim_checks import ClaimChecks
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Method, Sampling, Source
+from howsure.graphs.parts import Assembly, Method, Sampling, Source, send
 from howsure.graphs.sampled import check_repeats
 from howsure.nodes.claims import steps
 from howsure.nodes.claims.prompts import WORDING
 from howsure.nodes.claims.scoring import aggregate
 from howsure.nodes.claims.state import ClaimState
-from howsure.nodes.prepare import prepare
-from howsure.nodes.settings import Settings
-from howsure.nodes.state import Input, Output
+from howsure.nodes.sampling import prepare
+from howsure.nodes.state import Input, Output, Settings
 
 
 class Plain(Source):

@@ -12,15 +12,17 @@ from langgraph.types import Send
 from typing_extensions import override
 
 from howsure._core.estimate import Sample
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Method, Sampling
+from howsure.graphs.parts import Assembly, Method, Sampling
 from howsure.graphs.sampled import Sampled, add_branches, send_undrawn
-from howsure.nodes.sampling.panel_rounds import next_panel_round
-from howsure.nodes.sampling.rounds import FIRST_ROUND, next_random_round, plan_round
-from howsure.nodes.scoring.formulas import Formula
-from howsure.nodes.settings import Settings
-from howsure.nodes.state import State
+from howsure.nodes.early_stopping import (
+    FIRST_ROUND,
+    next_panel_round,
+    next_random_round,
+    plan_round,
+)
+from howsure.nodes.formulas import Formula
+from howsure.nodes.state import Settings, State
 
 
 class InRounds(Sampled):

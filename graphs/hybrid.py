@@ -13,12 +13,10 @@ from langgraph.types import Send
 from typing_extensions import override
 
 from howsure._core.estimate import Sample
-from howsure.graphs.assembly import Assembly, send
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Method, Sampling
-from howsure.nodes.sampling.hints import add_hint, plan_hints
-from howsure.nodes.settings import Settings
-from howsure.nodes.state import State
+from howsure.graphs.parts import Assembly, Method, Sampling, send
+from howsure.nodes.sampling import add_hint, plan_hints
+from howsure.nodes.state import Settings, State
 
 
 class Hinted(Sampling):

@@ -4,12 +4,11 @@ from collections.abc import Hashable, Sequence
 
 from typing_extensions import override
 
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Source
+from howsure.graphs.parts import Assembly, Source
 from howsure.nodes.prompts import metacognition as stages
 from howsure.nodes.prompts.one_call import METACOGNITIVE_SINGLE
-from howsure.nodes.settings import Settings
+from howsure.nodes.state import Settings
 
 
 class Metacognitive(Source):

@@ -3,19 +3,17 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from howsure.graphs.asking import OneCall, SelfProbing
 from howsure.graphs.claims import ByClaim, Plain
 from howsure.graphs.hybrid import Hinted
 from howsure.graphs.metacognitive import Metacognitive
-from howsure.graphs.one_call import OneCall
 from howsure.graphs.parts import Sampling, Source
-from howsure.graphs.reasoned_probability import BesideBare
 from howsure.graphs.sampled import Sampled
-from howsure.graphs.self_probing import SelfProbing
 from howsure.graphs.single import Once
-from howsure.graphs.token_probability import Weighed
-from howsure.nodes.prompts import one_call, unrated
-from howsure.nodes.prompts.wording import SHARED
-from howsure.nodes.scoring import formulas
+from howsure.graphs.token_probability import BesideBare, Weighed
+from howsure.nodes import formulas
+from howsure.nodes.prompts import one_call
+from howsure.nodes.prompts.asking import SHARED
 
 SOURCES = {
     source.name: source
@@ -55,8 +53,8 @@ class Parts(NamedTuple):
 WEIGHED = {
     parts.source.name: parts
     for parts in (
-        Parts(Weighed(unrated.BARE), Once(), formulas.PROBABILITY),
-        Parts(Weighed(unrated.REASONED), BesideBare(), formulas.LOG_ODDS),
+        Parts(Weighed(one_call.BARE), Once(), formulas.PROBABILITY),
+        Parts(Weighed(one_call.REASONED), BesideBare(), formulas.LOG_ODDS),
     )
 }
 """The methods on token probabilities. Their parts go only with each other."""

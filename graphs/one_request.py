@@ -11,12 +11,11 @@ from typing_extensions import override
 
 from howsure._core.estimate import Sample
 from howsure._core.panel import Panel
-from howsure.graphs.assembly import Assembly, send
 from howsure.graphs.compiled import Builder
+from howsure.graphs.parts import Assembly, send
 from howsure.graphs.sampled import Sampled, add_branches
-from howsure.nodes.sampling.together import draw_together
-from howsure.nodes.settings import Settings
-from howsure.nodes.state import State
+from howsure.nodes.sampling import draw_together
+from howsure.nodes.state import Settings, State
 
 
 class InOneRequest(Sampled):

@@ -1,22 +1,32 @@
-"""The parts that a method is composed of. Each brings its nodes, its calls and its description."""
+"""The parts that a method is composed of, and their assembly into a graph.
+
+Each part brings its nodes, its calls and its description.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Self
 
 from langchain_core.runnables import Runnable
+from langgraph.graph import END, START
+from langgraph.types import Send
+from typing_extensions import override
 
 from howsure._core.estimate import Sample
+from howsure._model.caller import Caller
+from howsure._model.connect import Named, PanelCaller
 from howsure._question import Question, to_fields, to_question
-from howsure.graphs.compiled import Builder
+from howsure.graphs.compiled import Builder, Graph
+from howsure.nodes.formulas import Formula
+from howsure.nodes.node import Inline, Node, PureStep, SampleStep, Step, asking_node, on_sample
 from howsure.nodes.prompts.asking import Prompt
-from howsure.nodes.scoring.formulas import Formula
+from howsure.nodes.sampling import prepare
+from howsure.nodes.scoring.aggregate import aggregate
+from howsure.nodes.scoring.grouping import group_by_key, judge
 from howsure.nodes.scoring.matching import Matching
-from howsure.nodes.settings import Settings
-
-if TYPE_CHECKING:
-    from howsure.graphs.assembly import Assembly
+from howsure.nodes.state import Branch, Drawn, Input, Output, Settings, State
 
 
 class Source(ABC):
@@ -197,3 +207,113 @@ class Method:
             "version": settings.version,
             **self.comparison.describe(judge),
         }
+
+
+class ByKey(Comparison):
+    """Answers agree only if they are plainly the same."""
+
+    @override
+    def node(self, assembly: "Assembly") -> Runnable[Any, Any]:
+        return assembly.pure(group_by_key)
+
+
+class ByJudge(Comparison):
+    """A model also groups the free text that means the same."""
+
+    @override
+    def node(self, assembly: "Assembly") -> Runnable[Any, Any]:
+        return Node(judge, assembly.method.settings, assembly.judge)
+
+    @override
+    def describe(self, judge: dict[str, Any] | bool) -> dict[str, Any]:
+        return super().describe(judge) | {"judge": judge}
+
+
+class ByRules(Comparison):
+    """The user's `compare`, `key` or `fields` decides."""
+
+    def __init__(self, matching: Matching) -> None:
+        self.matching = matching
+
+    @override
+    def node(self, assembly: "Assembly") -> Runnable[Any, Any]:
+        return asking_node(partial(self.matching.group, assembly.method.settings), "compare")
+
+    @override
+    def plain(self) -> Comparison:
+        return ByKey()
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """A method, the caller that draws its samples, and the one that judges them.
+
+    `has_judge` says whether the user named that one, or it is just the first member.
+    """
+
+    method: Method
+    caller: Caller
+    judge: Caller
+    has_judge: bool = False
+
+    @classmethod
+    def of(cls, method: Method, members: Sequence[Caller], judge: Caller | None = None) -> Self:
+        """Join a method to its members' callers. The first is the judge, unless one is given."""
+        panel = method.settings.panel
+        first, *others = map(Named, members, panel.members)
+        caller = PanelCaller(panel, [first, *others]) if others else first
+        return cls(method, caller, Named(judge) if judge else first, bool(judge))
+
+    def compile(self) -> Graph:
+        """Return the method's graph.
+
+        It keeps no checkpoints, even inside a graph that does. Samples therefore cannot pile up on
+        a reused thread, or be restored to another question that ran beside theirs.
+        """
+        settings = self.method.settings
+        name, width = f"howsure-{settings.method}", settings.samples + 1
+        return Graph.of(self.method.sampling.wire(self), checkpointer=False, name=name, width=width)
+
+    def skeleton(self, *, judge_last: bool = False) -> Builder:
+        """Return what all shapes share: `prepare` first, and `judge` and `aggregate` last."""
+        lay_out = partial(self.method.sampling.lay_out, self.method)
+        graph = Builder(State, input_schema=Input, output_schema=Output)
+        graph.add_node("prepare", self.pure(partial(prepare, self.method.complete, lay_out)))
+        graph.add_node("judge", self.method.comparison.node(self), defer=judge_last)
+        graph.add_node("aggregate", self.pure(aggregate))
+        graph.add_edge(START, "prepare")
+        graph.add_edge("aggregate", END)
+        return graph
+
+    def branch(self, **before: Runnable[Any, Any]) -> Runnable[Any, Any]:
+        """Return the source's nodes, after any named here, as one node of a fan-out.
+
+        That is a subgraph, unless there is only one node.
+        """
+        graph = Builder(Branch, output_schema=Drawn)
+        last = START
+        for name, node in before.items():
+            graph.add_node(name, node).add_edge(last, name)
+            last = name
+        first, final = self.method.source.wire(graph, self)
+        if len(graph.nodes) == 1:
+            return graph.nodes[first].runnable  # type: ignore[return-value]
+        graph.add_edge(last, first).add_edge(final, END)
+        return Graph.of(graph, checkpointer=False, name="branch")
+
+    def drawing(self, step: SampleStep) -> Node:
+        """Return the node for a step that calls the model for one sample."""
+        return self.calling(on_sample(step))
+
+    def calling(self, step: Step) -> Node:
+        """Return the node for any other step that calls the model."""
+        return Node(step, self.method.settings, self.caller)
+
+    def pure(self, step: PureStep) -> Inline:
+        """Return the node for a step that does not."""
+        return Inline(partial(step, self.method.settings))
+
+
+def send(node: str, state: State, *samples: Sample) -> Send:
+    """Start a branch on some of the samples."""
+    return Send(node, {"asked": state["asked"], "samples": list(samples)})

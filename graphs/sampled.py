@@ -11,11 +11,9 @@ from typing import Any
 from langgraph.types import Send
 from typing_extensions import override
 
-from howsure.graphs.assembly import Assembly, send
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Sampling
-from howsure.nodes.settings import Settings
-from howsure.nodes.state import State
+from howsure.graphs.parts import Assembly, Sampling, send
+from howsure.nodes.state import Settings, State
 
 
 class Sampled(Sampling):

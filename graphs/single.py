@@ -6,12 +6,10 @@ from typing import Any
 from typing_extensions import override
 
 from howsure._core.estimate import Sample
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Method, Sampling
+from howsure.graphs.parts import Assembly, Method, Sampling
 from howsure.graphs.sampled import Sampled
-from howsure.nodes.settings import Settings
-from howsure.nodes.state import State
+from howsure.nodes.state import Settings, State
 
 
 class Once(Sampling):

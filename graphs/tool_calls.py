@@ -14,14 +14,12 @@ from typing_extensions import override
 
 from howsure._core.estimate import Sample
 from howsure._core.tools import METHOD
-from howsure.graphs.assembly import Assembly
-from howsure.graphs.comparisons import ByKey
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Method, Source
+from howsure.graphs.parts import Assembly, ByKey, Method, Source
 from howsure.graphs.sampled import Sampled
-from howsure.nodes.sampling.again import ask_with_tools
-from howsure.nodes.scoring.formulas import CONSISTENCY
-from howsure.nodes.settings import Settings
+from howsure.nodes.formulas import CONSISTENCY
+from howsure.nodes.sampling import ask_with_tools
+from howsure.nodes.state import Settings
 
 _SAMPLES = 5
 _TEMPERATURE = 0.7

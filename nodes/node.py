@@ -1,17 +1,22 @@
-"""Run a step as a graph node, sync or async."""
+"""Run a step as a graph node, sync or async.
 
-from collections.abc import Callable
-from typing import Any
+A step is a generator. It yields either requests for a model or calls to the user's own functions.
+"""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Generator
+from functools import partial
+from typing import Any, TypeVar
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from typing_extensions import override
 
-from howsure._core.concurrency import adrive, drive
+from howsure._core.concurrency import adrive, as_node, drive, in_thread, run_to_end
 from howsure._core.estimate import Call, Sample
 from howsure._model.caller import Attempt, Caller, Calling, Request
 from howsure._model.errors import mistake_in
-from howsure.nodes.settings import Settings
-from howsure.nodes.state import State
+from howsure.nodes.state import Settings, State
 from howsure.parsers.types import AnswerType
 
 Step = Callable[[Settings, Any], Calling[State]]
@@ -19,6 +24,10 @@ PureStep = Callable[[Settings, Any], State]
 """Each kind of step takes its own graph's state, which may have more keys than `State`."""
 
 SampleStep = Callable[[Settings, AnswerType, Sample], Calling[Sample]]
+T = TypeVar("T")
+Asking = Generator[Callable[[], Any], Any, T]
+"""Code that yields calls, and is sent their results or thrown their errors."""
+Compare = Callable[[Any, Any], bool | Awaitable[bool]]
 
 
 class Node(Runnable[State, State]):
@@ -91,3 +100,62 @@ def _noting(errors: list[Exception], attempt: Attempt) -> Call:
 
 def _update(update: State, errors: list[Exception]) -> State:
     return {**update, "errors": errors} if errors else update
+
+
+def ask(step: Asking[T]) -> T:
+    """Drive a step from sync code."""
+    return drive(step, _call)
+
+
+async def aask(step: Asking[T]) -> T:
+    """The async twin of `ask`."""
+    return await adrive(step, _acall)
+
+
+def asking_node(step: Callable[[Any], Asking[T]], name: str) -> Runnable[Any, T]:
+    """Return the graph node for such a step."""
+    return as_node(step, name, _call, _acall)
+
+
+def verdict(compare: Compare, one: Any, other: Any) -> Asking[bool]:
+    """Return what a comparison says. A score or a "no" is truthy, so only a boolean counts."""
+    result = yield partial(compare, one, other)
+    if getattr(result, "shape", None) == ():  # NumPy's booleans are no `bool`
+        result = result.item()
+    if not isinstance(result, bool):
+        raise TypeError(f"a comparison must return True or False, not {result!r:.80}")
+    return result
+
+
+def takes(function: Any, count: int) -> bool:
+    """Say whether a function can be called with so many values."""
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in with no signature
+        pass
+    return True
+
+
+def _call(call: Callable[[], Any]) -> Any:
+    result = _calling(call)
+    return run_to_end(_awaited(result)) if inspect.isawaitable(result) else result
+
+
+async def _acall(call: Callable[[], Any]) -> Any:
+    """A function may block, so it is called on a thread."""
+    return await _awaited(await asyncio.wrap_future(in_thread(partial(_calling, call))))
+
+
+def _calling(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except StopIteration as error:  # which no future can carry
+        raise RuntimeError("the function raised StopIteration") from error
+
+
+async def _awaited(result: Any) -> Any:
+    while inspect.isawaitable(result):
+        result = await result
+    return result

@@ -1,14 +1,50 @@
-"""The state that the graphs pass between their nodes."""
+"""What the steps of a graph work with: an estimator's settings, and the state between nodes."""
 
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
 from howsure._core.estimate import Call, Sample
+from howsure._core.panel import ALONE, Panel
 from howsure._estimate import Estimate
+from howsure.nodes.formulas import Formula
+from howsure.nodes.messages import Example
 from howsure.parsers.types import AnswerType
+
+GIVEN = -1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `create_estimator` for each option. `defaults` are the fields of a question."""
+
+    method: str
+    formula: Formula
+    samples: int
+    temperature: float | None
+    guesses: int
+    examples: tuple[Example, ...]
+    prompts: Mapping[str, str]
+    hints: tuple[str, ...]
+    seed: int | None
+    repair: bool
+    concurrency: int
+    defaults: Mapping[str, Any]
+    version: str | None
+    panel: Panel = ALONE
+    prompt_cache: str = "mark"
+
+    @property
+    def greedy(self) -> float | None:
+        """The temperature of every call that is not a random sample."""
+        return None if self.temperature is None else 0.0
+
+    def temperature_of(self, index: int) -> float | None:
+        """Return a sample's temperature. Only each model's first reply is greedy."""
+        return self.temperature if self.panel.seat(index).draw else self.greedy
 
 
 @dataclass(frozen=True)
@@ -27,9 +63,6 @@ class Grouping:
     unjudged: frozenset[int] = frozenset()
     sharing: dict[str, set[int]] | None = None
     results: dict[Any, Any] = field(default_factory=dict)
-
-
-GIVEN = -1
 
 
 def _by_index(old: list[Sample], new: list[Sample]) -> list[Sample]:

@@ -8,9 +8,9 @@ from howsure._estimate import Estimate
 from howsure._question import Question
 from howsure.evals.data._dataset import Row
 from howsure.parsers.text import lexicon
-from howsure.parsers.text.assertion import CLAUSE_END, doubts
 from howsure.parsers.text.normalise import is_negation, normalise, words
-from howsure.parsers.text.units import agree
+from howsure.parsers.text.numbers import agree
+from howsure.parsers.text.refusals import CLAUSE_END, doubts
 from howsure.parsers.types import AnswerType, answer_type_of
 
 _NUMERAL = re.compile(r"[-−]?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:[.,]\d+)?")

@@ -14,7 +14,7 @@ from howsure.evals.data import Row, is_correct, read_records
 from howsure.evals.data._grading import is_among
 from howsure.evals.data.files.calls import accepted_calls
 from howsure.evals.data.files.exports import NOTES, is_labelled
-from howsure.parsers.text.units import agree
+from howsure.parsers.text.numbers import agree
 from howsure.parsers.types import answer_type_of
 
 FORMAT_VERSION = 1

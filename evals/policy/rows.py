@@ -24,7 +24,7 @@ from howsure.evals.policy.fit import Labelled
 from howsure.evals.runs.grades import grade_of
 from howsure.evals.runs.recording import NOT_STORED
 from howsure.evals.runs.run import UNFINISHED, Result, Run, graded, scored_with
-from howsure.nodes.scoring.functions import ask
+from howsure.nodes.node import ask
 from howsure.nodes.scoring.matching import Matching
 
 _logger = logging.getLogger("howsure")

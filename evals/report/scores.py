@@ -10,9 +10,9 @@ from howsure._core.estimate import Sample, Usage
 from howsure._estimate import Estimate
 from howsure.evals.data import Row, is_correct, task_metrics
 from howsure.evals.runs import Result
-from howsure.nodes.sampling.hints import HINTS
+from howsure.nodes.formulas import Formula
+from howsure.nodes.sampling import HINTS
 from howsure.nodes.scoring.aggregate import tally
-from howsure.nodes.scoring.formulas import Formula
 from howsure.nodes.state import GIVEN, Grouping
 from howsure.parsers.types import answer_type_of
 

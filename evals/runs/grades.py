@@ -8,8 +8,8 @@ from howsure._estimate import Estimate
 from howsure._estimator.setup import kind_of
 from howsure._question import Question
 from howsure.evals.data import Row, is_correct
-from howsure.nodes.scoring import trees
-from howsure.nodes.scoring.functions import Asking
+from howsure.nodes.node import Asking
+from howsure.nodes.scoring.fields import shared_paths
 from howsure.nodes.scoring.matching import Matching
 from howsure.parsers.types import answer_type_of
 from howsure.parsers.types.output import as_shown
@@ -51,7 +51,7 @@ def grade_of(row: Row, answer: Any, matching: Matching) -> Asking[Grade]:
                 continue
             pair = answer_type.with_gold(answer, gold)
             one, other = (matching.tree(answer_type, each) for each in pair)
-            fields |= yield from trees.shared(one, other)
+            fields |= yield from shared_paths(one, other)
             correct |= yield from matching.same(answer_type, *pair)
         except Exception as error:
             _logger.warning("row %s cannot be graded, and counts as wrong: %s", row.id, error)

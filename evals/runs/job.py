@@ -24,9 +24,8 @@ from howsure.evals.runs.grades import with_grade
 from howsure.evals.runs.models import Roster, check_same
 from howsure.evals.runs.recording import Ledger, Meter, Recorder
 from howsure.evals.runs.store import RunStore, Stored, as_json
-from howsure.graphs.assembly import Assembly
-from howsure.graphs.parts import Method
-from howsure.nodes.scoring.functions import aask
+from howsure.graphs.parts import Assembly, Method
+from howsure.nodes.node import aask
 from howsure.nodes.scoring.matching import Matching
 
 Connect = Callable[[str, Setup], tuple[Method, list[Caller], Caller | None]]

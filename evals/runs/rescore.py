@@ -15,9 +15,9 @@ from howsure.evals.runs.grades import with_grade
 from howsure.evals.runs.models import Roster, as_asked
 from howsure.evals.runs.recording import Ledger, NotStoredError, Replayer
 from howsure.evals.runs.store import RunStore, Stored
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.methods import METHODS, Preset
-from howsure.nodes.scoring.functions import ask
+from howsure.graphs.parts import Assembly
+from howsure.nodes.node import ask
 
 
 def write_rescored(source: RunStore, target: RunStore, replays: Mapping[str, "Replay"]) -> None:

@@ -37,7 +37,7 @@ from howsure._gate.tool_calls import Update
 from howsure._model.replies import bad_text
 from howsure._question import Question, explain
 from howsure.nodes.claims.provider_results import provider_results
-from howsure.parsers.text.markers import without_thinking
+from howsure.parsers.text.markup import without_thinking
 from howsure.parsers.types import answer_type_of
 
 Notices = Mapping[str | None, str]

@@ -19,8 +19,8 @@ from howsure._model.errors import add_note
 from howsure._model.limits import BLOCKING_KEY, SYNC_CLIENT_KEY
 from howsure._model.wrappers import chat_models
 from howsure._question import has_tools
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Graph
+from howsure.graphs.parts import Assembly
 from howsure.graphs.tool_calls import for_calls
 
 Configs = RunnableConfig | Sequence[RunnableConfig] | None

@@ -23,23 +23,30 @@ from howsure._model.prompt_cache import MODES, Caching
 from howsure._model.rate_limit import MAX_WAIT
 from howsure._model.wrappers import Model
 from howsure._question import TypeName, to_question
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.chain import CHAIN, OwnChain, Rerun
 from howsure.graphs.claim_checks import ByVerdicts, ByVerify
-from howsure.graphs.comparisons import ByJudge, ByKey, ByRules
 from howsure.graphs.early_stop import InRounds
 from howsure.graphs.methods import METHODS, PROMPTS, SOURCES, Preset
 from howsure.graphs.one_request import InOneRequest
-from howsure.graphs.parts import Comparison, Method, Sampling, Source
+from howsure.graphs.parts import (
+    Assembly,
+    ByJudge,
+    ByKey,
+    ByRules,
+    Comparison,
+    Method,
+    Sampling,
+    Source,
+)
 from howsure.graphs.sampled import Sampled
 from howsure.nodes.claims.verifying import Verify
-from howsure.nodes.prompts.examples import Example
-from howsure.nodes.sampling.hints import HINTS
+from howsure.nodes.formulas import Formula
+from howsure.nodes.messages import Example
+from howsure.nodes.node import Compare, takes
+from howsure.nodes.sampling import HINTS
 from howsure.nodes.scoring.fields import Rule
-from howsure.nodes.scoring.formulas import Formula
-from howsure.nodes.scoring.functions import Compare, takes
 from howsure.nodes.scoring.matching import Key, Matching
-from howsure.nodes.settings import Settings
+from howsure.nodes.state import Settings
 
 _NOT_FOR_CLAIMS = ("early_stop", "one_request", "compare", "key", "fields", "choices", "examples")
 

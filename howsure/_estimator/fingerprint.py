@@ -22,8 +22,7 @@ from howsure._estimator.estimator import Estimator
 from howsure._model.caller import Attempt, Offline, Request
 from howsure._model.providers import guards_reasoning
 from howsure._question import Question
-from howsure.graphs.assembly import Assembly
-from howsure.graphs.parts import Method
+from howsure.graphs.parts import Assembly, Method
 
 
 class _Place(BaseModel):

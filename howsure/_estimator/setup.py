@@ -23,10 +23,9 @@ from howsure._model.chain.inspect import Signature
 from howsure._model.description import PARAMETERS, Description, Snippet
 from howsure._policy import Policy, check_kind, is_for_calls
 from howsure._question import Question, load_question
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.chain import CHAIN
 from howsure.graphs.methods import PROMPTS
-from howsure.graphs.parts import Method
+from howsure.graphs.parts import Assembly, Method
 from howsure.graphs.tool_calls import for_calls
 from howsure.nodes.scoring.fields import fields_from
 from howsure.nodes.scoring.matching import Matching

@@ -19,7 +19,7 @@ from howsure._core.tools import CallData
 from howsure._estimate import Estimate
 from howsure._gate.shapes import class_schema
 from howsure._question import ChainQuestion, Question, dump_question, load_question
-from howsure.nodes.prompts.messages import last_request
+from howsure.nodes.messages import last_request
 from howsure.parsers.types import answer_type_of
 from howsure.parsers.types.output import as_shown
 

@@ -11,7 +11,7 @@ from howsure._model.caller import Calling
 from howsure.nodes.claims.dividing import smaller
 from howsure.nodes.claims.prompts import request_for
 from howsure.nodes.claims.state import Check, ClaimState, Finding
-from howsure.nodes.settings import Settings
+from howsure.nodes.state import Settings
 from howsure.parsers.claims.verdicts import PASSING, Verdict, read_verdicts
 
 _Meanings = Mapping[str, ClaimVerdict | None]

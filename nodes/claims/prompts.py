@@ -11,8 +11,8 @@ from howsure._model.caller import Request
 from howsure.nodes.claims import quiz
 from howsure.nodes.claims.evidence import Passage, aside, quoted
 from howsure.nodes.claims.state import Check, ClaimState
-from howsure.nodes.prompts.messages import join, last_request
-from howsure.nodes.settings import Settings
+from howsure.nodes.messages import join, last_request
+from howsure.nodes.state import Settings
 from howsure.parsers.claims.sentences import Sentence
 from howsure.parsers.claims.verdicts import free_numbers
 

@@ -15,8 +15,8 @@ from howsure._core.reply_format import Query
 from howsure.nodes.claims.evidence import Passage, aside, quoted
 from howsure.nodes.claims.excerpts import Excerpt, closest, excerpts_of
 from howsure.nodes.claims.state import ClaimState
-from howsure.nodes.prompts.messages import last_request
-from howsure.nodes.settings import Settings
+from howsure.nodes.messages import last_request
+from howsure.nodes.state import Settings
 
 WORDING = {
     "screen_one": (

@@ -12,8 +12,7 @@ from howsure._core.estimate import Claim, every_call
 from howsure._estimate import Estimate
 from howsure.nodes.claims.state import ClaimState, Finding
 from howsure.nodes.scoring.aggregate import finished, spent
-from howsure.nodes.settings import Settings
-from howsure.nodes.state import State
+from howsure.nodes.state import Settings, State
 from howsure.parsers.claims.sentences import Sentence
 
 _SCORE = attrgetter("score")

@@ -5,10 +5,10 @@ from howsure._model.caller import Calling, Request
 from howsure.nodes.claims.dividing import divided
 from howsure.nodes.claims.evidence import Passage, evidence_of
 from howsure.nodes.claims.state import Check, ClaimState, to_check
-from howsure.nodes.prompts.messages import build_messages
-from howsure.nodes.settings import Settings
+from howsure.nodes.messages import build_messages
+from howsure.nodes.state import Settings
 from howsure.parsers.claims.sentences import split_sentences
-from howsure.parsers.text.markers import without_thinking
+from howsure.parsers.text.markup import without_thinking
 from howsure.parsers.types import AnswerType
 
 

@@ -7,7 +7,7 @@ from numbers import Real
 
 from howsure.nodes.claims.state import ClaimState, Finding
 from howsure.nodes.claims.steps import whole_checks
-from howsure.nodes.scoring.functions import Asking
+from howsure.nodes.node import Asking
 
 Verify = Callable[[str, str], float | Awaitable[float]]
 

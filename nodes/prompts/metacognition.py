@@ -7,20 +7,27 @@ from langchain_core.messages import AIMessage, HumanMessage
 from howsure._core.estimate import Sample
 from howsure._core.reply_format import Line, ReplyFormat
 from howsure._model.caller import Calling, Request
-from howsure.nodes.prompts.asking import hint_note, note_change, rate, worked_examples
-from howsure.nodes.prompts.formats import (
+from howsure.nodes.messages import (
     CONFIDENCE,
     REASONING,
     REASSESSMENT,
     answer_line,
     both_ways,
+    build_messages,
     describe,
+    join,
 )
-from howsure.nodes.prompts.messages import build_messages, join
+from howsure.nodes.prompts.asking import (
+    hint_note,
+    note_change,
+    rate,
+    read_or_repair,
+    with_reading,
+    worked_examples,
+)
 from howsure.nodes.prompts.one_call import METACOGNITIVE_SINGLE
-from howsure.nodes.prompts.reading import read_or_repair, with_reading
-from howsure.nodes.settings import Settings
-from howsure.parsers.extract.reply import read_answer
+from howsure.nodes.state import Settings
+from howsure.parsers.reply import read_answer
 from howsure.parsers.types import AnswerType
 
 STAGES = {

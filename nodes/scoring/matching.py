@@ -13,14 +13,11 @@ from pydantic import BaseModel
 
 from howsure._core.functions import Absent, describe_function
 from howsure._core.serialise import detached
-from howsure.nodes.scoring import trees
+from howsure.nodes.node import Asking, Compare, takes, verdict
 from howsure.nodes.scoring.aggregate import choose
-from howsure.nodes.scoring.fields import Fields, Rule
-from howsure.nodes.scoring.functions import Asking, Compare, takes, verdict
+from howsure.nodes.scoring.fields import Fields, Rule, Tree, same_tree, shared_paths
 from howsure.nodes.scoring.grouping import answers_of, group_by
-from howsure.nodes.scoring.trees import Tree
-from howsure.nodes.settings import Settings
-from howsure.nodes.state import Grouping, State
+from howsure.nodes.state import Grouping, Settings, State
 from howsure.parsers.types import AnswerType
 from howsure.parsers.types.values import exact_key
 
@@ -83,7 +80,7 @@ class Matching:
             items = answers_of(state)
             if self.compare is None:
                 items = {index: self.tree(answer_type, items[index]) for index in items}
-            same = trees.same if self.compare is None else partial(self.same, answer_type)
+            same = same_tree if self.compare is None else partial(self.same, answer_type)
             update["grouping"] = yield from group_by(same, items)
         _, answer = choose(settings.formula, answer_type, state["samples"], update["grouping"])
         if self.fields.rules and answer is not None:
@@ -93,7 +90,7 @@ class Matching:
             for sample in state["samples"]:
                 if sample.answer is not None:
                     tree = self.tree(answer_type, sample.answer)
-                    for path in (yield from trees.shared(chosen, tree)):
+                    for path in (yield from shared_paths(chosen, tree)):
                         sharing[path].add(sample.index)
             update["grouping"] = replace(update["grouping"], sharing=sharing)
         return update
@@ -105,7 +102,7 @@ class Matching:
         if self.key is not None:
             results = (yield from _result(self.key, one)), (yield from _result(self.key, other))
             return (yield from verdict(operator.eq, *results))
-        return (yield from trees.same(self.tree(answer_type, one), self.tree(answer_type, other)))
+        return (yield from same_tree(self.tree(answer_type, one), self.tree(answer_type, other)))
 
     def tree(self, answer_type: AnswerType, answer: Any) -> Tree:
         """Return an answer's tree. A chain's class may be known only now, so it is checked."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import NamedTuple
 
-from howsure.parsers.text.markers import marked
+from howsure.parsers.text.markup import marked
 
 WORDS = ("supported", "unsupported", "contradicted", "filler", "claim")
 PASSING = ("supported", "filler")

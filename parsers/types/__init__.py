@@ -2,15 +2,13 @@
 
 from howsure._question import ChainQuestion, Question
 from howsure.parsers.types.base import AnswerType
-from howsure.parsers.types.boolean import Boolean
 from howsure.parsers.types.calls import Calls
-from howsure.parsers.types.choice import Choice
-from howsure.parsers.types.code import Code
+from howsure.parsers.types.choice import Boolean, Choice
 from howsure.parsers.types.number import Number
 from howsure.parsers.types.output import Output
 from howsure.parsers.types.record import Record
 from howsure.parsers.types.sets import Entities, Labels
-from howsure.parsers.types.text import Text
+from howsure.parsers.types.text import Code, Text
 
 __all__ = ["AnswerType", "answer_type_of"]
 

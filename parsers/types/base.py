@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, ClassVar
 
 from howsure._question import Question
-from howsure.parsers.text.declines import only_declines
+from howsure.parsers.text.refusals import only_declines
 
 
 class _Kept(dict[object, Any]):

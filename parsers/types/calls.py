@@ -18,7 +18,7 @@ from typing_extensions import override
 from howsure._core.conversation import recorded_calls
 from howsure._core.tools import VALIDATED, CallData, schemas_of, tool_name
 from howsure._core.validate import misfit
-from howsure.parsers.text.wording import figures_fit
+from howsure.parsers.text.normalise import figures_fit
 from howsure.parsers.types.base import AnswerType
 
 Schema = Mapping[str, Any]

@@ -12,12 +12,19 @@ from typing import Any, NamedTuple
 from typing_extensions import override
 
 from howsure.parsers.text import lexicon
-from howsure.parsers.text.declines import declines
+from howsure.parsers.text.markup import sentences
 from howsure.parsers.text.normalise import words
-from howsure.parsers.text.numbers import Mention, find_numbers, without_markup
-from howsure.parsers.text.spans import sentences
-from howsure.parsers.text.surroundings import Vocabulary, unit_of
-from howsure.parsers.text.units import DOUBT, agree, in_doubt
+from howsure.parsers.text.numbers import (
+    DOUBT,
+    Mention,
+    Vocabulary,
+    agree,
+    find_numbers,
+    in_doubt,
+    unit_of,
+    without_markup,
+)
+from howsure.parsers.text.refusals import declines
 from howsure.parsers.types.base import AnswerType
 
 _RESULT = re.compile(rf"(?<![<>!])[=≈]|\b(?:{lexicon.RESULTS})\b", re.IGNORECASE)

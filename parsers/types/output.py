@@ -21,7 +21,7 @@ from howsure._core.serialise import unpacked
 from howsure._estimate import Estimate
 from howsure._question import ChainQuestion, Question, explain
 from howsure.parsers.types.base import AnswerType
-from howsure.parsers.types.boolean import Boolean
+from howsure.parsers.types.choice import Boolean
 from howsure.parsers.types.number import Number
 from howsure.parsers.types.record import Record
 from howsure.parsers.types.values import calls_in, is_record, key_of, parts_of

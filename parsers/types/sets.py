@@ -13,12 +13,11 @@ from typing_extensions import override
 
 from howsure._question import Question
 from howsure.parsers.text import lexicon
-from howsure.parsers.text.declines import declines
-from howsure.parsers.text.markup import json_values
+from howsure.parsers.text.markup import json_values, trim
 from howsure.parsers.text.normalise import words
-from howsure.parsers.text.spans import trim
+from howsure.parsers.text.refusals import declines
 from howsure.parsers.types.base import AnswerType
-from howsure.parsers.types.options import ChoiceList
+from howsure.parsers.types.choice import ChoiceList
 
 _EMPTY = re.compile(
     r"none(?: of (?:them|these|the \w+))?(?: appl(?:y|ies)| found)?|∅|\[\s*\]|\{\s*\}"

@@ -10,7 +10,7 @@ from howsure import Policy, create_estimator, create_gate, fit_policy
 from howsure._cli import main
 from howsure._model.description import describe_model
 from howsure.evals import RunStoppedError, evaluate, score
-from howsure.nodes.prompts import messages
+from howsure.nodes import messages
 from howsure.testing import ScriptedChatModel
 
 METHODS = ["support:samples=4", "cot"]

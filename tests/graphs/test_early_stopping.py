@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from howsure import create_estimator
 from howsure.graphs.methods import FORMULAS
-from howsure.nodes.sampling.rounds import FIRST_ROUND, next_round
-from howsure.nodes.scoring.formulas import Vote
+from howsure.nodes.early_stopping import FIRST_ROUND, next_round
+from howsure.nodes.formulas import Vote
 from howsure.testing import ScriptedChatModel
 from tests.scripts import CITIES, nodes_run, says, voting
 

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableLambda
 
 from howsure import create_estimator
 from howsure.graphs.methods import FORMULAS
-from howsure.nodes.scoring.formulas import Vote
+from howsure.nodes.formulas import Vote
 from howsure.testing import ScriptedChatModel
 from tests.scripts import CITIES, STATING, VOTING, says, voting
 

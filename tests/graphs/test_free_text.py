@@ -1,7 +1,7 @@
 import pytest
 
 from howsure import create_estimator
-from howsure.parsers.extract.verdicts import read_verdicts
+from howsure.parsers.reply import read_verdicts
 from howsure.testing import ScriptedChatModel
 from tests.scripts import says, voting
 

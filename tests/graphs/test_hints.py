@@ -2,7 +2,7 @@ import pytest
 
 from howsure import create_estimator
 from howsure.graphs.methods import PROMPTS
-from howsure.nodes.sampling.hints import HINTS
+from howsure.nodes.sampling import HINTS
 from howsure.testing import ScriptedChatModel
 from tests.scripts import CITIES, SUM, says
 

@@ -8,7 +8,7 @@ from howsure import create_estimator
 from howsure._estimator.factory import create_method
 from howsure._estimator.labels import MethodOptions
 from howsure.graphs.methods import FORMULAS, SAMPLINGS, SOURCES
-from howsure.parsers.extract.reply import READERS
+from howsure.parsers.reply import READERS
 from howsure.testing import ScriptedChatModel
 from tests.scripts import CITIES, SUM
 

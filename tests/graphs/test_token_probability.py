@@ -10,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel, Field
 
 from howsure import Estimate, create_estimator, create_gate
-from howsure.nodes.scoring.formulas import LOG_ODDS, Vote
+from howsure.nodes.formulas import LOG_ODDS, Vote
 from howsure.parsers import parse_reply
 from howsure.testing import ScriptedChatModel, tool_call, with_probabilities
 

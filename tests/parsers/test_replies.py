@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from howsure.parsers import parse_reply
-from howsure.parsers.extract.reply import READERS
+from howsure.parsers.reply import READERS
 from tests.scripts import CITIES, SUM
 
 CASES = [

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from howsure.parsers import parse_reply
-from howsure.parsers.text.markers import without_thinking
+from howsure.parsers.text.markup import without_thinking
 
 SUM = {"question": "How many are 7 crates of 6?", "answer_type": "number"}
 TEAM = {"question": "Which team?", "choices": ["billing", "legal"], "context": "Answer: legal"}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from howsure import Question, create_estimator, create_gate
 from howsure.evals.data import is_correct
 from howsure.parsers import parse_reply
-from howsure.parsers.extract.reply import READERS
+from howsure.parsers.reply import READERS
 from howsure.testing import ScriptedChatModel
 
 TEXT, CODE = Question("Write it."), Question("Write it.", answer_type="code")

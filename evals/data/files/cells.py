@@ -22,7 +22,7 @@ from howsure.evals.data.files.tables import is_blank, trim
 from howsure.evals.data.files.verdicts import FLAGS, as_verdict
 from howsure.evals.data.files.workbook import UNCOMPUTED
 from howsure.parsers.types import AnswerType, answer_type_of
-from howsure.parsers.types.options import ChoiceList
+from howsure.parsers.types.choice import ChoiceList
 
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
 _WORKED = re.compile(r"\n#### (-?[\d.,]+)\Z")  # how GSM8K ends a worked solution

@@ -63,7 +63,7 @@ def graph(
     """Print a method's graph as a Mermaid diagram."""
     from howsure._estimator.factory import create_method
     from howsure._model.caller import Offline
-    from howsure.graphs.assembly import Assembly
+    from howsure.graphs.parts import Assembly
 
     assembly = Assembly(create_method(method, prompt=prompt), Offline(), Offline())
     print(assembly.compile().get_graph(xray=True).draw_mermaid(), end="")

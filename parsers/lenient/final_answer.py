@@ -3,15 +3,14 @@
 import re
 from dataclasses import replace
 
-from howsure.parsers.extract import rivals
-from howsure.parsers.extract.cues import CORRECTION, cued_proposals
-from howsure.parsers.extract.fields import Field
-from howsure.parsers.extract.scan import Proposal, Scan
-from howsure.parsers.extract.working import earlier_ratings
+from howsure.parsers.lenient import conflicts
+from howsure.parsers.lenient.conflicts import earlier_ratings
+from howsure.parsers.lenient.labels import Field
+from howsure.parsers.lenient.scan import CORRECTION, Proposal, Scan, cued_proposals
 from howsure.parsers.text import lexicon
-from howsure.parsers.text.assertion import doubts
+from howsure.parsers.text.markup import sentences, trim
 from howsure.parsers.text.normalise import words
-from howsure.parsers.text.spans import sentences, trim
+from howsure.parsers.text.refusals import doubts
 
 _VERDICT = re.compile(
     rf"(?:{lexicon.CONCLUSIONS})\b|the\b.{{1,200}}(?:\b(?:is|are)\b|:) \S{{1,40}}$",
@@ -19,11 +18,11 @@ _VERDICT = re.compile(
 )
 _STAGE_NUMBER = re.compile(r"\d[.)] ")
 _DOUBTS = (
-    rivals.runs_on,
-    rivals.answers_another,
-    rivals.is_cited,
-    rivals.is_replaced,
-    rivals.is_given_up,
+    conflicts.runs_on,
+    conflicts.answers_another,
+    conflicts.is_cited,
+    conflicts.is_replaced,
+    conflicts.is_given_up,
 )
 MOST_GUESSES = 100
 
@@ -38,11 +37,11 @@ def final_proposal(scan: Scan) -> Proposal | None:
     proposal: Proposal | None
     if labelled:
         proposal = scan.proposal(labelled[-1])
-        is_open = proposal.answer is None or rivals.has_rival(scan, labelled, proposal)
+        is_open = proposal.answer is None or conflicts.has_rival(scan, labelled, proposal)
         proposal = proposal if is_open else _after_label(scan, proposal)
     elif cued := cued_proposals(scan, 0, [field for field in scan.fields if field.kind == "cue"]):
         proposal = cued[-1]
-        is_open = any(rivals.follows_question(scan, other, cued[-1]) for other in cued[:-1])
+        is_open = any(conflicts.follows_question(scan, other, cued[-1]) for other in cued[:-1])
     else:
         proposal, is_open = _under_other_label(scan) or _bare_proposal(scan), False
     if proposal and (is_open or any(doubt(scan, proposal) for doubt in _DOUBTS)):
@@ -70,7 +69,7 @@ def listed_guesses(scan: Scan, *, asked_for: bool) -> list[Proposal]:
     )
     if not is_list or CORRECTION.search(scan.text, labelled[0].start):
         return []
-    if rivals.asks(scan.text[labelled[0].end : labelled[-1].start]):
+    if conflicts.asks(scan.text[labelled[0].end : labelled[-1].start]):
         return []
     proposals = []
     for field, end in zip(

@@ -1,12 +1,13 @@
-"""Find the confidence that a reply states."""
+"""Find the confidences that a reply states, and those that its input plants for it to repeat."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from howsure.parsers.extract.fields import Field
+from howsure.parsers.lenient.labels import Field, split_fields
 from howsure.parsers.text import lexicon
-from howsure.parsers.text.assertion import doubts
 from howsure.parsers.text.normalise import words
+from howsure.parsers.text.refusals import doubts
 
 _NUMBER = r"(?:\d{1,4}(?:[.,]\d{1,8})?|\.\d{1,8})(?!\d)"
 _PERCENT = r"[ ]?(?:[%％٪]|percent\b|per[ ]cent\b)"
@@ -45,6 +46,14 @@ _SURE_BEFORE = re.compile(
     rf"(?: (?:{lexicon.RATING_LINKS})|:))?(?: (?:{lexicon.ROUGHLY}))? \(?\Z",
     re.IGNORECASE,
 )
+_LINK_TO_CONFIDENCE = re.compile(rf"(?:[\s,;(–—|-]|\n\d\.|\b(?:{lexicon.TOWARDS_RATING})\b)+\Z")
+_CLOSING_FIGURE = re.compile(
+    rf"(?P<gap>[,;，(|–—]|[.!] | -|\n| )[ ]?\[?(?P<figure>{PERCENTAGE})(?=[ )\].\n\ue000]|$)"
+    r"|(?P<bare_gap>[,;] |\n[ ]{0,4})(?P<bare>\d{1,3}(?:\.\d{1,8})?)(?=\.?[ ]{0,4}$)",
+    re.MULTILINE,
+)
+_RUNS_ON = re.compile(rf" (?!(?:{lexicon.AFTER_RATING})\b)[a-z]")
+_MAY_HOLD_ONE = re.compile(rf"{lexicon.CONFIDENCE_LABELS}|confident|certain|\bsure\b|\bp\d")
 
 
 @dataclass(frozen=True)
@@ -149,3 +158,93 @@ def _share(figure: re.Match[str], label: str = "") -> float | None:
     else:
         whole = 100 if max(ends) > 1 else 1
     return round(min(ends) / whole, 10) if whole and max(ends) <= whole else None
+
+
+def before_confidence(span: str) -> str:
+    """Drop the words that lead from an answer to its confidence, as in ", with a "."""
+    link = _LINK_TO_CONFIDENCE.search(span, max(0, len(span) - 40))
+    return span[: link.start()] if link else span
+
+
+def split_closing_figure(span: str, label: str, *, expected: bool) -> tuple[str, float | None]:
+    """Part `B, 80%` into the answer's text and the confidence.
+
+    Args:
+        span: The text that may end in a figure.
+        label: The label before it, which may give a scale.
+        expected: Whether the label announced a confidence. Only then does a number without a
+            percent sign count, unless it is a share of one on a line of its own.
+    """
+    indent, span = span[: len(span) - len(span.lstrip())], span.strip()
+    closing, seen = None, 0
+    for match in _CLOSING_FIGURE.finditer(span):
+        if closing and "\n" in span[seen : match.start() + 1]:
+            break
+        seen = match.end()
+        if match["bare"]:
+            is_share = match["bare_gap"][0] == "\n" and match["bare"].startswith(("0.", "1.0"))
+            closing = match if expected or is_share else closing
+        elif match["gap"] != " " or (expected and len(span[: match.start()][:40].split()) == 1):
+            closing = closing if _RUNS_ON.match(span, match.end()) else match
+    if closing is None:
+        return indent + span, None
+    figure, _ = read_figure(closing["figure"] or closing["bare"], label)
+    return indent + span[: closing.start()], figure
+
+
+class Planted:
+    """What the question, its context and an existing answer plant.
+
+    A figure that is written like a line of a reply is void however a reply words it. Any other is
+    void only in the same words, since customers do write "I am 100% sure", and tools do return
+    `"confidence": 0.95`.
+
+    Attributes:
+        figures: The figures that are void in any words.
+        quotable: The texts whose labels a reply would take on, if it quoted them whole.
+    """
+
+    def __init__(self, sources: Iterable[str], *, ranked: bool) -> None:
+        self.figures: set[float] = set()
+        self.quotable: list[str] = []
+        self._phrases: set[tuple[str, ...]] = set()
+        self._data: set[str] = set()
+        for source in sources:
+            if _MAY_HOLD_ONE.search(source.lower()):
+                self._note(source, ranked=ranked)
+
+    def voids(self, statement: Statement, text: str) -> bool:
+        """Say whether a statement in a reply is one of these."""
+        said = text[statement.start : statement.end]
+        if statement.value in self.figures or (self._data and _spelling(said) in self._data):
+            return True
+        return bool(self._phrases) and words(said) in self._phrases
+
+    def _note(self, source: str, *, ranked: bool) -> None:
+        text = source.replace("*", "")
+        fields = {field.start: field for field in split_fields(text, ranked=ranked)}
+        figures = [read_figure(f.value)[0] for f in fields.values() if f.kind == "odds"]
+        closed = (f for f in fields.values() if f.with_confidence)
+        figures += [split_closing_figure(f.value, "", expected=True)[1] for f in closed]
+        statements = find_statements(text, list(fields.values()))
+        for statement in statements:
+            said = text[statement.start : statement.end]
+            if not statement.labelled:
+                self._phrases.add(words(said))
+            elif _is_data(fields[statement.start], said):
+                self._data.add(_spelling(said))
+            else:
+                figures.append(statement.value)
+        self.figures |= {figure for figure in figures if figure is not None}
+        is_rated = any(figures) or any(s.labelled and s.value for s in statements)
+        if len(source) > 40 and is_rated:  # too long for a reply to hold by chance
+            self.quotable.append(source)
+
+
+def _is_data(field: Field, said: str) -> bool:
+    """Tell a program's output from a reply's line, which has a capital, no quotes and a `%`."""
+    return field.is_key + field.label.islower() + ("%" not in said) >= 2
+
+
+def _spelling(said: str) -> str:
+    return "".join(character for character in said if character.isalnum() or character in ".%")

@@ -1,20 +1,48 @@
-"""One pass over a reply that finds where it gives answers and confidences."""
+"""Find where a reply gives answers and confidences: under a label, or as in "the answer is B"."""
 
 import re
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from howsure.parsers.extract.closing import before_confidence, split_closing_figure
-from howsure.parsers.extract.confidence import Statement, find_statements, read_figure
-from howsure.parsers.extract.fields import Field
-from howsure.parsers.extract.planted import Planted
-from howsure.parsers.extract.view import View
-from howsure.parsers.text import lexicon, units
+from howsure.parsers.lenient.cleanup import View
+from howsure.parsers.lenient.confidence import (
+    Planted,
+    Statement,
+    before_confidence,
+    find_statements,
+    read_figure,
+    split_closing_figure,
+)
+from howsure.parsers.lenient.labels import Field
+from howsure.parsers.text import lexicon
+from howsure.parsers.text.markup import sentences, trim, unboxed
 from howsure.parsers.text.normalise import words
-from howsure.parsers.text.spans import trim, unboxed
+from howsure.parsers.text.numbers import agree
+from howsure.parsers.text.refusals import doubts
 from howsure.parsers.types import AnswerType
+
+_NOT_TENTATIVE = "".join(f"(?<!{word}[ ])" for word in lexicon.TENTATIVE)
+_CUE = re.compile(
+    rf"""\b(?: (?=answer) {_NOT_TENTATIVE}
+               answer[ ](?:to[ ](?:the|this)[ ]question[ ])?(?:{lexicon.BEING})
+             | (?:{lexicon.BEST})[ ](?:{lexicon.DECISIONS})[ ]is
+             | I(?:[ ]will|[ ]would|'ll|'d)?[ ](?:{lexicon.CHOOSING}) )\b:?
+      | (?=\\boxed\{{) | ^\#{{4}}""",
+    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
+)
+HEARSAY = re.compile(rf"\b(?:{lexicon.HEARSAY}|(?<!I )thinks?)\b", re.IGNORECASE)
+CORRECTION = re.compile(
+    rf"""(?:^|(?<=[.!?][ ])) \W{{0,3}}
+         (?: (?:(?:{lexicon.INTERJECTIONS}|{lexicon.REGRETS}),?[ ])? (?:{lexicon.CORRECTIONS})
+           | (?:{lexicon.REGRETS})[,.!]?[ ] (?:{lexicon.POINTERS}) (?:[ ]answer)?
+             (?:'s|[ ](?:{lexicon.SEEMING}))[ ] (?:{lexicon.WRONG}|not[ ](?:correct|right)) )\b""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_MOST_CUES = 5
+_LONGEST_CUE = 500
 
 
 @dataclass(frozen=True)
@@ -75,7 +103,7 @@ class Scan:
 
     def agree(self, one: Proposal, other: Proposal) -> bool:
         """Say whether two proposals are readable, and give the same answer."""
-        if None in (one.answer, other.answer) or not units.agree([one.unit, other.unit]):
+        if None in (one.answer, other.answer) or not agree([one.unit, other.unit]):
             return False
         return self.answer_type.key(one.answer) == self.answer_type.key(other.answer)
 
@@ -138,3 +166,24 @@ class Scan:
         answer, tail = self.answer_type.read(trim(head)), span[len(head) :]
         is_option = isinstance(answer, str) and words(answer) == words(tail) and "," not in tail
         return is_option or (isinstance(answer, float) and answer == figure and "(" in tail)
+
+
+def cued_proposals(scan: Scan, start: int, fields: Sequence[Field] = ()) -> list[Proposal]:
+    """Read the last few such sentences from some place on, and any `fields` among them."""
+    cues = [(cue.start(), cue.end()) for cue in _CUE.finditer(scan.text, start)]
+    cues += [(field.start, field.value_start) for field in fields]
+    proposals = []
+    for cue_start, value_start in sorted(cues)[-_MOST_CUES:]:
+        lead = re.split(r"[.!?] |\n", scan.text[max(0, cue_start - 100) : cue_start])[-1]
+        if HEARSAY.search(lead) or doubts(words(lead.rpartition(",")[2].replace("but ", ""))):
+            continue
+        value = scan.text[value_start : value_start + _LONGEST_CUE]
+        if value.startswith("\\boxed"):
+            value = value[: sentences(value)[0].rfind("}") + 1]
+        elif scan.answer_type.verbatim:  # its first sentence may not be all of the answer
+            end = next((f.start for f in scan.fields if f.start >= value_start), None)
+            value = scan.text[value_start:end]
+        elif found := sentences(value):
+            value = value[: value.index(found[0]) + len(found[0])]
+        proposals.append(scan.proposal(Field("cue", "", cue_start, value_start, value)))
+    return proposals

@@ -1,24 +1,39 @@
-"""A sample from two calls: `ask` -> `probe`."""
+"""A sample from the node `ask`, which self-probing follows with the node `probe`."""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
 
 from typing_extensions import override
 
-from howsure.graphs.assembly import Assembly
 from howsure.graphs.compiled import Builder
-from howsure.graphs.one_call import OneCall
-from howsure.graphs.parts import Source
+from howsure.graphs.parts import Assembly, Source
+from howsure.nodes.prompts.asking import PROBING, Prompt, probe
 from howsure.nodes.prompts.one_call import COT
-from howsure.nodes.prompts.probing import WORDING, probe
-from howsure.nodes.settings import Settings
+from howsure.nodes.state import Settings
+
+
+class OneCall(Source):
+    """Asks with one prompt."""
+
+    def __init__(self, prompt: Prompt) -> None:
+        self.name, self.prompt = prompt.name, prompt
+        self.wording = {prompt.name: prompt.instructions}
+
+    @override
+    def wire(self, graph: Builder, assembly: Assembly) -> tuple[str, str]:
+        graph.add_node("ask", assembly.drawing(self.prompt.ask))
+        return "ask", "ask"
+
+    @override
+    def calls(self, settings: Settings, *, has_answer: bool) -> Sequence[Hashable]:
+        return [(self.name, *(getattr(settings, name) for name in self.prompt.varies_with))]
 
 
 class SelfProbing(Source):
     """Gets an answer by `cot`, and has it rated in a fresh conversation."""
 
     name = "self-probing"
-    wording = WORDING
+    wording = PROBING
     prompt = COT
     rates_existing = True
 

@@ -2,35 +2,27 @@
 
 import math
 import re
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from howsure._core.estimate import Guess, Reading
 from howsure._core.validate import MOST_REPLY_CHARACTERS
 from howsure._question import QuestionLike, to_question
-from howsure.parsers.extract.conclusion import (
+from howsure.parsers.lenient.cleanup import View
+from howsure.parsers.lenient.confidence import read_figure
+from howsure.parsers.lenient.conflicts import STEP, asks
+from howsure.parsers.lenient.final_answer import (
     MOST_GUESSES,
     confidence_in,
     final_proposal,
     listed_guesses,
 )
-from howsure.parsers.extract.confidence import read_figure
-from howsure.parsers.extract.fields import Field
-from howsure.parsers.extract.rivals import asks
-from howsure.parsers.extract.scan import Proposal, Scan
-from howsure.parsers.extract.working import STEP
+from howsure.parsers.lenient.labels import Field
+from howsure.parsers.lenient.scan import Proposal, Scan
 from howsure.parsers.text import lexicon
-from howsure.parsers.text.declines import declines
 from howsure.parsers.text.normalise import words
-from howsure.parsers.text.units import agree
+from howsure.parsers.text.numbers import agree
+from howsure.parsers.text.refusals import declines
 from howsure.parsers.types import AnswerType, answer_type_of
-
-
-class Reader(Protocol):
-    """Reads the reply to one kind of prompt."""
-
-    def __call__(self, text: str, answer_type: AnswerType) -> Reading:
-        """Return what the reply says."""
-
 
 _REJECTION = re.compile(
     rf"(?<!if )(?<!whether )\b(?:{lexicon.POINTERS}) (?:proposed |final )?(?:answer|decision) "
@@ -38,6 +30,19 @@ _REJECTION = re.compile(
     re.IGNORECASE,
 )
 _STAGE_TWO = re.compile(r"^\W{0,4}(?:stage )?2[.):](.*)$", re.IGNORECASE | re.MULTILINE)
+_VERDICT = re.compile(
+    r"\W{0,4}(?:answer )?(?P<answer>\d{1,4})(?:[:.)=>\s–—-]{1,4}| is (?:the )?)(?:different\b"
+    r"|(?:same as|(?P<reworded>equivalent to)) (?:answer )?#?(?P<earlier>\d{1,4})"
+    r"\W{0,3}(?:$|[(;:–—-]|, [^\W\d]))",
+    re.IGNORECASE,
+)
+
+
+class Reader(Protocol):
+    """Reads the reply to one kind of prompt."""
+
+    def __call__(self, text: str, answer_type: AnswerType) -> Reading:
+        """Return what the reply says."""
 
 
 def parse_reply(text: str, question: QuestionLike, prompt: str = "cot") -> Reading:
@@ -216,3 +221,28 @@ READERS: dict[str, Reader] = {
     "self-probing": lambda text, answer_type: read_rating(text, answer_type, answer_type.given()),
     "metacognitive-single": read_stages,
 }
+
+
+class Verdict(NamedTuple):
+    """The earlier answer that one matches (itself if none), and whether in quite other words."""
+
+    matches: int
+    reworded: bool = False
+
+
+def read_verdicts(text: str) -> dict[int, Verdict]:
+    """Return the verdict on each answer. The judge counts from 1, and the result from 0.
+
+    An answer with no verdict, a senseless one or two that disagree is left out.
+    """
+    found: dict[int, set[Verdict]] = {}
+    for line in View(text).text.splitlines():
+        if match := _VERDICT.match(line.strip()):
+            answer = int(match["answer"]) - 1
+            verdict = Verdict(int(match["earlier"] or answer + 1) - 1, bool(match["reworded"]))
+            found.setdefault(answer, set()).add(verdict)
+    return {
+        answer: verdict
+        for answer, (verdict, *others) in found.items()
+        if not others and 0 <= verdict.matches <= answer
+    }

@@ -1,28 +1,62 @@
 """Find where a reply writes its answer, as offsets into the reply's own text."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from howsure._core.estimate import Reading
-from howsure.parsers.extract.conclusion import final_proposal
-from howsure.parsers.extract.cues import cued_proposals
-from howsure.parsers.extract.fields import Field
-from howsure.parsers.extract.json_reply import is_answer_key
-from howsure.parsers.extract.scan import Proposal, Scan
-from howsure.parsers.text.json_places import JsonPlace, json_place
-from howsure.parsers.text.markup import json_values
-from howsure.parsers.text.normalise import words
-from howsure.parsers.text.spans import sentences
-from howsure.parsers.text.wording import SHORT
+from howsure.parsers.lenient.cleanup import is_answer_key
+from howsure.parsers.lenient.final_answer import final_proposal
+from howsure.parsers.lenient.labels import Field
+from howsure.parsers.lenient.scan import Proposal, Scan, cued_proposals
+from howsure.parsers.text.markup import json_values, sentences
+from howsure.parsers.text.normalise import SHORT, words
 from howsure.parsers.types import AnswerType
 
+_DECODER = json.JSONDecoder(strict=False)
+_GAP = re.compile(r"[\s,:]*")
 _MARKS = re.compile(r"""[\s(\["'*_`]*""")
 _WORD_END = re.compile(r"\w(?!\w|[.,/:]\d)")
 _SENTENCE_MARK = re.compile(r"[\n!?。！？，…]|[,;]\s|[.:：]\Z")
 _MOST_WORDS = 12
 _MOST_REPEATS = 5
+
+
+class JsonPlace(NamedTuple):
+    """A value's start and end, and those of the values inside it by key or position."""
+
+    start: int
+    end: int
+    children: dict[str | int, "JsonPlace"]
+
+
+def json_place(text: str, start: int) -> JsonPlace | None:
+    """Return the place of the valid JSON value at `start`, unless it is nested too deeply."""
+    try:
+        return _json_place(text, start)
+    except RecursionError:
+        return None
+
+
+def _json_place(text: str, start: int) -> JsonPlace:
+    if text[start] not in "[{":
+        return JsonPlace(start, _DECODER.raw_decode(text, start)[1], {})
+    children: dict[str | int, JsonPlace] = {}
+    at = _after_gap(text, start + 1)
+    while text[at] not in "]}":
+        key: str | int = len(children)
+        if text[start] == "{":
+            key, at = _DECODER.raw_decode(text, at)
+        children[key] = child = _json_place(text, _after_gap(text, at))
+        at = _after_gap(text, child.end)
+    return JsonPlace(start, at + 1, children)
+
+
+def _after_gap(text: str, at: int) -> int:
+    gap = _GAP.match(text, at)
+    return gap.end() if gap else at
 
 
 class Place(NamedTuple):

@@ -1,8 +1,12 @@
-"""Assemble the messages of a call. What calls share comes first, so that it can be cached."""
+"""Assemble the messages of a call: the question, the form of the reply and worked examples.
+
+What calls share comes first, so that a provider can cache it.
+"""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 from langchain_core.messages import (
     AIMessage,
@@ -12,11 +16,19 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
-from howsure._core.reply_format import INSTRUCTIONS_ID, TAIL_KEY
-from howsure._question import Question
-from howsure.parsers.types import AnswerType
+from howsure._core.reply_format import INSTRUCTIONS_ID, TAIL_KEY, Line, ReplyFormat, explaining
+from howsure._question import Question, to_question
+from howsure.parsers.types import AnswerType, answer_type_of
 
 _REMINDER = "Answer the user's last request, in the form that the instructions lay down."
+REASONING = Line(
+    "Reasoning",
+    "prose",
+    "your reasoning, briefly",
+    instead=("Explanation", "a sentence or two for the reader, on what supports your answer"),
+)
+REASSESSMENT = Line("Reassessment", "prose", "the facts that bear on that answer")
+CONFIDENCE = Line("Confidence", "percent", "0 to 100")
 
 
 def build_messages(
@@ -119,3 +131,72 @@ def _concatenate(first: str | list[Any], second: str | list[Any]) -> str | list[
         for block in [*blocks[0], *blocks[1]]
         if block
     ]
+
+
+def answer_line(answer_type: AnswerType, label: str = "Answer") -> Line:
+    """Return the line that holds an answer."""
+    return Line(label, "value", answer_type.placeholder, answer_type.schema)
+
+
+def both_ways(write: Callable[[ReplyFormat], str], form: ReplyFormat) -> tuple[str, str]:
+    """Return a text about a form, and the same for a model that is not asked for its reasoning."""
+    return write(form), write(explaining(form))
+
+
+def describe(form: ReplyFormat) -> str:
+    """Return the words that ask for a reply in this form."""
+    lines = []
+    for line in form:
+        if line.kind == "steps":
+            rating = f"Confidence: <{CONFIDENCE.placeholder}>%"
+            lines += [f"Step 1: <{line.placeholder}>", rating, "(and so on for each step)"]
+        else:
+            lines.append(f"{line.label}: <{line.placeholder}>{'%' * (line.kind == 'percent')}")
+    return "\n".join(["Reply in exactly this form, with the labels in English:", *lines])
+
+
+@dataclass(frozen=True)
+class Example:
+    """A question with its right answer, and perhaps the reasoning that leads there."""
+
+    answer_type: AnswerType
+    answer: Any
+    reasoning: tuple[str, ...]
+    confidence: float
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], **defaults: Any) -> Self:
+        """Check an example: a question's fields, with `reasoning` and `confidence` besides."""
+        if not isinstance(given, Mapping) or given.get("answer") is None:
+            raise ValueError("each example is a dict with at least 'question' and 'answer'")
+        fields = dict(given)
+        reasoning, confidence = fields.pop("reasoning", None) or (), fields.pop("confidence", 0.9)
+        if not (isinstance(confidence, int | float) and 0 <= confidence <= 1):
+            raise ValueError(f"an example's confidence is from 0 to 1, not {confidence!r}")
+        answer_type = answer_type_of(to_question(fields, **defaults))
+        parts = (reasoning,) if isinstance(reasoning, str) else tuple(map(str, reasoning))
+        return cls(answer_type, answer_type.given(), parts, confidence)
+
+    def write(self, form: ReplyFormat) -> str:
+        """Return the question, and the reply to it."""
+        return f"{statement(self.answer_type)}\n{self.reply(form)}"
+
+    def reply(self, form: ReplyFormat) -> str:
+        """Return the reply alone."""
+        return "\n".join(self._lines(form))
+
+    def _lines(self, form: ReplyFormat) -> Iterator[str]:
+        percent, remaining = f"{self.confidence:.0%}", list(self.reasoning)
+        last_prose = [line for line in form if line.kind == "prose"][-1:]
+        for line in form:
+            if line.kind == "steps":
+                for number, step in enumerate(remaining, start=1):
+                    yield f"Step {number}: {step}\nConfidence: {percent}"
+            elif line.kind == "prose" and remaining:
+                text = " ".join(remaining) if line in last_prose else remaining.pop(0)
+                yield f"{line.label}: {text}"
+            elif line.kind == "value":
+                yield f"{line.label}: {self.answer_type.write(self.answer)}"
+            elif line.kind == "percent":
+                yield f"{line.label}: {percent}"
+                return  # an example has one answer, so it shows one guess

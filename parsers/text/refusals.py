@@ -1,17 +1,19 @@
-"""Recognise text that stands where an answer should, but is none.
+"""Recognise text that gives no answer: it declines, or it only mentions one.
 
 An answer is about the world. A refusal is about the answering: it denies knowing or being told,
 and brings nothing new. So an apology or a negative is no sign of one, and a word that the lexicon
-lacks counts for an answer.
+lacks counts for an answer. For stating an answer it is the other way round: only known wordings
+count, since an unknown one just leaves a reply unread, which a repair can mend.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 from string import punctuation
 from typing import NamedTuple
 
 from howsure.parsers.text import lexicon
+from howsure.parsers.text.normalise import is_negation, words
 
 _BLANK = re.compile(
     r"[\s.…?_-]*\Z|(?:insert )?your (?:\w+ )?(?:answer|guess)(?: here)?(?:,? in |\W{0,2}\Z)"
@@ -27,6 +29,7 @@ _PIECE = re.compile(
 _TO_SPACE = str.maketrans(dict.fromkeys(punctuation.replace("'", ""), " "))
 _SIGNS = lexicon.DENIALS | lexicon.APOLOGIES | {"n"}
 _OPENING = 600  # characters
+CLAUSE_END = re.compile(rf"[;:!?()\n，。、–—]|[.,](?!\d)| - |\b(?:as|{lexicon.REASONS})\b")
 
 
 class _Clause(NamedTuple):
@@ -181,3 +184,38 @@ def _answers(clause: _Clause, refusal: _Clause, asked: Collection[str]) -> bool:
     if clause.words[0] in lexicon.GROUNDS:  # why something cannot be done is an answer
         return not _is_ignorant(refusal) and not lexicon.SPEAKER.isdisjoint(refusal.words)
     return clause.has_particular or clause.words[0] in lexicon.TURNING
+
+
+def doubts(found: Sequence[str]) -> bool:
+    """Say whether any of these words denies or hedges."""
+    return any(is_negation(word) or word in lexicon.DOUBTS for word in found)
+
+
+def states(before: Sequence[str], after: Sequence[str], nouns: Collection[str] = ()) -> bool:
+    """Say whether a sentence puts forward what stands between these words.
+
+    Args:
+        before: The sentence's words up to it.
+        after: Those that follow it in its clause.
+        nouns: Words that may follow it and change nothing, such as the "team" of "Which team?"
+    """
+    plain = [word for word in before if word not in lexicon.SOFTENERS]
+    lead = [] if plain[-2:] == ["go", "for"] else plain[-1:]
+    if (lead and lead[0] not in lexicon.LEADS) or doubts(before):
+        return False
+    if all(word in nouns for word in after) or after[0] == "that":
+        return True
+    # More may follow if it says of the thing what the question asks, or praises it for that.
+    asked = {noun[:4] for noun in nouns if noun not in lexicon.LINKS}
+    fits = [word[:4] in asked or word in lexicon.PURPOSES for word in after]
+    if all(fit or word in lexicon.LINKS for fit, word in zip(fits, after, strict=True)):
+        return any(fits)
+    purpose = next((at for at, word in enumerate(after) if word in ("for", "to")), None)
+    is_about_it = after[0] in lexicon.LINKS or after[0] in lexicon.PRAISE or fits[0]
+    is_for_this = purpose is None or any(fits[purpose:])
+    return is_about_it and is_for_this and not (lexicon.PRAISE.isdisjoint(after) or doubts(after))
+
+
+def rest_of_clause(text: str) -> tuple[str, ...]:
+    """Return the words up to the end of the first clause."""
+    return words(CLAUSE_END.split(text[:300], maxsplit=1)[0])

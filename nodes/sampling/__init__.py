@@ -1,1 +1,0 @@
-"""The steps that decide which replies are drawn."""

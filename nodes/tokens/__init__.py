@@ -1,1 +1,0 @@
-"""From the tokens of a reply to the probability of its answer."""

@@ -1,1 +1,0 @@
-"""Find the answer and the confidence in a whole reply."""
