@@ -97,16 +97,16 @@ class ByClaim(Sampling):
         checks = _checks_of(method).calls(settings)
         return (
             self._writing(settings, has_answer=has_answer)
-            | self.tokens(["write"], draws, settings)
-            | self.tokens([("screen", step) for step in checks], {0: settings.greedy}, settings)
-            | self.tokens([("check_sample", step) for step in checks], draws, settings)
+            | self.call_keys(["write"], draws, settings)
+            | self.call_keys([("screen", step) for step in checks], {0: settings.greedy}, settings)
+            | self.call_keys([("check_sample", step) for step in checks], draws, settings)
         )
 
     @override
     def calls_with_evidence(self, method: Method, *, has_answer: bool) -> set[Hashable]:
         settings = method.settings
         members = {index: settings.temperature_of(index) for index in range(len(settings.panel))}
-        checks = self.tokens(_checks_of(method).calls(settings), members, settings)
+        checks = self.call_keys(_checks_of(method).calls(settings), members, settings)
         return self._writing(settings, has_answer=has_answer) | checks
 
     @override
@@ -115,7 +115,7 @@ class ByClaim(Sampling):
         check_is_text(settings.defaults.get("answer_type", "text"))
 
     def _writing(self, settings: Settings, *, has_answer: bool) -> set[Hashable]:
-        return self.tokens(["write"], {} if has_answer else {0: settings.greedy}, settings)
+        return self.call_keys(["write"], {} if has_answer else {0: settings.greedy}, settings)
 
 
 def check_is_text(answer_type: object) -> None:

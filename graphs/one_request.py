@@ -27,11 +27,12 @@ class InOneRequest(Sampled):
         branches = add_branches(graph, assembly)
         draw = partial(draw_together, assembly.method.source.prompt)
         graph.add_node("draw_together", assembly.calling(draw))
+        # A router behind a branch sees only that branch. Behind this node it sees every sample.
         graph.add_node("top_up", assembly.pure(lambda settings, state: {}))
         panel = assembly.method.settings.panel
         starts = [*branches[:-1], "draw_together"]
         graph.add_conditional_edges("prepare", partial(_begin, panel), starts)
-        graph.add_edge("draw_together", "top_up")  # which, unlike a branch, sees the whole state
+        graph.add_edge("draw_together", "top_up")
         graph.add_conditional_edges("top_up", partial(_fan_out, panel), ["sample"])
         graph.add_edge("judge", "aggregate")
         return graph

@@ -62,7 +62,7 @@ class Source(ABC):
 
     @abstractmethod
     def calls(self, settings: Settings, *, has_answer: bool) -> Sequence[Hashable]:
-        """Return a token for each call of a sample. Sources that share a call share its token."""
+        """Return a key for each call of a sample. Sources that share a call share its key."""
 
 
 class Sampling(ABC):
@@ -94,16 +94,16 @@ class Sampling(ABC):
         """Return what each sample is drawn with, by its index. Equal draws can share a reply."""
 
     def calls(self, method: "Method", *, has_answer: bool) -> set[Hashable]:
-        """Return a token for each planned call. No sample sees an existing answer."""
+        """Return a key for each planned call. No sample sees an existing answer."""
         steps = method.source.calls(method.settings, has_answer=False)
-        return self.tokens(steps, self.draws(method.settings), method.settings)
+        return self.call_keys(steps, self.draws(method.settings), method.settings)
 
     def calls_with_evidence(self, method: "Method", *, has_answer: bool) -> set[Hashable]:
         """Return the same for a question that has a context or tool results."""
         return self.calls(method, has_answer=has_answer)
 
     @staticmethod
-    def tokens(
+    def call_keys(
         steps: Sequence[Hashable], draws: Mapping[int, Hashable], settings: Settings
     ) -> set[Hashable]:
         """Return the calls of some draws. A member's are the same alone and on any panel."""
@@ -189,7 +189,7 @@ class Method:
     def planned_calls(
         self, *, has_answer: bool = False, has_evidence: bool = False
     ) -> set[Hashable]:
-        """Return a token for each call that a question is sure to need, unless it stops early."""
+        """Return a key for each call that a question is sure to need, unless it stops early."""
         calls = self.sampling.calls_with_evidence if has_evidence else self.sampling.calls
         return calls(self, has_answer=has_answer)
 

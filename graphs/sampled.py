@@ -48,9 +48,9 @@ class Sampled(Sampling):
         return Sampled()
 
 
-def check_repeats(settings: Settings, turns: Iterable[int]) -> None:
-    """Refuse to repeat a call at temperature 0. A turn counts the same calls before it."""
-    if settings.temperature == 0 and any(turn > 0 for turn in turns):
+def check_repeats(settings: Settings, draws: Iterable[int]) -> None:
+    """Refuse to repeat a call at temperature 0. A draw above 0 is such a repeat."""
+    if settings.temperature == 0 and any(draw > 0 for draw in draws):
         raise ValueError("temperature must be above 0: at 0 the samples would always agree")
 
 

@@ -38,7 +38,7 @@ class Once(Sampling):
     @override
     def calls(self, method: Method, *, has_answer: bool) -> set[Hashable]:
         steps = method.source.calls(method.settings, has_answer=has_answer)
-        return self.tokens(steps, self.draws(method.settings), method.settings)
+        return self.call_keys(steps, self.draws(method.settings), method.settings)
 
     @override
     def on_panel(self) -> Sampling:

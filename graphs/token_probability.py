@@ -73,7 +73,7 @@ class BesideBare(Sampling):
     @override
     def draws(self, settings: Settings) -> dict[int, Any]:
         return {
-            index: settings.temperature if _bare_turn(settings, index) > 0 else settings.greedy
+            index: settings.temperature if _bare_draw(settings, index) > 0 else settings.greedy
             for index in range(settings.samples + 1)
         }
 
@@ -81,22 +81,24 @@ class BesideBare(Sampling):
     def calls(self, method: Method, *, has_answer: bool) -> set[Hashable]:
         settings = method.settings
         (_, first), *bare = self.draws(settings).items()
-        calls = self.tokens(method.source.calls(settings, has_answer=False), {0: first}, settings)
+        calls = self.call_keys(
+            method.source.calls(settings, has_answer=False), {0: first}, settings
+        )
         for index, temperature in bare:
-            member, turn = settings.panel.seat(index)
+            member, draw = settings.panel.seat(index)
             name = settings.panel.members[member]
-            calls.add(((BARE.name,), name, 0 if temperature == 0 else turn, temperature))
+            calls.add(((BARE.name,), name, 0 if temperature == 0 else draw, temperature))
         return calls
 
     @override
     def check(self, settings: Settings) -> None:
-        check_repeats(settings, (_bare_turn(settings, index) for index in self.draws(settings)))
+        check_repeats(settings, (_bare_draw(settings, index) for index in self.draws(settings)))
 
 
-def _bare_turn(settings: Settings, index: int) -> int:
+def _bare_draw(settings: Settings, index: int) -> int:
     """Return how many bare answers a sample's model has given before it."""
-    member, turn = settings.panel.seat(index)
-    return turn - (settings.panel.models[member] == settings.panel.models[0])
+    member, draw = settings.panel.seat(index)
+    return draw - (settings.panel.models[member] == settings.panel.models[0])
 
 
 def _fan_out(state: State) -> list[Send]:

@@ -55,7 +55,7 @@ class Repeated(Sampled):
     @override
     def calls(self, method: Method, *, has_answer: bool) -> set[Hashable]:
         draws = self._drawn(method.settings, has_answer=has_answer)
-        return self.tokens(["ask_with_tools"], draws, method.settings)
+        return self.call_keys(["ask_with_tools"], draws, method.settings)
 
     def _drawn(self, settings: Settings, *, has_answer: bool) -> dict[int, Any]:
         """Any member may have made the existing calls, so no member is asked greedily."""

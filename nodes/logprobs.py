@@ -20,7 +20,7 @@ from pydantic import BaseModel, RootModel
 from howsure._core.estimate import Guess, Sample, Token
 from howsure.nodes.scoring.fields import Fields
 from howsure.nodes.state import Settings, State
-from howsure.parsers.answer_place import JsonPlace, Place, places_of
+from howsure.parsers.answer_place import AnswerPlace, JsonPlace, places_of
 from howsure.parsers.text.numbers import agree
 from howsure.parsers.types import AnswerType
 from howsure.parsers.types.values import Path, children, is_list, path_name, walk
@@ -37,7 +37,7 @@ _SPACE = re.compile(r"\s+")
 _NEAR = 200  # characters, which is more than any token has
 
 
-class Trail:
+class Logprobs:
     """A reply's tokens, which add up to its text."""
 
     def __init__(self, tokens: Sequence[Token]) -> None:
@@ -65,20 +65,22 @@ class Trail:
         return max(0.0, 1 - math.fsum(p for text, p in self.rivals(index) if is_other(text)))
 
     def before(self, start: int) -> dict[int, float]:
-        """Return the tokens from a label's last up to an answer, and the chance to pass each."""
+        """Return the tokens from a prefix's last up to an answer, and the chance to pass each."""
         edge = start
         while edge and not (self._plain[edge - 1].isalnum() or self._plain[edge - 1] in ":：,"):
             edge -= 1
 
-        def opens_another(label: str, rival: str) -> bool:
-            return rival.startswith(label) and not _LAYOUT.fullmatch(rival, len(label))
+        def opens_another(prefix: str, rival: str) -> bool:
+            return rival.startswith(prefix) and not _LAYOUT.fullmatch(rival, len(prefix))
 
         first, last = (self.over(at, at + 1).start for at in (max(edge - 1, 0), start))
-        labels = {index: self.text[self.starts[index] : edge] for index in range(first, last)}
-        return {i: self.without(i, partial(opens_another, label)) for i, label in labels.items()}
+        prefixes = {index: self.text[self.starts[index] : edge] for index in range(first, last)}
+        return {
+            i: self.without(i, partial(opens_another, prefix)) for i, prefix in prefixes.items()
+        }
 
     def after(self, end: int) -> range:
-        """Return the tokens behind a stretch, up to the next word or the end of the turn."""
+        """Return the tokens behind a stretch, up to the next word or the end of the reply."""
         first = last = bisect_left(self.starts, end)
         while last < len(self.tokens) and not any(map(str.isalnum, self.tokens[last].text)):
             last += 1
@@ -111,23 +113,23 @@ def _weighed(sample: Sample, answer_type: AnswerType, rules: Fields) -> Sample:
     """Only a first reply counts. A repair is shown its own answer, and so is sure of it."""
     if sample.answer is None or (call := sample.calls[0]).fault or not call.tokens:
         return sample
-    trail, places = Trail(call.tokens), places_of(call.text, answer_type)
-    each = (_weighed_at(trail, place, sample, answer_type, rules) for place in places)
+    logprobs, places = Logprobs(call.tokens), places_of(call.text, answer_type)
+    each = (_weighed_at(logprobs, place, sample, answer_type, rules) for place in places)
     return min(each, key=lambda s: -1 if s.probability is None else s.probability, default=sample)
 
 
 def _weighed_at(
-    trail: Trail, place: Place, sample: Sample, answer_type: AnswerType, rules: Fields
+    logprobs: Logprobs, place: AnswerPlace, sample: Sample, answer_type: AnswerType, rules: Fields
 ) -> Sample:
     fields, others = dict[str, float](), list[tuple[Any, float]]()
     if place.json is not None:
-        probability, fields = weigh_record(trail, place.json, sample.answer, rules)
+        probability, fields = weigh_record(logprobs, place.json, sample.answer, rules)
     elif answer_type.spellings():
-        probability, others = weigh_options(trail, place, answer_type, sample.answer)
+        probability, others = weigh_options(logprobs, place, answer_type, sample.answer)
     else:
-        probability = _weigh_words(trail, place, answer_type)
+        probability = _weigh_words(logprobs, place, answer_type)
         if probability is not None and sample.unit is None:
-            others = _other_numbers(trail, place, answer_type)
+            others = _other_numbers(logprobs, place, answer_type)
     others.sort(key=lambda other: -other[1])
     return sample.updated(
         probability=probability,
@@ -137,12 +139,12 @@ def _weighed_at(
     )
 
 
-def _weigh_words(trail: Trail, place: Place, answer_type: AnswerType) -> float | None:
+def _weigh_words(logprobs: Logprobs, place: AnswerPlace, answer_type: AnswerType) -> float | None:
     """Return the probability of an open answer. No rival adds to it: it might go on otherwise."""
-    if (own := trail.product(trail.over(place.start, place.end))) is None:
+    if (own := logprobs.product(logprobs.over(place.start, place.end))) is None:
         return None
-    opens = math.prod(trail.before(place.start).values())
-    return opens * own * trail.stops(place.start, place.end, partial(_changes, answer_type))
+    opens = math.prod(logprobs.before(place.start).values())
+    return opens * own * logprobs.stops(place.start, place.end, partial(_changes, answer_type))
 
 
 def _changes(answer_type: AnswerType, written: str, rival: str) -> bool:
@@ -163,16 +165,21 @@ def _changes(answer_type: AnswerType, written: str, rival: str) -> bool:
     )
 
 
-def _other_numbers(trail: Trail, place: Place, answer_type: AnswerType) -> list[tuple[Any, float]]:
+def _other_numbers(
+    logprobs: Logprobs, place: AnswerPlace, answer_type: AnswerType
+) -> list[tuple[Any, float]]:
     """Return the numbers that differ only in the last token, by as many other digits."""
-    *opening, last = trail.over(place.start, place.end)
-    digits = trail.tokens[last].text
-    if answer_type.schema.get("type") != "number" or trail.starts[last + 1] != place.end:
+    *opening, last = logprobs.over(place.start, place.end)
+    digits = logprobs.tokens[last].text
+    if answer_type.schema.get("type") != "number" or logprobs.starts[last + 1] != place.end:
         return []
-    reach, written = trail.product(opening) or 0, trail.text[place.start : trail.starts[last]]
+    reach, written = (
+        logprobs.product(opening) or 0,
+        logprobs.text[place.start : logprobs.starts[last]],
+    )
     alike = (
         (answer_type.read((written + rival).strip()), reach * probability)
-        for rival, probability in trail.rivals(last)
+        for rival, probability in logprobs.rivals(last)
         if len(rival) == len(digits) and rival.lstrip().isdecimal() and digits.lstrip().isdecimal()
         if rival.lstrip() != digits.lstrip() and rival[0].isspace() == digits[0].isspace()
     )
@@ -213,29 +220,29 @@ class Spellings:
 
 
 def weigh_options(
-    trail: Trail, place: Place, answer_type: AnswerType, answer: Any
+    logprobs: Logprobs, place: AnswerPlace, answer_type: AnswerType, answer: Any
 ) -> tuple[float | None, list[tuple[Any, float]]]:
     """Return the probability of an option, and that of each other one among the top tokens.
 
     It follows the tokens that were written. At each, a rival that names an option leaves with its
     share. Other rivals are a loss to the answer, unless the token only leads up to it.
     """
-    spellings, own = Spellings(answer_type), trail.over(place.start, place.end)
-    if trail.product(own) is None:
+    spellings, own = Spellings(answer_type), logprobs.over(place.start, place.end)
+    if logprobs.product(own) is None:
         return None, []
     shares: dict[Hashable, list[float]] = defaultdict(list)
     answers = {answer_type.key(answer): answer}
     reach = 1.0
-    steps = trail.before(place.start) | {index: trail.product([index]) or 0 for index in own}
+    steps = logprobs.before(place.start) | {index: logprobs.product([index]) or 0 for index in own}
     for index, chance in steps.items():
-        written = trail.text[place.start : trail.starts[index]]
-        # In a label's place, the name of an option is no answer yet.
-        for rival, probability in trail.rivals(index) if chance < 1 or index in own else ():
+        written = logprobs.text[place.start : logprobs.starts[index]]
+        # In a prefix's place, the name of an option is no answer yet.
+        for rival, probability in logprobs.rivals(index) if chance < 1 or index in own else ():
             if (named := spellings.named(written + rival)) is not None:
                 answers.setdefault(answer_type.key(named), named)
                 shares[answer_type.key(named)].append(reach * probability)
         reach *= chance
-    reach *= trail.stops(place.start, place.end, partial(spellings.changes, answer))
+    reach *= logprobs.stops(place.start, place.end, partial(spellings.changes, answer))
     probability = math.fsum([reach, *shares.pop(answer_type.key(answer), ())])
     others = [(answers[key], math.fsum(found)) for key, found in shares.items()]
     # A provider rounds a token that is nearly certain to 0.0. Its rivals still tell how nearly.
@@ -258,7 +265,7 @@ class _Evidence:
 
 
 def weigh_record(
-    trail: Trail, place: JsonPlace, record: Any, rules: Fields
+    logprobs: Logprobs, place: JsonPlace, record: Any, rules: Fields
 ) -> tuple[float | None, dict[str, float]]:
     """Return the probability of a record, and of each field by its path.
 
@@ -267,8 +274,8 @@ def weigh_record(
     A field that the user ignores does not count for the whole.
     """
     found: dict[Path, _Evidence] = {}
-    _gather(trail, place, record, (), rules, found)
-    known = {path: trail.product(each.tokens) for path, each in found.items()}
+    _gather(logprobs, place, record, (), rules, found)
+    known = {path: logprobs.product(each.tokens) for path, each in found.items()}
     if known[()] is None:
         return None, {}
     figures = {path: (known[path] or 0) * found[path].edges() for path in found}
@@ -280,7 +287,7 @@ def weigh_record(
 
 
 def _gather(
-    trail: Trail,
+    logprobs: Logprobs,
     place: JsonPlace,
     value: Any,
     path: Path,
@@ -290,26 +297,26 @@ def _gather(
     places = _places(value, place)
     own = found[path] = _Evidence()
     if not places:
-        own.tokens.update(trail.over(place.start, place.end))
-        own.add(trail.before(place.start))
-        if trail.text[place.end - 1].isdigit():
-            own.add({i: trail.without(i, _lengthens) for i in trail.after(place.end)[:1]})
+        own.tokens.update(logprobs.over(place.start, place.end))
+        own.add(logprobs.before(place.start))
+        if logprobs.text[place.end - 1].isdigit():
+            own.add({i: logprobs.without(i, _lengthens) for i in logprobs.after(place.end)[:1]})
         return own
-    between = list(_between(trail, place, list(places.values())))
-    values = {index for each in places.values() for index in trail.over(each.start, each.end)}
-    own.add({i: trail.without(i, partial(_departs, trail, i)) for i in set(between) - values})
+    between = list(_between(logprobs, place, list(places.values())))
+    values = {index for each in places.values() for index in logprobs.over(each.start, each.end)}
+    own.add({i: logprobs.without(i, partial(_departs, logprobs, i)) for i in set(between) - values})
     inside = children(value) or {}
     if (
         not isinstance(value, BaseModel)
         or isinstance(value, RootModel)
         or len(places) < len(inside)
     ):
-        own.tokens.update(index for index in between if trail.tokens[index].text.strip())
+        own.tokens.update(index for index in between if logprobs.tokens[index].text.strip())
     if rules.own == "unordered":  # a position does not name the same item in another reply
         found = {}
     for name, child in places.items():
         below = rules.below(name, is_item=is_list(value))
-        evidence = _gather(trail, child, inside[name], (*path, name), below, found)
+        evidence = _gather(logprobs, child, inside[name], (*path, name), below, found)
         if below.own != "ignore":
             own.tokens |= evidence.tokens
             own.add(evidence.around)
@@ -326,17 +333,19 @@ def _places(value: Any, place: JsonPlace) -> Mapping[Any, JsonPlace]:
     return places if len(places) == len(place.children) else {}
 
 
-def _between(trail: Trail, place: JsonPlace, inside: list[JsonPlace]) -> Iterator[int]:
+def _between(logprobs: Logprobs, place: JsonPlace, inside: list[JsonPlace]) -> Iterator[int]:
     """Yield the tokens of a list's or an object's own marks, keys and spacing."""
     edges = sorted([place.start, place.end, *(at for p in inside for at in (p.start, p.end))])
     for start, end in zip(edges[::2], edges[1::2], strict=True):
-        yield from trail.over(start, end)
+        yield from logprobs.over(start, end)
 
 
-def _departs(trail: Trail, index: int, rival: str) -> bool:
+def _departs(logprobs: Logprobs, index: int, rival: str) -> bool:
     """Say whether a rival differs from what was written from its place on, apart from spacing."""
-    start = trail.starts[index]
-    written, other = (_SPACE.sub("", text) for text in (trail.text[start : start + _NEAR], rival))
+    start = logprobs.starts[index]
+    written, other = (
+        _SPACE.sub("", text) for text in (logprobs.text[start : start + _NEAR], rival)
+    )
     return not (written.startswith(other) or other.startswith(written))
 
 

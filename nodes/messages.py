@@ -40,22 +40,25 @@ def build_messages(
         # Without an id, each message draws one from the system's random source, which is slow.
         question = HumanMessage(join(statement(answer_type), *notes), id="howsure-question")
         return _with_tail([SystemMessage(instructions, id=INSTRUCTIONS_ID), question], notes)
-    turns: list[BaseMessage] = []
+    messages: list[BaseMessage] = []
     for message in [*asked, SystemMessage(instructions)]:
         if isinstance(message, SystemMessage):
-            _add(turns, SystemMessage(message.content))
+            _add(messages, SystemMessage(message.content))
     for message in asked:
         if not isinstance(message, SystemMessage):
-            _add(turns, _without_tools(message))
-    _add(turns, HumanMessage(join(_context(answer_type), answer_type.details(), *notes, _REMINDER)))
-    return _with_tail(turns, [*notes, _REMINDER])
+            _add(messages, _without_tools(message))
+    _add(
+        messages,
+        HumanMessage(join(_context(answer_type), answer_type.details(), *notes, _REMINDER)),
+    )
+    return _with_tail(messages, [*notes, _REMINDER])
 
 
 def with_note(messages: Sequence[BaseMessage], *paragraphs: str) -> list[BaseMessage]:
     """Return the messages with more text at the end of the user's last."""
-    turns = list(messages)
-    _add(turns, HumanMessage(join(*paragraphs)))
-    return turns
+    extended = list(messages)
+    _add(extended, HumanMessage(join(*paragraphs)))
+    return extended
 
 
 def statement(answer_type: AnswerType) -> str:
@@ -79,10 +82,10 @@ def join(*paragraphs: str | None) -> str:
     return "\n\n".join(filter(None, paragraphs))
 
 
-def _with_tail(turns: list[BaseMessage], notes: Sequence[str | None]) -> list[BaseMessage]:
-    """Note where the calls for one question begin to differ. No client sends this."""
-    turns[-1].response_metadata[TAIL_KEY] = sum(len(f"\n\n{note}") for note in notes if note)
-    return turns
+def _with_tail(messages: list[BaseMessage], notes: Sequence[str | None]) -> list[BaseMessage]:
+    """Record how much of the end varies between calls, so that the rest can be cached."""
+    messages[-1].response_metadata[TAIL_KEY] = sum(len(f"\n\n{note}") for note in notes if note)
+    return messages
 
 
 def _context(answer_type: AnswerType) -> str:
@@ -91,7 +94,7 @@ def _context(answer_type: AnswerType) -> str:
 
 
 def _without_tools(message: BaseMessage) -> BaseMessage:
-    """Retell tool calls and results as plain turns. Samples have no tools, so none runs again."""
+    """Retell tool calls and results as plain text. Samples have no tools, so none runs again."""
     if isinstance(message, AIMessage):
         calls = (
             f"I called the tool {call['name']} with {json.dumps(call['args'], default=str)}."
@@ -115,11 +118,11 @@ def _unpacked(block: str | dict[str, Any]) -> list[Any]:
     return [block]
 
 
-def _add(turns: list[BaseMessage], message: BaseMessage) -> None:
-    """Append a message, merged with one of the same role: some models need turns to alternate."""
-    if turns and turns[-1].type == message.type:
-        message = type(message)(content=_concatenate(turns.pop().content, message.content))
-    turns.append(message)
+def _add(messages: list[BaseMessage], message: BaseMessage) -> None:
+    """Append a message, merged with one of the same role: some models need roles to alternate."""
+    if messages and messages[-1].type == message.type:
+        message = type(message)(content=_concatenate(messages.pop().content, message.content))
+    messages.append(message)
 
 
 def _concatenate(first: str | list[Any], second: str | list[Any]) -> str | list[Any]:

@@ -62,7 +62,7 @@ class Node(Runnable[State, State]):
 class Inline(Runnable[Any, Any]):
     """A step that calls no model, or a router. Under `ainvoke` a plain function takes a thread."""
 
-    name = None  # LangGraph reads a router's
+    name = None  # LangGraph reads this attribute of a router, and `Runnable` does not set it
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
@@ -89,7 +89,7 @@ def on_sample(step: SampleStep) -> Step:
 
 
 def _noting(errors: list[Exception], attempt: Attempt) -> Call:
-    """Keep a call's error in case all calls fail. One that no call can escape is raised."""
+    """Keep a call's error, to raise if all fail. A mistake, such as a bad key, is raised now."""
     call, error = attempt
     if error is not None:
         if mistake_in(error):
@@ -117,7 +117,7 @@ def asking_node(step: Callable[[Any], Asking[T]], name: str) -> Runnable[Any, T]
     return as_node(step, name, _call, _acall)
 
 
-def verdict(compare: Compare, one: Any, other: Any) -> Asking[bool]:
+def compared(compare: Compare, one: Any, other: Any) -> Asking[bool]:
     """Return what a comparison says. A score or a "no" is truthy, so only a boolean counts."""
     result = yield partial(compare, one, other)
     if getattr(result, "shape", None) == ():  # NumPy's booleans are no `bool`
@@ -151,7 +151,7 @@ async def _acall(call: Callable[[], Any]) -> Any:
 def _calling(call: Callable[[], Any]) -> Any:
     try:
         return call()
-    except StopIteration as error:  # which no future can carry
+    except StopIteration as error:  # a future cannot hold this error, and would never finish
         raise RuntimeError("the function raised StopIteration") from error
 
 

@@ -72,7 +72,7 @@ def ask_with_tools(settings: Settings, answer_type: AnswerType, sample: Sample) 
     question = answer_type.question
     asked = question.question
     messages: list[BaseMessage] = [HumanMessage(asked)] if isinstance(asked, str) else [*asked]
-    if any(map(may_act, question.tools or ())):  # stand-ins change what was signed
+    if any(map(may_act, question.tools or ())):  # replacing such a tool voids signatures
         messages = list(map(unsigned, messages))
     call = yield Request(
         "ask_with_tools",

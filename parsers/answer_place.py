@@ -59,7 +59,7 @@ def _after_gap(text: str, at: int) -> int:
     return gap.end() if gap else at
 
 
-class Place(NamedTuple):
+class AnswerPlace(NamedTuple):
     """The characters that settle an answer. `json` is set where the answer is a JSON object."""
 
     start: int
@@ -73,7 +73,7 @@ def read_unrated(text: str, answer_type: AnswerType) -> Reading:
     return Reading(answer=proposal.answer, unit=proposal.unit) if proposal else Reading()
 
 
-def places_of(text: str, answer_type: AnswerType) -> list[Place]:
+def places_of(text: str, answer_type: AnswerType) -> list[AnswerPlace]:
     """Return the place of the answer that `read_unrated` finds, or none if that is not certain.
 
     Where the reply repeats itself, the places of its first answers follow: it was decided there.
@@ -110,15 +110,15 @@ def _earlier(scan: Scan, final: Proposal) -> Iterator[Proposal]:
             yield scan.proposal(field)
 
 
-def _place(text: str, scan: Scan, proposal: Proposal) -> Place | None:
+def _place(text: str, scan: Scan, proposal: Proposal) -> AnswerPlace | None:
     answer_type = scan.answer_type
     if (found := _value(text, scan, proposal)) is None or answer_type.verbatim:
         return found
     if answer_type.structured:
         values = json_values(text[found.start : found.end])
         place = next((json_place(text, found.start + at) for at, _, _ in values), None)
-        return Place(place.start, place.end, place) if place else found
-    is_set = answer_type.schema.get("type") == "array"  # whose end is a decision too
+        return AnswerPlace(place.start, place.end, place) if place else found
+    is_set = answer_type.schema.get("type") == "array"  # where a list ends is part of the answer
     return found if is_set else _deciding(text, found, answer_type, proposal)
 
 
@@ -135,19 +135,19 @@ def _proposal(scan: Scan) -> Proposal | None:
     )
 
 
-def _value(text: str, scan: Scan, proposal: Proposal) -> Place | None:
+def _value(text: str, scan: Scan, proposal: Proposal) -> AnswerPlace | None:
     """Return where the words that were read stand, however the reply is marked up."""
     if (at := scan.text.rfind(proposal.span, proposal.start, proposal.end)) >= 0:
         start, end = scan.origin(at, at + len(proposal.span))
         if start < end and not any(_replies_in_json(text, start)):
-            return Place(start, end)
+            return AnswerPlace(start, end)
     start, end = scan.origin(proposal.start, proposal.end)
     for reply in _replies_in_json(text, start):
         is_text = text[reply.start] == '"'
-        return Place(reply.start + is_text, reply.end - is_text)
-    closing = _MARKS.match(text, end)  # which the plain text has lost
+        return AnswerPlace(reply.start + is_text, reply.end - is_text)
+    closing = _MARKS.match(text, end)  # cleaning has dropped these marks from `scan.text`
     at = text.rfind(proposal.span, start, closing.end() if closing else end)
-    return Place(at, at + len(proposal.span)) if at >= 0 else None
+    return AnswerPlace(at, at + len(proposal.span)) if at >= 0 else None
 
 
 def _replies_in_json(text: str, start: int) -> Iterator[JsonPlace]:
@@ -164,7 +164,9 @@ def _replies_in_json(text: str, start: int) -> Iterator[JsonPlace]:
                 yield answers[-1]
 
 
-def _deciding(text: str, value: Place, answer_type: AnswerType, proposal: Proposal) -> Place:
+def _deciding(
+    text: str, value: AnswerPlace, answer_type: AnswerType, proposal: Proposal
+) -> AnswerPlace:
     """Return the fewest opening words that give the answer: the `B` of `B. Paris`."""
     marks = _MARKS.match(text, value.start, value.end)
     start = marks.end() if marks else value.start
@@ -173,5 +175,5 @@ def _deciding(text: str, value: Place, answer_type: AnswerType, proposal: Propos
         answer = answer_type.read(opening)
         is_same = answer is not None and answer_type.key(answer) == answer_type.key(proposal.answer)
         if is_same and answer_type.unit(opening) == proposal.unit:
-            return Place(start, word.end())
+            return AnswerPlace(start, word.end())
     return value

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from howsure._core.estimate import Guess, Reading
 from howsure._core.validate import MOST_REPLY_CHARACTERS
 from howsure._question import QuestionLike, to_question
-from howsure.parsers.lenient.cleanup import View
+from howsure.parsers.lenient.cleanup import CleanReply
 from howsure.parsers.lenient.confidence import read_figure
 from howsure.parsers.lenient.conflicts import STEP, asks
 from howsure.parsers.lenient.final_answer import (
@@ -236,7 +236,7 @@ def read_verdicts(text: str) -> dict[int, Verdict]:
     An answer with no verdict, a senseless one or two that disagree is left out.
     """
     found: dict[int, set[Verdict]] = {}
-    for line in View(text).text.splitlines():
+    for line in CleanReply(text).text.splitlines():
         if match := _VERDICT.match(line.strip()):
             answer = int(match["answer"]) - 1
             verdict = Verdict(int(match["earlier"] or answer + 1) - 1, bool(match["reworded"]))

@@ -14,7 +14,7 @@ from howsure.parsers.text.refusals import CLAUSE_END, doubts
 from howsure.parsers.types import AnswerType, answer_type_of
 
 _NUMERAL = re.compile(r"[-−]?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:[.,]\d+)?")
-_VERDICT_WORDS = set(words(" ".join([*lexicon.VERDICTS, *lexicon.YES, *lexicon.NO])))
+_VERDICT_WORDS = set(words(" ".join([*lexicon.TRUTH_WORDS, *lexicon.YES, *lexicon.NO])))
 
 
 def is_correct(question: Question, answer: Any, gold: Sequence[Any]) -> bool:
@@ -65,7 +65,7 @@ def _same_value(answer_type: AnswerType, answer: Any, accepted: Any) -> bool:
     asked, said, gold = answer_type.question.text, str(answer), str(accepted).strip()
     if _NUMERAL.fullmatch(gold):
         kind, is_bare = "number", _is_bare_number(said)
-    elif (verdict := lexicon.VERDICTS.get(normalise(gold).lower())) is not None:
+    elif (verdict := lexicon.TRUTH_WORDS.get(normalise(gold).lower())) is not None:
         kind, is_bare = "boolean", _is_bare_verdict(said, asked, verdict=verdict)
     else:
         return False

@@ -213,10 +213,10 @@ def with_reading(sample: Sample, calls: list[Call], reading: Reading) -> Sample:
 def _repair_messages(settings: Settings, request: Request, reply: str) -> list[BaseMessage]:
     """Ask again, in the way that gets through to small models.
 
-    They repeat a reply that is shown as a turn of their own, so it is quoted. And they copy a form
-    that they see in use, so a turn shows it, with a confidence that is harmless to copy.
+    They repeat a reply that is shown as their own message, so it is quoted. And they copy a form
+    that they see in use, so an example shows it, with a confidence that is harmless to copy.
     """
-    instructions, *turns = request.messages
+    instructions, *conversation = request.messages
     shown: list[BaseMessage] = []
     if not any(line.schema.get("type") in ("array", "object") for line in request.form):
         shown = [
@@ -224,7 +224,7 @@ def _repair_messages(settings: Settings, request: Request, reply: str) -> list[B
             AIMessage(_DEMONSTRATION.reply(request.form)),
         ]
     quoted = f'Your reply was:\n"""\n{reply}\n"""'
-    return with_note([instructions, *shown, *turns], quoted, settings.prompts["repair"])
+    return with_note([instructions, *shown, *conversation], quoted, settings.prompts["repair"])
 
 
 def _read(

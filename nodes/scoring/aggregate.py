@@ -25,7 +25,8 @@ def aggregate(settings: Settings, state: State) -> State:
     samples, own_calls = state["samples"], state.get("calls", [])
     calls = every_call(samples, own_calls)
     asked = {settings.panel.seat(sample.index).member for sample in samples if sample.calls}
-    is_partner_unasked = 0 < len(asked) < len(settings.panel)  # as when no hint could be planned
+    # With no first answer no hint is planned, and a member that was never asked may well be up.
+    is_partner_unasked = 0 < len(asked) < len(settings.panel)
     if all(call.fault == "failed" for call in calls) and not is_partner_unasked:
         raise state["errors"][0]
     alone = Grouping({s.index: 0 for s in samples if s.answer is not None})

@@ -11,7 +11,7 @@ from pydantic import BaseModel, RootModel
 from typing_extensions import is_typeddict
 
 from howsure._core.functions import Absent, describe_function
-from howsure.nodes.node import Asking, Compare, takes, verdict
+from howsure.nodes.node import Asking, Compare, compared, takes
 from howsure.parsers.types.values import children, is_list, is_record, key_of, shape_of
 
 Rule = Literal["unordered", "ignore"] | Compare
@@ -214,7 +214,7 @@ def same_tree(one: Tree, other: Tree) -> Asking[bool]:
     if callable(one.rule):
         if one.value is None and other.value is None:
             return True
-        return (yield from verdict(one.rule, one.value, other.value))
+        return (yield from compared(one.rule, one.value, other.value))
     if not one.asks:
         return True
     if one.rule == "unordered":

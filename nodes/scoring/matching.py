@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from howsure._core.functions import Absent, describe_function
 from howsure._core.serialise import detached
-from howsure.nodes.node import Asking, Compare, takes, verdict
+from howsure.nodes.node import Asking, Compare, compared, takes
 from howsure.nodes.scoring.aggregate import choose
 from howsure.nodes.scoring.fields import Fields, Rule, Tree, same_tree, shared_paths
 from howsure.nodes.scoring.grouping import answers_of, group_by
@@ -98,10 +98,10 @@ class Matching:
     def same(self, answer_type: AnswerType, one: Any, other: Any) -> Asking[bool]:
         """Say whether two answers agree. The user's functions may raise."""
         if self.compare is not None:
-            return (yield from verdict(self.compare, detached(one), detached(other)))
+            return (yield from compared(self.compare, detached(one), detached(other)))
         if self.key is not None:
             results = (yield from _result(self.key, one)), (yield from _result(self.key, other))
-            return (yield from verdict(operator.eq, *results))
+            return (yield from compared(operator.eq, *results))
         return (yield from same_tree(self.tree(answer_type, one), self.tree(answer_type, other)))
 
     def tree(self, answer_type: AnswerType, answer: Any) -> Tree:
@@ -116,7 +116,7 @@ class Matching:
         return tree
 
     def _warn_of_strays(self, contents: list[Any]) -> None:
-        if not isinstance(contents[0], BaseModel):  # whose class has been checked
+        if not isinstance(contents[0], BaseModel):  # a record's class has been checked already
             for path in self.fields.strays(contents):
                 warnings.warn(f"fields names {path!r}, which no answer has", stacklevel=1)
 
@@ -135,7 +135,7 @@ def _group_by_result(key: Key, state: State) -> Asking[State]:
                 results[mark] = None
 
     def same(one: Hashable, other: Hashable) -> Asking[bool]:
-        return one == other or (yield from verdict(operator.eq, results[one], results[other]))
+        return one == other or (yield from compared(operator.eq, results[one], results[other]))
 
     grouping = yield from group_by(same, {i: m for i, m in marks.items() if results[m] is not None})
     samples = [

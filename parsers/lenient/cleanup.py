@@ -41,7 +41,7 @@ _RATING_KEY = re.compile(
 )
 
 
-class View:
+class CleanReply:
     """What a reply says, without reasoning or markup.
 
     Code, JSON and quotations of the input are held aside, so that no label is seen inside them.
@@ -100,7 +100,7 @@ class View:
         skipped = blank.rfind("\n") + 1 if "\n" in blank else len(blank)
         first, last = self._blocks.after(start + skipped), self._blocks.before(start + len(value))
         written = self._reply[first:last] if value else ""
-        # With reasoning or the end of a turn in its midst, it is not one answer.
+        # With reasoning or the end of a message in its midst, it is not one answer.
         return "" if any(part.is_hidden and part.is_sure for part in marked(written)) else written
 
     def _closes_set_off(self) -> bool:

@@ -67,8 +67,8 @@ def runs_on(scan: Scan, proposal: Proposal) -> bool:
 def answers_another(scan: Scan, proposal: Proposal) -> bool:
     """Say whether the reply, once under way, puts a question of its own ahead of this answer."""
     opening = len(scan.text) - len(scan.text.lstrip())
-    turns = _ASKER.finditer(scan.text, opening, proposal.start)
-    asked = {word for turn in turns for word in words(turn["asked"])}
+    questions = _ASKER.finditer(scan.text, opening, proposal.start)
+    asked = {word for question in questions for word in words(question["asked"])}
     return bool(asked) and not asked <= set(words("\n".join(scan.answer_type.sources())))
 
 
@@ -139,7 +139,7 @@ def _line(scan: Scan, proposal: Proposal) -> str:
 
 def _stands(scan: Scan, earlier: Field, last: Field, proposal: Proposal) -> bool:
     other = scan.proposal(earlier)
-    is_heading = scan.stepwise and any(map(STEP.match, other.span.split("\n")))  # of more steps
+    is_heading = scan.stepwise and any(map(STEP.match, other.span.split("\n")))
     if is_heading or not other.span or scan.agree(other, proposal):
         return False
     is_rated = scan.rating(other, last.start) is not None

@@ -12,7 +12,7 @@ from howsure.parsers.text.markup import sentences, trim
 from howsure.parsers.text.normalise import words
 from howsure.parsers.text.refusals import doubts
 
-_VERDICT = re.compile(
+_CONCLUSION = re.compile(
     rf"(?:{lexicon.CONCLUSIONS})\b|the\b.{{1,200}}(?:\b(?:is|are)\b|:) \S{{1,40}}$",
     re.IGNORECASE,
 )
@@ -130,7 +130,7 @@ def _under_other_label(scan: Scan) -> Proposal | None:
 
 
 def _bare_proposal(scan: Scan) -> Proposal | None:
-    """Read a reply that is just an answer, or that opens with one or closes with a verdict."""
+    """Read a reply that is just an answer, or that opens with one or closes with a conclusion."""
     opening = scan.text[: scan.fields[0].start] if scan.fields else scan.text
     whole = scan.proposal(Field("answer", "", 0, 0, opening))
     parts = sentences(whole.span)
@@ -140,11 +140,11 @@ def _bare_proposal(scan: Scan) -> Proposal | None:
         return whole if is_rated and len(parts) == 1 else None
     if scan.answer_type.is_plainly(whole.span):
         return whole
-    verdict = None if scan.answer_type.verbatim else _closing_verdict(scan)
-    return verdict or replace(whole, answer=None)
+    conclusion = None if scan.answer_type.verbatim else _closing_conclusion(scan)
+    return conclusion or replace(whole, answer=None)
 
 
-def _closing_verdict(scan: Scan) -> Proposal | None:
+def _closing_conclusion(scan: Scan) -> Proposal | None:
     """Read the last sentence that is not a confidence, if it is worded as a conclusion."""
     end = len(scan.text)
     for sentence in reversed(sentences(scan.text)[-2:]):
@@ -154,7 +154,7 @@ def _closing_verdict(scan: Scan) -> Proposal | None:
         proposal = scan.proposal(Field("cue", "", start, start + skip, sentence[skip:]))
         # A bare answer that comes after the confidence repeats the decision.
         repeats = scan.statements_in(0, start) and scan.answer_type.is_plainly(proposal.span)
-        if proposal.answer is not None and (repeats or _VERDICT.match(sentence, skip)):
+        if proposal.answer is not None and (repeats or _CONCLUSION.match(sentence, skip)):
             return proposal
         if not scan.statements_in(start, end):
             break

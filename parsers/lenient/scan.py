@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from howsure.parsers.lenient.cleanup import View
+from howsure.parsers.lenient.cleanup import CleanReply
 from howsure.parsers.lenient.confidence import (
     Planted,
     Statement,
@@ -65,11 +65,11 @@ class Scan:
     ) -> None:
         self.answer_type, self.stepwise = answer_type, stepwise
         self._planted = Planted(answer_type.sources(), ranked=ranked)
-        self._view = View(
+        self._clean = CleanReply(
             reply, self._planted.quotable, ranked=ranked, verbatim=answer_type.verbatim
         )
-        self.text, self.fields = self._view.text, self._view.fields
-        self.origin, self.is_set_off = self._view.origin, self._view.is_set_off
+        self.text, self.fields = self._clean.text, self._clean.fields
+        self.origin, self.is_set_off = self._clean.origin, self._clean.is_set_off
         self.statements = [
             replace(found, value=None) if self._planted.voids(found, self.text) else found
             for found in find_statements(self.text, self.fields)
@@ -136,11 +136,11 @@ class Scan:
 
     def _span(self, start: int, end: int) -> str:
         """Return the words for the answer type to read: as written, or plain."""
-        if (value := self._view.decoded(start, end)) is not None:
+        if (value := self._clean.decoded(start, end)) is not None:
             return value
         if self.answer_type.verbatim:
-            return self.answer_type.unwrap(self._view.written(start, end))
-        return self._view.restored(trim(unboxed(self.text[start:end])))
+            return self.answer_type.unwrap(self._clean.written(start, end))
+        return self._clean.restored(trim(unboxed(self.text[start:end])))
 
     def _beside_confidence(self, field: Field) -> tuple[int, int]:
         """Return where a field's value is, less a confidence that is stated within or behind it."""

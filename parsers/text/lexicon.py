@@ -77,8 +77,8 @@ BELOW = _either("less than, below, under, short of")
 THINKING = ("think", "thought")
 REPLY_PARTS = _set("answer confidence reply response output result solution final box step steps")
 EDGES = _set("begin start end")
-TURNS = _set("im turn text sentence header eot assistant")
-PARTIES = _set("user assistant")
+CHAT_MARKERS = _set("im turn text sentence header eot assistant")
+ROLES = _set("user assistant")
 WRAPPERS = _either("reply, response, output, result")
 
 # Sentences.
@@ -107,8 +107,8 @@ PRAISE = _set(
     works"""
 )
 
-# Yes and no. Only a verdict counts inside a sentence; the others count as a whole opening clause.
-VERDICTS = {"yes": True, "true": True, "no": False, "false": False, "untrue": False}
+# Yes and no. Only these five count inside a sentence; the others count as a whole opening clause.
+TRUTH_WORDS = {"yes": True, "true": True, "no": False, "false": False, "untrue": False}
 YES = _set("y yep correct accurate definitely absolutely oui ja sí sì sim да 是 是的 はい نعم हाँ")
 NO = _set(
     """n nope incorrect inaccurate probablynot definitelynot absolutelynot non nein nee não нет

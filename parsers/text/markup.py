@@ -217,7 +217,7 @@ class _Marker(NamedTuple):
     """Whether no markup language would write it so."""
     is_tag: bool
     """Whether it is of a kind that comes in pairs."""
-    opens_turn: bool = False
+    opens_message: bool = False
 
     @property
     def is_thought(self) -> bool:
@@ -247,7 +247,7 @@ def marked(text: str) -> list[Marked]:
         leads = first.start <= spoken
         is_sure = first.is_token or first.is_thought
         is_aside = first.is_thought and _opens_line(text, first.start)
-        runs_on = marker.opens_turn and not leads and not _is_mentioned(text, marker)
+        runs_on = marker.opens_message and not leads and not _is_mentioned(text, marker)
         if first is not marker:
             found.append(Marked(first.start, marker.end, leads or is_aside, is_sure))
         elif lexicon.REPLY_PARTS.intersection(marker.name.split()) and not marker.is_thought:
@@ -258,7 +258,7 @@ def marked(text: str) -> list[Marked]:
         elif marker.closes and _ends_reasoning(text, marker):
             found, leads = [Marked(0, marker.end, is_sure=marker.is_thought)], True
         elif not marker.closes and (runs_on or is_aside or (leads and marker.is_tag)):
-            # It is never closed. A new turn also puts in doubt an answer that was not yet rated.
+            # It is never closed. A new message also puts in doubt an answer that was not yet rated.
             start = spoken if runs_on and not _is_rated(text, marker) else marker.start
             rest = Marked(start, len(text), is_sure=marker.is_thought)
             return [*(part for part in found if part.end <= start), rest]
@@ -289,21 +289,23 @@ def _markers(text: str) -> Iterator[_Marker]:
         parts = match["name"].lower().translate(_SEPARATORS).split()
         edge = lexicon.EDGES.intersection(parts)
         name = " ".join(part for part in parts if part not in edge and part != "of")
-        is_turn = name in lexicon.TURNS
-        is_token = len(left + right) > 2 or (is_turn and bool(edge))
+        is_boundary = name in lexicon.CHAT_MARKERS
+        is_token = len(left + right) > 2 or (is_boundary and bool(edge))
         closes = bool(match["slash"]) or "end" in edge or len(right) > len(left)
         is_tag = bool(match["slash"] or edge) or (left not in "[【" and len(left + right) < 4)
-        names_turn = name in lexicon.PARTIES or bool(edge and lexicon.TURNS.intersection(parts))
+        names_message = name in lexicon.ROLES or bool(
+            edge and lexicon.CHAT_MARKERS.intersection(parts)
+        )
         is_lone_end = (
             match[0] == "</s>" and "<s>" not in text[max(0, match.start() - 200) : match.end()]
         )
         yield _Marker(
             *match.span(),
-            f"{name} {match.start()}" if is_turn and is_token else name,  # a turn is no block
+            f"{name} {match.start()}" if is_boundary and is_token else name,  # it has no pair
             closes,
             is_token or is_lone_end,
-            is_tag and not is_turn and (len(name) > 2 or not name.isascii()),
-            opens_turn=is_token and names_turn and not closes,
+            is_tag and not is_boundary and (len(name) > 2 or not name.isascii()),
+            opens_message=is_token and names_message and not closes,
         )
 
 

@@ -72,8 +72,10 @@ def only_declines(text: str, question: str = "") -> bool:
     for at, clause in enumerate(clauses):
         is_empty = _denies(clause) and (_is_silent(clause) or _withholds(clause))
         if _declines(clause, asked) or (question and is_empty):
-            is_verdict = at > 0 and clauses[0].words == ["no"] and not _is_ignorant(clause)
-            return not is_verdict and not any(_answers(c, clause, asked) for c in clauses[at + 1 :])
+            is_plain_no = at > 0 and clauses[0].words == ["no"] and not _is_ignorant(clause)
+            return not is_plain_no and not any(
+                _answers(c, clause, asked) for c in clauses[at + 1 :]
+            )
         # A clause that only sets the scene may come first: "As for the 2019 sales, ..."
         is_preface = clause.words[0] in lexicon.PREFACES and clause.sentence == 0
         if any(word[:5] not in asked for word in clause.content) and not is_preface:
@@ -82,7 +84,7 @@ def only_declines(text: str, question: str = "") -> bool:
 
 
 def _may_decline(text: str) -> bool:
-    """Pass most answers at a glance."""
+    """Say whether a text has any word of a refusal. Most have none, and skip the slow check."""
     opening = text.lstrip()[:_OPENING].lower()
     return not (opening.isascii() and _SIGNS.isdisjoint(opening.translate(_TO_SPACE).split()))
 

@@ -1,4 +1,4 @@
-"""The tool calls of one turn."""
+"""The tool calls of one reply."""
 
 import json
 import math
@@ -117,8 +117,8 @@ class Calls(AnswerType):
 
     @override
     def parts(self, answer: Any) -> Mapping[str, Hashable]:
-        labelled = zip(_labels(answer), answer, strict=True)
-        given = {path for label, call in labelled for path, _ in _walk(call["args"], label)}
+        named = zip(_call_names(answer), answer, strict=True)
+        given = {path for prefix, call in named for path, _ in _walk(call["args"], prefix)}
         return {path: key for path, key in self.parts_like(answer, answer).items() if path in given}
 
     @override
@@ -126,25 +126,25 @@ class Calls(AnswerType):
         return {path: _key(value) for path, value in self.arguments(other, answer).items()}
 
     def arguments(self, other: list[CallData], answer: list[CallData]) -> dict[str, Any]:
-        """Return a turn's arguments by path, with each call named as the answer's likest is."""
+        """Return a reply's arguments by path, with each call named as the answer's nearest is."""
 
         def values(call: CallData) -> set[Hashable]:
             return {(path, _key(value)) for path, value in _walk(self._filled(call), "")}
 
         pairs = [
-            (len(values(own) ^ values(call)), label, position)
-            for label, own in zip(_labels(answer), answer, strict=True)
+            (len(values(own) ^ values(call)), prefix, position)
+            for prefix, own in zip(_call_names(answer), answer, strict=True)
             for position, call in enumerate(other)
             if call["name"] == own["name"]
         ]
         paired: dict[str, int] = {}
-        for _, label, position in sorted(pairs):
-            if label not in paired and position not in paired.values():
-                paired[label] = position
+        for _, prefix, position in sorted(pairs):
+            if prefix not in paired and position not in paired.values():
+                paired[prefix] = position
         return {
             path: value
-            for label, position in paired.items()
-            for path, value in _walk(self._filled(other[position]), label)
+            for prefix, position in paired.items()
+            for path, value in _walk(self._filled(other[position]), prefix)
         }
 
     def alike(self, one: CallData, other: CallData) -> bool:
@@ -262,7 +262,7 @@ def _differences(path: str, one: Any, other: Any, schema: Any) -> Iterator[Diffe
         yield Difference(path, one, other, schema)
 
 
-def _labels(calls: list[CallData]) -> list[str]:
+def _call_names(calls: list[CallData]) -> list[str]:
     """Name each call by its tool, and by its number where the tool is called more than once."""
     names = [call["name"] for call in calls]
     return [

@@ -19,7 +19,9 @@ from howsure.parsers.text.normalise import fold, is_negation, normalise, words
 from howsure.parsers.text.refusals import CLAUSE_END, declines, rest_of_clause, states
 from howsure.parsers.types.base import AnswerType
 
-_VERDICTS = lexicon.VERDICTS | dict.fromkeys(lexicon.YES, True) | dict.fromkeys(lexicon.NO, False)
+_TRUTH_WORDS = (
+    lexicon.TRUTH_WORDS | dict.fromkeys(lexicon.YES, True) | dict.fromkeys(lexicon.NO, False)
+)
 _LONGEST = 200  # characters
 _CLAUSE_END = re.compile(r"[,.;:!\n，。、–—]| - ")
 _OPENING_LETTER = re.compile(
@@ -32,7 +34,7 @@ _JOINS_ANOTHER = re.compile(r"\W{0,3}(?:or|and|/|&)\s", re.IGNORECASE)
 _REJECTS = re.compile(rf"\W{{0,3}}(?:(?:is|are) (?:not|{lexicon.WRONG})\b|isn't)", re.IGNORECASE)
 _PREAMBLE = re.compile(rf"^(?:the|my) (?:most|{lexicon.BEST}) .{{1,200}}? is ", re.IGNORECASE)
 _REASON = re.compile(rf"\b(?:as it|{lexicon.REASONS})\b")
-_LABEL = re.compile(
+_WORDS_ONLY = re.compile(
     r"(?:[^\W\d_][ -](?=\w{3}))?[^\W\d_]{2,}+(?:[ _/-][^\W\d_]{2,}+)*+|[^\W\d_]++[+#]++"
 )
 _INSIDE_QUOTES = re.compile(r'(?<=\w),(?=["”])')
@@ -122,13 +124,13 @@ class Boolean(AnswerType):
 
     @override
     def read(self, span: str) -> bool | None:
-        """Read a verdict that stands alone. Any clause beside it might take it back."""
+        """Read a yes or no that stands alone. Any clause beside it might take it back."""
         if len(span) > _LONGEST or "?" in span:
             return None
         found = words(span.strip("✅✔✓"))
         is_negated = found[:1] == ("not",)
-        verdict = _VERDICTS.get("".join(found[is_negated:]))
-        return None if verdict is None else verdict != is_negated
+        truth = _TRUTH_WORDS.get("".join(found[is_negated:]))
+        return None if truth is None else truth != is_negated
 
     @override
     def adopt(self, value: Any) -> Any:
@@ -136,8 +138,8 @@ class Boolean(AnswerType):
         if isinstance(value, str) and len(parts := _CLAUSE_END.split(value.strip(), 1)) > 1:
             opening, rest = parts
             is_clear = self.read(rest) is None and any(words(rest)) and not declines(rest)
-            if is_clear and len(opening) > 1 and (verdict := self.read(opening)) is not None:
-                return verdict
+            if is_clear and len(opening) > 1 and (truth := self.read(opening)) is not None:
+                return truth
         return super().adopt(value)
 
     @override
@@ -146,9 +148,9 @@ class Boolean(AnswerType):
 
     @override
     def spellings(self) -> Mapping[str, Any]:
-        verdicts = {"yes": True, "true": True, "no": False, "false": False}
+        truths = {"yes": True, "true": True, "no": False, "false": False}
         cases = (str.lower, str.title, str.upper)
-        return {case(word): verdict for word, verdict in verdicts.items() for case in cases}
+        return {case(word): truth for word, truth in truths.items() for case in cases}
 
     @override
     def rivals(self, answer: Any, random: Random) -> list[Any]:
@@ -298,9 +300,9 @@ class ChoiceList:
 
 
 def _spelling(text: str) -> str:
-    """Normalise, and close up a label's words: "Basket ball" is "basket_ball"."""
+    """Normalise, and close up a name that is only words: "Basket ball" is "basket_ball"."""
     text = normalise(text)
-    return re.sub("[ _-]", "", text.casefold()) if _LABEL.fullmatch(text) else text
+    return re.sub("[ _-]", "", text.casefold()) if _WORDS_ONLY.fullmatch(text) else text
 
 
 def _named(mentions: list[_Mention]) -> set[int]:

@@ -19,7 +19,7 @@ def children(value: Any) -> dict[Any, Any] | None:
         return children(value.root)
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
-    if isinstance(value, BaseMessage):  # whose ids and usage differ each time
+    if isinstance(value, BaseMessage):  # its id and usage differ each time, so they are left out
         return {"content": str(value.text), "tool_calls": calls_in(value)}
     if isinstance(value, BaseModel):
         return {name: None if _is_made_up(value, name) else child for name, child in value}
@@ -88,7 +88,7 @@ def _key(value: Any, leaf: Callable[[Any], Hashable]) -> Hashable:
 
 def _plain(value: Hashable) -> Hashable:
     if isinstance(value, bool):
-        return (value,)  # or it would equal 1 or 0
+        return (value,)  # Python takes True for 1 and False for 0
     if isinstance(value, str) and len(value) > 1 and not isinstance(value, Enum):
         return normalise(value, keep_article=True)  # in a name, "A" may be an initial
     return value

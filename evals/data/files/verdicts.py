@@ -16,7 +16,7 @@ FLAGS |= {"0": False, "0.0": False, "n": False, "f": False, "falsch": False, "fa
 _HEADERS = ("correct", "iscorrect")
 _VERDICTS = {
     **FLAGS,
-    **lexicon.VERDICTS,
+    **lexicon.TRUTH_WORDS,
     **dict.fromkeys([*lexicon.YES, "right"], True),
     **dict.fromkeys([*lexicon.NO, "wrong"], False),
 }
