@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from howsure._policy import Policy
     from howsure.evals.labels.api import label
     from howsure.evals.policy.fit import fit_policy
+    from howsure.evals.policy.plan import LabelPlan
     from howsure.evals.policy.watch import watch
     from howsure.evals.runs import Run, RunStoppedError, evaluate, score
     from howsure.evals.runs.output import merge_verdicts
 
 __all__ = [
+    "LabelPlan",
     "Policy",
     "Run",
     "RunStoppedError",
@@ -25,6 +27,7 @@ __all__ = [
 
 # Names load on first use, so that the metrics can be imported without LangGraph.
 _HOMES = {
+    "LabelPlan": "evals.policy.plan",
     "Policy": "_policy",
     "fit_policy": "evals.policy.fit",
     "label": "evals.labels.api",

@@ -1,5 +1,7 @@
 """The checks and the arithmetic that the metrics and their intervals share."""
 
+from collections.abc import Hashable, Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -8,6 +10,7 @@ Counts = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 BINS = 10
+BLANKS = ("", "None", "nan", "<NA>")
 
 
 def checked(correct: ArrayLike, confidence: ArrayLike) -> tuple[Flags, Floats]:
@@ -25,6 +28,14 @@ def checked(correct: ArrayLike, confidence: ArrayLike) -> tuple[Flags, Floats]:
             row = int(valid.argmin())
             raise ValueError(f"{name}[{row}] is {values[row]:.12g}; it must be {wanted}")
     return right.astype(bool), scores
+
+
+def conversations_of(groups: Iterable[Hashable] | None, rows: int) -> list[Hashable]:
+    """Return the conversation of each row, or `None` where it has none, which pandas writes NaN."""
+    names = [None] * rows if groups is None else list(groups)
+    if len(names) != rows:
+        raise ValueError(f"groups has {len(names)} items but there are {rows} rows")
+    return [None if str(name) in BLANKS else str(name) for name in names]
 
 
 def bin_of(scores: Floats) -> Counts:

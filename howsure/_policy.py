@@ -36,14 +36,14 @@ _ALWAYS_WRITTEN = {
 class Policy(Part):
     """The lowest confidence that may pass, with the error rate that is certified for it.
 
-    Made by `fit_policy` or `howsure calibrate`.
+    Made by `fit_policy`, a `LabelPlan` or `howsure calibrate`.
 
     Attributes:
         threshold: On the scale of `Estimate.confidence`. `None` if nothing could be certified.
         max_error: At most this share of the accepted answers is wrong ...
         delta: ... unless the labelled rows were a draw as unlucky as this, or unlike the traffic.
         rows: The number of labelled rows.
-        coverage: The share of them that the threshold accepts.
+        coverage: The share of the rows that the threshold accepts.
         held_out_coverage: The share accepted by thresholds fitted to the other rows.
         raw_ece: The expected calibration error of the raw scores.
         calibrated_ece: That of the calibrated scores, cross-validated.
@@ -62,7 +62,7 @@ class Policy(Part):
     threshold: float | None = Field(gt=0, le=1)
     max_error: float = Field(gt=0, lt=1)
     delta: float = Field(gt=0, lt=1)
-    rows: int = Field(ge=1)
+    rows: int = Field(ge=0)
     coverage: Share
     held_out_coverage: Share | None = Field(default=None, repr=False)
     raw_ece: Share | None = Field(default=None, repr=False)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from numpy import array_equal
 from numpy.typing import ArrayLike
 
-from howsure._core.policy import Contender
+from howsure._core.policy import Contender, rate
 from howsure._core.tools import METHOD
 from howsure._core.validate import tag
 from howsure._policy import Policy
@@ -80,7 +80,7 @@ def fit_policy(
     Raises:
         ValueError: For a bad option or row, or a run that is unfinished or has no gold answers.
     """
-    max_error, delta = _rate("max_error", max_error), _rate("delta", delta)
+    max_error, delta = rate("max_error", max_error), rate("delta", delta)
     candidates = _candidates(
         correct, confidence, method, tag("field", field), estimator, encoding, tool_calls
     )
@@ -137,12 +137,6 @@ def _recorded(rows: Labelled, version: str | None) -> dict[str, Any] | None:
     if version and setup.version not in (None, version):
         raise ValueError(f"these rows were scored with version {setup.version!r}, not {version!r}")
     return replace(setup, version=version or setup.version).dump()
-
-
-def _rate(name: str, value: object) -> float:
-    if not (isinstance(value, Real) and 1e-6 <= float(value) < 1):
-        raise ValueError(f"{name} must be above 0 and below 1, such as 0.05, not {value!r}")
-    return float(value)
 
 
 def _candidates(

@@ -4,6 +4,7 @@ import hashlib
 import json
 from bisect import bisect_right
 from math import tanh
+from numbers import Real
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
@@ -55,10 +56,12 @@ class Shortfall(Part):
     Attributes:
         best_error: The next higher `max_error` that these rows would pass, if there is one.
         more_labels: About how many more rows would do, or `None` if more are unlikely to help.
+        can_grow: Whether the certificate allows for adding them and fitting again.
     """
 
     best_error: float | None
     more_labels: int | None
+    can_grow: bool = Field(default=False, exclude_if=lambda can: not can)
 
 
 class Contender(Part):
@@ -68,6 +71,13 @@ class Contender(Part):
     threshold: float | None
     coverage: Share
     calls: float
+
+
+def rate(name: str, value: object) -> float:
+    """Return an option that must lie between 0 and 1."""
+    if not (isinstance(value, Real) and 1e-6 <= float(value) < 1):
+        raise ValueError(f"{name} must be above 0 and below 1, such as 0.05, not {value!r}")
+    return float(value)
 
 
 def digest(data: Any) -> str:
