@@ -5,8 +5,7 @@ from functools import partial
 
 from typing_extensions import override
 
-from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Assembly, Source
+from howsure.graphs.parts import Source
 from howsure.nodes.prompts.asking import PROBING, Prompt, probe
 from howsure.nodes.prompts.one_call import COT
 from howsure.nodes.state import Settings
@@ -18,11 +17,7 @@ class OneCall(Source):
     def __init__(self, prompt: Prompt) -> None:
         self.name, self.prompt = prompt.name, prompt
         self.wording = {prompt.name: prompt.instructions}
-
-    @override
-    def wire(self, graph: Builder, assembly: Assembly) -> tuple[str, str]:
-        graph.add_node("ask", assembly.drawing(self.prompt.ask))
-        return "ask", "ask"
+        self.steps = {"ask": prompt.ask}
 
     @override
     def calls(self, settings: Settings, *, has_answer: bool) -> Sequence[Hashable]:
@@ -35,14 +30,8 @@ class SelfProbing(Source):
     name = "self-probing"
     wording = PROBING
     prompt = COT
+    steps = {"ask": partial(COT.ask, rated=False), "probe": probe}  # noqa: RUF012
     rates_existing = True
-
-    @override
-    def wire(self, graph: Builder, assembly: Assembly) -> tuple[str, str]:
-        graph.add_node("ask", assembly.drawing(partial(self.prompt.ask, rated=False)))
-        graph.add_node("probe", assembly.drawing(probe))
-        graph.add_edge("ask", "probe")
-        return "ask", "probe"
 
     @override
     def calls(self, settings: Settings, *, has_answer: bool) -> Sequence[Hashable]:

@@ -6,7 +6,7 @@
 Each branch is the node `run_chain`.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,7 @@ from typing_extensions import override
 
 from howsure._model.chain.inspect import Signature
 from howsure._question import ChainQuestion, Question
-from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Assembly, Source
+from howsure.graphs.parts import Source
 from howsure.graphs.sampled import Sampled
 from howsure.nodes.sampling import run_chain
 from howsure.nodes.state import Settings
@@ -31,7 +30,7 @@ class OwnChain(Source):
 
     name = CHAIN
     takes_questions = False
-    wording = {}  # noqa: RUF012
+    steps = {"run_chain": run_chain}  # noqa: RUF012
 
     @override
     def complete(self, input: Any, given: Mapping[str, Any], settings: Settings) -> Question:
@@ -43,15 +42,6 @@ class OwnChain(Source):
                 "answer, use create_estimator"
             )
         return ChainQuestion.of(self.signature.select(input), self.signature.output)
-
-    @override
-    def wire(self, graph: Builder, assembly: Assembly) -> tuple[str, str]:
-        graph.add_node("run_chain", assembly.drawing(run_chain))
-        return "run_chain", "run_chain"
-
-    @override
-    def calls(self, settings: Settings, *, has_answer: bool) -> Sequence[Hashable]:
-        return [CHAIN]
 
 
 class Rerun(Sampled):

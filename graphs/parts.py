@@ -29,11 +29,12 @@ from howsure.nodes.scoring.matching import Matching
 from howsure.nodes.state import Branch, Drawn, Input, Output, Settings, State
 
 
-class Source(ABC):
+class Source:
     """What one reply is asked with.
 
     Attributes:
         name: What `prompt=` calls it.
+        steps: The steps that draw one sample, in order, by the names of their nodes.
         wording: Its instructions, by their keys in `prompts=`.
         prompt: The one-call prompt in whose format its worked examples are written.
         opens_with_prompt: Whether that prompt is its first call, which samples can then share.
@@ -44,7 +45,8 @@ class Source(ABC):
     """
 
     name: str
-    wording: Mapping[str, str]
+    steps: Mapping[str, SampleStep]
+    wording: Mapping[str, str] = {}
     prompt: Prompt
     opens_with_prompt = True
     converses = False
@@ -56,13 +58,15 @@ class Source(ABC):
         """Return the question for an input, with any fields that are given beside it."""
         return to_question({**to_fields(input), **given}, **settings.defaults)
 
-    @abstractmethod
     def wire(self, graph: Builder, assembly: "Assembly") -> tuple[str, str]:
         """Add the nodes that draw one sample, and return the names of the first and the last."""
+        graph.add_sequence([(name, assembly.drawing(step)) for name, step in self.steps.items()])
+        names = list(self.steps)
+        return names[0], names[-1]
 
-    @abstractmethod
     def calls(self, settings: Settings, *, has_answer: bool) -> Sequence[Hashable]:
         """Return a key for each call of a sample. Sources that share a call share its key."""
+        return list(self.steps)
 
 
 class Sampling(ABC):

@@ -6,7 +6,7 @@
 Each branch is `ask_with_tools`. Existing calls take the place of `first_answer`.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +14,7 @@ from typing_extensions import override
 
 from howsure._core.estimate import Sample
 from howsure._core.tools import METHOD
-from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Assembly, ByKey, Method, Source
+from howsure.graphs.parts import ByKey, Method, Source
 from howsure.graphs.sampled import Sampled
 from howsure.nodes.formulas import CONSISTENCY
 from howsure.nodes.sampling import ask_with_tools
@@ -30,18 +29,7 @@ class WithTools(Source):
 
     name = "request"
     opens_with_prompt = False
-
-    def __init__(self) -> None:
-        self.wording = {}
-
-    @override
-    def wire(self, graph: Builder, assembly: Assembly) -> tuple[str, str]:
-        graph.add_node("ask_with_tools", assembly.drawing(ask_with_tools))
-        return "ask_with_tools", "ask_with_tools"
-
-    @override
-    def calls(self, settings: Settings, *, has_answer: bool) -> Sequence[Hashable]:
-        return ["ask_with_tools"]
+    steps = {"ask_with_tools": ask_with_tools}  # noqa: RUF012
 
 
 class Repeated(Sampled):
@@ -55,7 +43,7 @@ class Repeated(Sampled):
     @override
     def calls(self, method: Method, *, has_answer: bool) -> set[Hashable]:
         draws = self._drawn(method.settings, has_answer=has_answer)
-        return self.call_keys(["ask_with_tools"], draws, method.settings)
+        return self.call_keys(list(WithTools.steps), draws, method.settings)
 
     def _drawn(self, settings: Settings, *, has_answer: bool) -> dict[int, Any]:
         """Any member may have made the existing calls, so no member is asked greedily."""

@@ -191,7 +191,7 @@ class Spellings:
 
     def __init__(self, answer_type: AnswerType) -> None:
         self._answers: Mapping[str, Any] = answer_type.spellings()
-        self._key = answer_type.key
+        self._same = answer_type.same
 
     def named(self, written: str) -> Any:
         """Return the option, or `None`. `A` is not sure where there is an `AB` or an `A cow`."""
@@ -205,7 +205,7 @@ class Spellings:
         return any(
             (spelling.startswith(written + rival) or (written + rival).startswith(spelling))
             and len(spelling) > len(written)
-            and self._key(other) != self._key(answer)
+            and not self._same(other, answer)
             for spelling, other in self._answers.items()
         )
 
@@ -214,7 +214,7 @@ class Spellings:
         # A model that writes a letter has not begun a word, such as "Apple".
         longer = re.compile(re.escape(name) + ("(?![a-z])." if name.isupper() else "."))
         return any(
-            longer.match(spelling) and self._key(other) != self._key(answer)
+            longer.match(spelling) and not self._same(other, answer)
             for spelling, other in self._answers.items()
         )
 

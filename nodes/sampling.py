@@ -119,11 +119,7 @@ def plan_hints(settings: Settings, state: State) -> Calling[State]:
         if not rivals:
             calls, rivals = yield from _propose(settings, answer_type, first.answer)
         scored = first.answer if (given := answer_type.given()) is None else given
-        rivals = [
-            rival
-            for rival in [*rivals, first.answer]
-            if answer_type.key(rival) != answer_type.key(scored)
-        ]
+        rivals = [rival for rival in [*rivals, first.answer] if not answer_type.same(rival, scored)]
     if not rivals:
         return {"samples": [b.updated(fault="not_drawn") for b in branches], "calls": calls}
     planned = zip(branches, cycle(rivals))

@@ -173,7 +173,7 @@ def _deciding(
     for word in islice(_WORD_END.finditer(text, start, value.end), _MOST_WORDS):
         opening = text[start : word.end()]
         answer = answer_type.read(opening)
-        is_same = answer is not None and answer_type.key(answer) == answer_type.key(proposal.answer)
+        is_same = answer is not None and answer_type.same(answer, proposal.answer)
         if is_same and answer_type.unit(opening) == proposal.unit:
             return AnswerPlace(start, word.end())
     return value

@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from howsure._core.estimate import Guess, Reading
 from howsure._core.validate import MOST_REPLY_CHARACTERS
@@ -24,6 +25,8 @@ from howsure.parsers.text.numbers import agree
 from howsure.parsers.text.refusals import declines
 from howsure.parsers.types import AnswerType, answer_type_of
 
+Reader = Callable[[str, AnswerType], Reading]
+
 _REJECTION = re.compile(
     rf"(?<!if )(?<!whether )\b(?:{lexicon.POINTERS}) (?:proposed |final )?(?:answer|decision) "
     rf"(?:{lexicon.SEEMING})(?: to be)? (?:\w+ly )?(?:{lexicon.WRONG}|not (?:correct|right))",
@@ -36,13 +39,6 @@ _VERDICT = re.compile(
     r"\W{0,3}(?:$|[(;:–—-]|, [^\W\d]))",
     re.IGNORECASE,
 )
-
-
-class Reader(Protocol):
-    """Reads the reply to one kind of prompt."""
-
-    def __call__(self, text: str, answer_type: AnswerType) -> Reading:
-        """Return what the reply says."""
 
 
 def parse_reply(text: str, question: QuestionLike, prompt: str = "cot") -> Reading:
@@ -149,7 +145,7 @@ def read_rating(text: str, answer_type: AnswerType, rated: Any) -> Reading:
     named = proposal.answer if proposal and is_named else None
     units = (proposal.unit if proposal else None, answer_type.unit(answer_type.question.answer))
     names_another = None not in (named, rated) and (
-        answer_type.key(named) != answer_type.key(rated) or not agree(units)
+        not answer_type.same(named, rated) or not agree(units)
     )
     if confidence and (names_another or _REJECTION.search(scan.text)):
         confidence = min(confidence, round(1 - confidence, 10))

@@ -81,6 +81,8 @@ class Prompt:
         shows_reasoning: Whether the reply has prose, which worked examples must then have too.
         varies_with: The settings that change its lines, so that a reply cannot be shared.
         instead: The instructions for a model that may refuse to write out its reasoning.
+        top: If set, it asks for log-probabilities in place of a confidence, with so many
+            alternatives to each token.
     """
 
     name: str
@@ -90,16 +92,18 @@ class Prompt:
     shows_reasoning: bool = True
     varies_with: tuple[str, ...] = ()
     instead: str | None = None
+    top: int | None = None
 
     def request(self, settings: Settings, answer_type: AnswerType, sample: Sample) -> Request:
         """Return the call that draws a sample."""
-        form = self.reply_format(settings, answer_type)
-        usual, other = self.write(settings, form, settings.prompts["scale"])
+        form, is_rated = self.reply_format(settings, answer_type), self.top is None
+        usual, other = self.write(settings, form, settings.prompts["scale"] if is_rated else "")
         messages = build_messages(usual, answer_type, hint_note(settings, sample))
-        drawn = sample.temperature, sample.index, answer_type.structured
-        return Request("ask", messages, form, *drawn, rewording={usual: other})
+        # Structured output may be a tool call, whose tokens are not reported.
+        drawn = sample.temperature, sample.index, answer_type.structured and is_rated
+        return Request("ask", messages, form, *drawn, top=self.top, rewording={usual: other})
 
-    def write(self, settings: Settings, form: ReplyFormat, scale: str = "") -> tuple[str, str]:
+    def write(self, settings: Settings, form: ReplyFormat, scale: str) -> tuple[str, str]:
         """Return the instructions, and the same for a model that is not asked for its reasoning."""
 
         def whole(task: str, form: ReplyFormat) -> str:
@@ -117,10 +121,9 @@ class Prompt:
             return sample
         request = self.request(settings, answer_type, sample)
         call = sample.calls[0] if sample.calls else (yield request)
-        read = partial(self.read, answer_type=answer_type)
-        needed = rated and settings.formula.needs_confidence
+        needed = rated and self.top is None and settings.formula.needs_confidence
         calls, reading = yield from read_or_repair(
-            settings, answer_type, request, call, read, needs_confidence=needed
+            settings, answer_type, request, call, self.read, needs_confidence=needed
         )
         unread = sample.model_copy(update={"calls": []})
         return note_change(answer_type, with_reading(unread, calls, reading))
@@ -130,7 +133,7 @@ def rate(
     settings: Settings, answer_type: AnswerType, sample: Sample, request: Request
 ) -> Calling[Sample]:
     """Make a call that rates the sample's answer. If it fails, the answer has no confidence."""
-    read = partial(read_rating, answer_type=answer_type, rated=sample.answer)
+    read = partial(read_rating, rated=sample.answer)
     calls, reading = yield from read_or_repair(
         settings,
         answer_type,
@@ -146,9 +149,7 @@ def note_change(answer_type: AnswerType, sample: Sample) -> Sample:
     """Record whether the final answer differs from the preliminary one, where both are known."""
     if sample.answer is None or sample.preliminary is None:
         return sample
-    return sample.updated(
-        changed=answer_type.key(sample.answer) != answer_type.key(sample.preliminary)
-    )
+    return sample.updated(changed=not answer_type.same(sample.answer, sample.preliminary))
 
 
 def worked_examples(settings: Settings, form: ReplyFormat) -> str:
@@ -180,7 +181,7 @@ def read_or_repair(
     answer_type: AnswerType,
     request: Request,
     call: Call,
-    read: Callable[[str], Reading],
+    read: Reader,
     *,
     needs_confidence: bool,
 ) -> Calling[tuple[list[Call], Reading]]:
@@ -199,7 +200,7 @@ def read_or_repair(
 
     messages = _repair_messages(settings, request, call.text)
     rewording = dict([*request.rewording.items(), both_ways(_DEMONSTRATION.reply, request.form)])
-    repair = replace(request, purpose="repair", messages=messages, rewording=rewording)
+    repair = replace(request, purpose="repair", messages=messages, top=None, rewording=rewording)
     second, repaired = _read((yield repair), answer_type, read)
     return [call, second], _merge(answer_type, reading, repaired)
 
@@ -227,12 +228,10 @@ def _repair_messages(settings: Settings, request: Request, reply: str) -> list[B
     return with_note([instructions, *shown, *conversation], quoted, settings.prompts["repair"])
 
 
-def _read(
-    call: Call, answer_type: AnswerType, read: Callable[[str], Reading]
-) -> tuple[Call, Reading]:
+def _read(call: Call, answer_type: AnswerType, read: Reader) -> tuple[Call, Reading]:
     if call.fault:
         return call, Reading()
-    reading = read(call.text)
+    reading = read(call.text, answer_type)
     if reading.answer is None:
         fault = "refused" if is_declined(call.text, answer_type) else "unreadable"
         call = call.model_copy(update={"fault": fault})
@@ -244,7 +243,7 @@ def _merge(answer_type: AnswerType, original: Reading, repaired: Reading) -> Rea
     if repaired.answer is None:
         return original
     if original.answer is not None and (
-        answer_type.key(original.answer) != answer_type.key(repaired.answer)
+        not answer_type.same(original.answer, repaired.answer)
         or not agree([original.unit, repaired.unit])
     ):
         return original

@@ -70,9 +70,8 @@ def critical_reassessment(
 def final_decision(settings: Settings, answer_type: AnswerType, sample: Sample) -> Calling[Sample]:
     """Stage 4: the answer that counts."""
     request = _request("final_decision", settings, answer_type, sample)
-    read = partial(read_answer, answer_type=answer_type)
     calls, reading = yield from read_or_repair(
-        settings, answer_type, request, (yield request), read, needs_confidence=False
+        settings, answer_type, request, (yield request), read_answer, needs_confidence=False
     )
     reading = reading.model_copy(update={"preliminary": sample.preliminary, "confidence": None})
     return note_change(

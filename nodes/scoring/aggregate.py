@@ -169,9 +169,7 @@ def with_tokens(
     votes = dict(votes)
     for sample in samples:
         if sample.probability is not None:
-            same = (
-                g for g in sample.guesses if answer_type.key(g.answer) == answer_type.key(answer)
-            )
+            same = (g for g in sample.guesses if answer_type.same(g.answer, answer))
             votes[sample.index] = replace(
                 votes[sample.index],
                 confidence=sample.field_probability.get(field or "", sample.probability),

@@ -105,7 +105,7 @@ class Scan:
         """Say whether two proposals are readable, and give the same answer."""
         if None in (one.answer, other.answer) or not agree([one.unit, other.unit]):
             return False
-        return self.answer_type.key(one.answer) == self.answer_type.key(other.answer)
+        return self.answer_type.same(one.answer, other.answer)
 
     def lone_figure(self) -> float | None:
         """Read a last line that is just a figure, as when a rating is all that was asked for."""

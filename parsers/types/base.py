@@ -49,9 +49,9 @@ class AnswerType(ABC):
     def read(self, span: str) -> Any:
         """Return the answer that a span of a reply gives, or `None` if it is not clear."""
 
-    @abstractmethod
     def rivals(self, answer: Any, random: Random) -> list[Any]:
         """Return other answers for hints to suggest. If there are none, the model is asked."""
+        return []
 
     def details(self) -> str:
         """Return what the prompt shows below the question, such as its options."""
@@ -72,6 +72,10 @@ class AnswerType(ABC):
     def key(self, answer: Any) -> Hashable:
         """Return a value that is equal for answers that are plainly the same."""
         return answer  # type: ignore[no-any-return]
+
+    def same(self, one: Any, other: Any) -> bool:
+        """Say whether two answers are plainly the same."""
+        return self.key(one) == self.key(other)
 
     def spellings(self) -> Mapping[str, Any]:
         """Return the answer that each short name stands for, if there is a fixed set of answers."""

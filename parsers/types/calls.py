@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from random import Random
 from typing import Any, NamedTuple
 
 import regex
@@ -23,7 +22,6 @@ from howsure.parsers.types.base import AnswerType
 
 Schema = Mapping[str, Any]
 
-_FORM = 'a list of calls, such as [{"name": "f", "args": {"x": 1}}]'
 _QUOTABLE: dict[str, TypeAdapter[Any]] = {
     "integer": TypeAdapter(int),
     "number": TypeAdapter(float),
@@ -66,16 +64,12 @@ class Calls(AnswerType):
     """
 
     structured = True
+    placeholder = 'a list of calls, such as [{"name": "f", "args": {"x": 1}}]'
 
     @cached_property
     def schemas(self) -> dict[str, Schema]:
         """The schema of each tool's arguments, by its name."""
         return dict(schemas_of(self.question.tools or ()))
-
-    @property
-    @override
-    def placeholder(self) -> str:
-        return _FORM
 
     @property
     @override
@@ -101,10 +95,6 @@ class Calls(AnswerType):
             raise self.refusal(value) from None
         gated = self.question.gated
         return [call for call in calls if gated is None or call["name"] in gated]
-
-    @override
-    def rivals(self, answer: Any, random: Random) -> list[Any]:
-        return []
 
     @override
     def write(self, answer: Any) -> str:

@@ -41,18 +41,19 @@ _INSIDE_QUOTES = re.compile(r'(?<=\w),(?=["”])')
 _LONGEST_SEARCH = 2000
 
 
-class Choice(AnswerType):
-    """One of the question's choices, returned as it was given."""
+class WithChoices(AnswerType):
+    """An answer that is made of the question's choices."""
 
     def __init__(self, question: Question) -> None:
         super().__init__(question)
         self._choices = question.choices or []
         self._options = ChoiceList(self._choices)
 
-    @property
-    @override
-    def placeholder(self) -> str:
-        return "exactly one of the options, as listed"
+
+class Choice(WithChoices):
+    """One of the question's choices, returned as it was given."""
+
+    placeholder = "exactly one of the options, as listed"
 
     @property
     @override
@@ -112,15 +113,8 @@ class Choice(AnswerType):
 class Boolean(AnswerType):
     """`True` or `False`."""
 
-    @property
-    @override
-    def placeholder(self) -> str:
-        return "Yes or No"
-
-    @property
-    @override
-    def schema(self) -> Mapping[str, Any]:
-        return {"enum": ["Yes", "No"]}
+    placeholder = "Yes or No"
+    schema: Mapping[str, Any] = {"enum": ["Yes", "No"]}
 
     @override
     def read(self, span: str) -> bool | None:

@@ -51,15 +51,8 @@ class _Quantity(NamedTuple):
 class Number(AnswerType):
     """An `int`, or a `float` where the number is not whole."""
 
-    @property
-    @override
-    def placeholder(self) -> str:
-        return "a single number, in digits, without units"
-
-    @property
-    @override
-    def schema(self) -> Mapping[str, Any]:
-        return {"type": "number"}
+    placeholder = "a single number, in digits, without units"
+    schema: Mapping[str, Any] = {"type": "number"}
 
     @override
     def read(self, span: str) -> int | float | None:

@@ -8,7 +8,6 @@ from decimal import Decimal
 from enum import Enum
 from functools import reduce
 from operator import or_
-from random import Random
 from typing import Any
 from uuid import UUID
 
@@ -36,24 +35,12 @@ class Output(AnswerType):
     structured = True
     rated = False
     question: ChainQuestion
-
-    @property
-    @override
-    def placeholder(self) -> str:
-        return "an output of the chain"
-
-    @property
-    @override
-    def schema(self) -> Mapping[str, Any]:
-        return {}
+    placeholder = "an output of the chain"
+    schema: Mapping[str, Any] = {}
 
     @override
     def read(self, span: str) -> None:
         return None
-
-    @override
-    def rivals(self, answer: Any, random: Random) -> list[Any]:
-        return []
 
     @override
     def key(self, answer: Any) -> Hashable:

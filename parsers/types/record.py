@@ -28,15 +28,11 @@ class Record(AnswerType):
     """A validated instance. Two agree when all their fields do."""
 
     structured = True
+    placeholder = "JSON on one line that fits the schema"
 
     @property
     def _class(self) -> type[BaseModel]:
         return cast("type[BaseModel]", self.question.answer_type)
-
-    @property
-    @override
-    def placeholder(self) -> str:
-        return "JSON on one line that fits the schema"
 
     @property
     @override

@@ -11,13 +11,12 @@ from typing import Any
 
 from typing_extensions import override
 
-from howsure._question import Question
 from howsure.parsers.text import lexicon
 from howsure.parsers.text.markup import json_values, trim
 from howsure.parsers.text.normalise import words
 from howsure.parsers.text.refusals import declines
 from howsure.parsers.types.base import AnswerType
-from howsure.parsers.types.choice import ChoiceList
+from howsure.parsers.types.choice import WithChoices
 
 _EMPTY = re.compile(
     r"none(?: of (?:them|these|the \w+))?(?: appl(?:y|ies)| found)?|∅|\[\s*\]|\{\s*\}"
@@ -130,18 +129,10 @@ class _Set(AnswerType):
         return None if None in items else sorted(dict.fromkeys(items), key=self._position)
 
 
-class Labels(_Set):
+class Labels(_Set, WithChoices):
     """Any number of the question's choices, in the order in which they were given."""
 
-    def __init__(self, question: Question) -> None:
-        super().__init__(question)
-        self._choices = question.choices or []
-        self._options = ChoiceList(self._choices)
-
-    @property
-    @override
-    def placeholder(self) -> str:
-        return "a JSON list of the text of every option that applies, or [] if none does"
+    placeholder = "a JSON list of the text of every option that applies, or [] if none does"
 
     @property
     @override
@@ -178,15 +169,14 @@ class Labels(_Set):
 class Entities(_Set):
     """Spans of the question or its context, spelled as there and in the order of the text."""
 
-    @property
-    @override
-    def placeholder(self) -> str:
-        return "a JSON list of strings, each copied exactly from the text, or [] if there are none"
-
-    @property
-    @override
-    def schema(self) -> Mapping[str, Any]:
-        return {"type": "array", "items": {"type": "string", "maxLength": 80}, "maxItems": 20}
+    placeholder = (
+        "a JSON list of strings, each copied exactly from the text, or [] if there are none"
+    )
+    schema: Mapping[str, Any] = {
+        "type": "array",
+        "items": {"type": "string", "maxLength": 80},
+        "maxItems": 20,
+    }
 
     @override
     def given(self) -> Any:

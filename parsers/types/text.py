@@ -1,7 +1,6 @@
 """Answers that are kept as they were written: free text, and code."""
 
 from collections.abc import Mapping
-from random import Random
 from typing import Any
 
 from typing_extensions import override
@@ -52,10 +51,6 @@ class Text(AnswerType):
     def resemble(self, one: Any, other: Any) -> bool:
         return resemble(one, other, self.question.text)
 
-    @override
-    def rivals(self, answer: Any, random: Random) -> list[Any]:
-        return []
-
     @property
     def _wants_paragraph(self) -> bool:
         """Samples must be as full as the existing answer, or they could not contradict it."""
@@ -67,16 +62,8 @@ class Code(AnswerType):
     """A string in which every character matters, so no judge compares two of them."""
 
     verbatim = True
-
-    @property
-    @override
-    def placeholder(self) -> str:
-        return "the code and nothing else, in one fenced block that starts on the next line"
-
-    @property
-    @override
-    def schema(self) -> Mapping[str, Any]:
-        return {"type": "string", "format": "code"}
+    placeholder = "the code and nothing else, in one fenced block that starts on the next line"
+    schema: Mapping[str, Any] = {"type": "string", "format": "code"}
 
     @override
     def read(self, span: str) -> str | None:
@@ -116,7 +103,3 @@ class Code(AnswerType):
     @override
     def key(self, answer: Any) -> str:
         return "\n".join(line.rstrip() for line in answer.rstrip().split("\n"))
-
-    @override
-    def rivals(self, answer: Any, random: Random) -> list[Any]:
-        return []
