@@ -16,9 +16,9 @@ from howsure._model.caller import Caller
 from howsure._model.chain.inspect import Signature, check_chain
 from howsure._model.chain.runner import ChainCaller
 from howsure._model.configure import warn_if_greedy
-from howsure._model.connect import Models, Named, connect, limited, listed, panel_of, resolve_model
+from howsure._model.connect import Models, Named, connect, listed, panel_of, resolve_model
 from howsure._model.description import name_of
-from howsure._model.limits import Slots
+from howsure._model.limits import Limited, Slots
 from howsure._model.prompt_cache import MODES, Caching
 from howsure._model.rate_limit import MAX_WAIT
 from howsure._model.wrappers import Model
@@ -230,8 +230,8 @@ def with_confidence(
     method = chain_method(Signature.of(chain), **options)
     runner = ChainCaller(chain, seed, max_wait)
     names = dict.fromkeys(map(name_of, runner.models))
-    caller = limited(runner, runner.models, timeout, Slots(concurrency))
-    caller = Named(caller, "+".join(names) or chain.get_name())
+    limited = Limited(runner, runner.models, timeout, Slots(concurrency))
+    caller = Named(limited, "+".join(names) or chain.get_name())
     return Estimator(Assembly(method, caller, caller))
 
 

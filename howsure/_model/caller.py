@@ -3,12 +3,14 @@
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
 from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.runnables import RunnableConfig
 
+from howsure._core.concurrency import Step, Steps, adrive, drive
 from howsure._core.estimate import Call
 from howsure._core.reply_format import ReplyFormat
 from howsure._core.serialise import Packed, pack
@@ -114,17 +116,28 @@ Calling = Generator[Request, Call, T]
 """Code that yields requests and is sent their replies. It runs unchanged sync and async."""
 
 
-class Caller(Protocol):
+class Caller:
     """Answers requests. A failure is returned, not raised: it is a lost sample."""
+
+    def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
+        """Make a request, in steps that serve both `call` and `acall`."""
+        raise NotImplementedError
 
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
         """Make a request."""
+        return drive(self.steps(request, config))
 
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
         """The async twin of `call`."""
+        return await adrive(self.steps(request, config))
+
+    def asking(self, request: Request, config: RunnableConfig) -> Step:
+        """Return the whole call as one step of another caller."""
+        return Step(partial(self.call, request, config), partial(self.acall, request, config))
 
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
         """Return the model that answers under a config, as a policy or a run records it."""
+        raise NotImplementedError
 
     def name(self, config: RunnableConfig) -> str | None:
         """Return the name in that description. Every call asks, so a shortcut is worth having."""

@@ -12,6 +12,7 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 from typing_extensions import override
 
+from howsure._core.concurrency import Steps, invoking
 from howsure._core.estimate import Call, Usage
 from howsure._core.internals import client_name
 from howsure._core.reply_format import DRAW_KEY, FORMAT_KEY
@@ -53,25 +54,13 @@ class ChatCaller(Caller):
         self._takes_n = any("n" in type(inner).model_fields for inner in chat_models(model))
 
     @override
-    def call(self, request: Request, config: RunnableConfig) -> Attempt:
+    def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
+        # Where `n` is known not to work, the samples are better drawn side by side at once.
         if request.replies > 1 and not self._takes_n:
-            return _undrawn(request)
+            return SharedCall(purpose=request.purpose, usage=Usage(), parts=[]), None
         exchange = _Exchange(self._model, request, config)
         try:
-            reply = self._tuned(exchange).invoke(request.messages, exchange.config)
-            return self._record(exchange, reply), None
-        except StopIteration:  # from a fake; no future can carry it
-            return self._fail(exchange, RuntimeError("the model has run out of replies"))
-        except Exception as error:
-            return self._fail(exchange, error)
-
-    @override
-    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        if request.replies > 1 and not self._takes_n:
-            return _undrawn(request)
-        exchange = _Exchange(self._model, request, config)
-        try:
-            reply = await self._tuned(exchange).ainvoke(request.messages, exchange.config)
+            reply = yield invoking(self._tuned(exchange), request.messages, exchange.config)
             return self._record(exchange, reply), None
         except Exception as error:
             return self._fail(exchange, error)
@@ -124,6 +113,8 @@ class ChatCaller(Caller):
     def _fail(self, exchange: "_Exchange", error: Exception) -> Attempt:
         if isinstance(error, GraphBubbleUp):
             raise error
+        if isinstance(error.__cause__, StopIteration):  # from one of LangChain's fakes
+            error = RuntimeError("the model has run out of replies")
         scrub(error, exchange.reached)
         request, error = exchange.request, exchange.refusal() or error
         failure = Failure.of(error)
@@ -222,8 +213,3 @@ class _Choices(BaseCallbackHandler):
         self.messages = [
             getattr(choice, "message", choice.text) for choice in response.generations[0]
         ]
-
-
-def _undrawn(request: Request) -> Attempt:
-    """Where `n` is known not to work, the samples are better drawn side by side at once."""
-    return SharedCall(purpose=request.purpose, usage=Usage(), parts=[]), None

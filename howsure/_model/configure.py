@@ -11,7 +11,6 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from random import SystemRandom
 from typing import Any
 
@@ -20,16 +19,17 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.messages.utils import merge_message_runs
 from langchain_core.rate_limiters import BaseRateLimiter
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
+from langchain_core.runnables import RunnableConfig, RunnableSequence
 from pydantic import BaseModel
 from pydantic.alias_generators import to_snake
-from typing_extensions import override
 
+from howsure._core.concurrency import Step, invoking
 from howsure._core.internals import forget_description, withholds_temperature
 from howsure._core.reply_format import ReplyFormat, explaining, json_schema, reworded
 from howsure._core.tools import ToolData, harmless, may_act, only_reads
 from howsure._model.description import name_of
 from howsure._model.errors import NoProbabilitiesError
+from howsure._model.limits import unpooled
 from howsure._model.prompt_cache import MARKER, Scope, with_markers
 from howsure._model.providers import (
     STOP,
@@ -104,16 +104,16 @@ class Tuning:
         return type(model), name_of(model), self.temperature
 
 
-def tune(
+def tuned_call(
     model: BaseChatModel,
+    input: Any,
+    config: RunnableConfig | None,
     bound: Mapping[str, Any],
     tuning: Tuning,
-    finish: Callable[[BaseChatModel], BaseChatModel] = lambda model: model,
-) -> Model:
-    """Return a model that is set up for one call.
-
-    `bound` has the arguments bound to it, and `finish` makes a last change to its copy.
-    """
+    *,
+    is_async: bool,
+) -> Step:
+    """Return the call of a model that is set up for it. `bound` has the model's arguments."""
     if tuning.bind:
         equipped = tuning.bind(model)
         model = chat_models(equipped)[0]
@@ -135,34 +135,17 @@ def tune(
     # A model that needs no change is not copied: LangChain's fakes lose their place in a copy.
     if update or model.cache or get_llm_cache() is not None:
         model = _copy(model, update, tuning)
-    model = finish(model)
+    if is_async:
+        model = unpooled(model)
     tuned: Model = model
     if tuning.schema and "schema" not in tuning.rejected and _has_structured_output(model):
         tuned = _structured(model, name, tuning.schema)
         arguments |= getattr(tuned, "kwargs", {})
-    return _Tuned(tuned, arguments, partial(_adapted, model, name, arguments, provider, tuning))
-
-
-class _Tuned(Runnable[Any, Any]):
-    """Calls a model with arguments, and with the messages in the form that its provider needs."""
-
-    def __init__(self, model: Model, arguments: dict[str, Any], adapt: _Adapt) -> None:
-        self._model, self._arguments, self._adapt = model, arguments, adapt
-
-    @override
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        input, added = self._adapt(input) if _is_messages(input) else (input, {})
-        return self._model.invoke(input, config, **self._arguments, **added)
-
-    @override
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        input, added = self._adapt(input) if _is_messages(input) else (input, {})
-        return await self._model.ainvoke(input, config, **self._arguments, **added)
-
-
-def _is_messages(input: Any) -> bool:
-    """A step of the user's that comes before the model may have made something else of them."""
-    return bool(input and isinstance(input, list) and isinstance(input[0], BaseMessage))
+    # A step of the user's that comes before the model may have made something else of the messages.
+    if input and isinstance(input, list) and isinstance(input[0], BaseMessage):
+        input, added = _adapted(model, name, arguments, provider, tuning, input)
+        arguments |= added
+    return invoking(tuned, input, config, **arguments)
 
 
 def _adapted(

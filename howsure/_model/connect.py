@@ -10,15 +10,14 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableConfig
 from typing_extensions import override
 
-from howsure._core.estimate import Call
-from howsure._core.internals import client_name, is_configurable
+from howsure._core.concurrency import Steps
+from howsure._core.internals import is_configurable
 from howsure._core.panel import ALONE, Panel
-from howsure._core.validate import is_number
 from howsure._model.caller import Attempt, Caller, Layer, Request, SharedCall
 from howsure._model.chain.inspect import garbles_messages
 from howsure._model.chat import ChatCaller
 from howsure._model.description import describe_model, name_of
-from howsure._model.limits import Limited, Slots, Threaded, Timed
+from howsure._model.limits import Limited, Slots
 from howsure._model.prompt_cache import Caching, Warming
 from howsure._model.wrappers import Model, bindings, chat_models
 
@@ -35,17 +34,8 @@ def connect(
     caching: Caching,
 ) -> Caller:
     """Return a model's caller."""
-    caller = limited(ChatCaller(model, seed, max_wait, caching), chat_models(model), timeout, slots)
-    if caching.mode != "warm":
-        return caller
-    return Warming(caller, caching)
-
-
-def limited(
-    caller: Caller, models: list[BaseChatModel], timeout: float | str | None, slots: Slots
-) -> Caller:
-    """Add the limit and the deadline to a caller. The clock starts once a call has its slot."""
-    return Limited(Timed(Threaded(caller), _seconds(timeout, models)), slots)
+    caller = Limited(ChatCaller(model, seed, max_wait, caching), chat_models(model), timeout, slots)
+    return Warming(caller, caching) if caching.mode == "warm" else caller
 
 
 def listed(models: Models) -> list[Model | str]:
@@ -106,18 +96,6 @@ def load_weights(models: Sequence[Model]) -> None:
             model.load()
 
 
-def _seconds(timeout: float | str | None, models: list[BaseChatModel]) -> float | None:
-    """Return the seconds that a call may take. The embedded model is slow, but cannot hang."""
-    if timeout == "auto":
-        is_embedded = any(client_name(inner) == "howsure-local" for inner in models)
-        return None if is_embedded else 120.0
-    if timeout is None:
-        return None
-    if not is_number(timeout) or not 0 < timeout < 1e6:
-        raise ValueError(f"timeout must be a number of seconds above 0, or None, not {timeout!r}")
-    return timeout
-
-
 class PanelCaller(Caller):
     """Passes each request to its sample's member, as the request that the model gets alone."""
 
@@ -126,14 +104,10 @@ class PanelCaller(Caller):
         self._members = members
 
     @override
-    def call(self, request: Request, config: RunnableConfig) -> Attempt:
+    def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
         member, draw = self._panel.seat(request.draw)
-        return self._members[member].call(replace(request, draw=draw), config)
-
-    @override
-    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        member, draw = self._panel.seat(request.draw)
-        return await self._members[member].acall(replace(request, draw=draw), config)
+        call, error = yield self._members[member].asking(replace(request, draw=draw), config)
+        return call, error
 
     @override
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
@@ -150,21 +124,13 @@ class Named(Layer):
         self._name = name
 
     @override
-    def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        call, error = self.inner.call(request, config)
-        return self._named(call, config), error
-
-    @override
-    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        call, error = await self.inner.acall(request, config)
-        return self._named(call, config), error
-
-    def _named(self, call: Call, config: RunnableConfig) -> Call:
+    def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
+        call, error = yield self.inner.asking(request, config)
         name = self._name or call.model or self.name(config)
         update: dict[str, Any] = {"model": name}
         if isinstance(call, SharedCall):
             update["parts"] = [part.model_copy(update={"model": name}) for part in call.parts]
-        return call.model_copy(update=update)
+        return call.model_copy(update=update), error
 
 
 def panel_of(models: Sequence[Model]) -> Panel:

@@ -16,8 +16,8 @@ from langchain_core.runnables.configurable import DynamicRunnable
 from pydantic import BaseModel, SecretStr
 from pydantic.alias_generators import to_snake
 
-from howsure._core.internals import client_name, configured, is_configurable
-from howsure._model.providers import kind_of
+from howsure._core.internals import configured, is_configurable
+from howsure._model.providers import kind_of, provider_of
 from howsure._model.wrappers import Model, chat_models
 
 Description = dict[str, Any]
@@ -156,7 +156,7 @@ def source_of(given: Model | str, model: Model) -> Snippet:
         place = reduce(lambda held, step: held.setdefault(step, {}), steps, arguments)
         place[last] = described[path]
     package = kind.__module__.partition(".")[0]
-    if client_name(model) == "howsure-local":
+    if provider_of(model).is_embedded:
         path = vars(model)["path"]
         if not arguments:
             return Snippet(repr(f"local:{path}" if path else "local"))

@@ -5,10 +5,11 @@ import heapq
 import math
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import TypeVar
 
@@ -18,9 +19,11 @@ from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
 
-from howsure._core.concurrency import in_thread
+from howsure._core.concurrency import Step, Steps, in_thread
 from howsure._core.internals import generating_on, has_async_client
+from howsure._core.validate import is_number
 from howsure._model.caller import Attempt, Caller, Clock, Layer, Request
+from howsure._model.providers import provider_of
 from howsure._model.replies import record_error
 
 LIMIT_KEY = "howsure_limit"
@@ -41,6 +44,12 @@ def began(config: RunnableConfig) -> float:
     return config.get("configurable", {}).get(BEGAN_KEY) or time.monotonic()
 
 
+def waiting(future: Future[None] | None) -> Steps[None]:
+    """Wait for a future, if there is one."""
+    if future is not None:
+        yield Step(future.result, partial(asyncio.wrap_future, future))
+
+
 class Semaphore:
     """Serves threads and tasks, the oldest question first, so that it ends before others begin."""
 
@@ -51,23 +60,7 @@ class Semaphore:
         self._lock = threading.Lock()
 
     @contextmanager
-    def held(self, began: float = 0) -> Iterator[None]:
-        """Wait for a slot, and hold it."""
-        with self._slot(began) as granted:
-            if granted:
-                granted.result()
-            yield
-
-    @asynccontextmanager
-    async def aheld(self, began: float = 0) -> AsyncIterator[None]:
-        """The async twin of `held`."""
-        with self._slot(began) as granted:
-            if granted:
-                await asyncio.wrap_future(granted)
-            yield
-
-    @contextmanager
-    def _slot(self, began: float) -> Iterator[Future[None] | None]:
+    def slot(self, began: float = 0) -> Iterator[Future[None] | None]:
         """Take a slot, which is ours once the future is done if there is one."""
         granted: Future[None] | None = None
         with self._lock:
@@ -113,52 +106,48 @@ class Slots:
         return self._made.get(key) or self._made.setdefault(key, Semaphore(key[0]))
 
 
-class Limited(Layer):
-    """Waits for a slot before each call. Several callers can share the slots."""
-
-    def __init__(self, inner: Caller, slots: Slots) -> None:
-        super().__init__(inner)
-        self._slots = slots
-
-    @override
-    def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._slots.of(config).held(began(config)):
-            return self.inner.call(request, config)
-
-    @override
-    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        async with self._slots.of(config).aheld(began(config)):
-            return await self.inner.acall(request, config)
-
-
 class DeadlineError(ModelTimeoutError, TimeoutError):
     """The model did not reply in time."""
 
 
-class Timed(Layer):
-    """Gives up on a call after so many seconds. With `None`, it waits."""
+class Limited(Layer):
+    """Waits for a slot before each call, and from then on holds it to the timeout.
 
-    def __init__(self, inner: Caller, seconds: float | None) -> None:
+    Most clients have no timeout of their own. Several callers can share the slots.
+    """
+
+    def __init__(
+        self, inner: Caller, models: Sequence[object], timeout: float | str | None, slots: Slots
+    ) -> None:
         super().__init__(inner)
-        self._seconds = seconds
+        self._seconds, self._slots = _seconds(timeout, models), slots
 
     @override
-    def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        deadline = _Deadline(self._seconds)
-        timed = replace(request, clock=deadline)
-        try:
-            return deadline.run(lambda: self.inner.call(timed, config))
-        except DeadlineError as error:
-            return record_error(request.purpose, error), error
+    def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
+        with self._slots.of(config).slot(began(config)) as granted:
+            yield from waiting(granted)
+            deadline = _Deadline(self._seconds)
+            sync, awaited = self.inner.asking(replace(request, clock=deadline), config)
+            if config.get("configurable", {}).get(SYNC_CLIENT_KEY):
+                awaited = partial(_on_thread, sync)
+            try:
+                call, error = yield Step(
+                    partial(deadline.run, sync), partial(deadline.arun, awaited)
+                )
+            except DeadlineError as late:
+                return record_error(request.purpose, late), late
+            return call, error
 
-    @override
-    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        deadline = _Deadline(self._seconds)
-        timed = replace(request, clock=deadline)
-        try:
-            return await deadline.arun(lambda: self.inner.acall(timed, config))
-        except DeadlineError as error:
-            return record_error(request.purpose, error), error
+
+def _seconds(timeout: float | str | None, models: Sequence[object]) -> float | None:
+    """Return the seconds that a call may take. The embedded model is slow, but cannot hang."""
+    if timeout == "auto":
+        return None if any(provider_of(model).is_embedded for model in models) else 120.0
+    if timeout is None:
+        return None
+    if not is_number(timeout) or not 0 < timeout < 1e6:
+        raise ValueError(f"timeout must be a number of seconds above 0, or None, not {timeout!r}")
+    return timeout
 
 
 class _Deadline(Clock):
@@ -267,20 +256,6 @@ class _Excused(BaseRateLimiter):
             return await self._limiter.aacquire(blocking=blocking)
 
 
-class Threaded(Layer):
-    """Makes the async calls of a sync batch as sync ones, each on a thread."""
-
-    @override
-    def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        return self.inner.call(request, config)
-
-    @override
-    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        if config.get("configurable", {}).get(SYNC_CLIENT_KEY):
-            return await _on_thread(lambda: self.call(request, config))
-        return await self.inner.acall(request, config)
-
-
 def unpooled(model: BaseChatModel) -> BaseChatModel:
     """Keep a model with no async client, such as Bedrock's, off asyncio's default pool.
 
@@ -294,6 +269,6 @@ async def _on_thread(call: Callable[[], T]) -> T:
         try:
             return call()
         except StopIteration as error:  # from a fake; no future can carry it
-            raise RuntimeError("the model has run out of replies") from error
+            raise RuntimeError from error
 
     return await asyncio.wrap_future(in_thread(run))

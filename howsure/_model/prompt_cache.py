@@ -1,12 +1,10 @@
 """Use a provider's prompt cache: mark the start that calls share, and send one call ahead."""
 
-import asyncio
 import re
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
 from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
@@ -14,9 +12,10 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
 
+from howsure._core.concurrency import Steps
 from howsure._core.reply_format import INSTRUCTIONS_ID, TAIL_KEY
 from howsure._model.caller import Attempt, Caller, Layer, Request
-from howsure._model.limits import BLOCKING_KEY, began
+from howsure._model.limits import BLOCKING_KEY, began, waiting
 from howsure._model.providers import Provider, places
 
 Scope = Literal["instructions", "question", "all"]
@@ -179,35 +178,26 @@ class Warming(Layer):
         self._lock = threading.Lock()
 
     @override
-    def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._lead(request, config) as lead:
-            if lead is not None:
-                lead.result()
-            return self.inner.call(request, config)
+    def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
+        ended = Future[None]()
+        ended.set_running_or_notify_cancel()  # or a cancelled waiter would cancel it for all
+        try:
+            if (lead := self._lead(request, config, ended)) is not ended:
+                yield from waiting(lead)
+            call, error = yield self.inner.asking(request, config)
+        finally:
+            ended.set_result(None)
+        return call, error
 
-    @override
-    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        with self._lead(request, config) as lead:
-            if lead is not None:
-                await asyncio.wrap_future(lead)
-            return await self.inner.acall(request, config)
-
-    @contextmanager
-    def _lead(self, request: Request, config: RunnableConfig) -> Iterator[Future[None] | None]:
-        """Yield the end of the call to wait for, or `None` if this one may go at once."""
+    def _lead(self, request: Request, config: RunnableConfig, own: Future[None]) -> Future[None]:
+        """Return the end of the first call with this one's prefix, which may be its own."""
         scope = self._caching.scope(request, config)
         if not (prefix := scope and long_prefix(request.messages, scope, request.tools)):
-            yield None
-            return
+            return own
         # A run that holds up an event loop cannot wait for one of that loop's tasks.
         key = hash(prefix), request.structured, config.get("configurable", {}).get(BLOCKING_KEY)
-        own, now = Future[None](), time.monotonic()
-        own.set_running_or_notify_cancel()  # or a waiter that is cancelled would cancel it for all
+        now = time.monotonic()
         with self._lock:
             while self._leads and next(iter(self._leads.values()))[0] < now - KEPT_SECONDS:
                 del self._leads[next(iter(self._leads))]
-            _, lead = self._leads.setdefault(key, (now, own))
-        try:
-            yield None if lead is own else lead
-        finally:
-            own.set_result(None)
+            return self._leads.setdefault(key, (now, own))[1]

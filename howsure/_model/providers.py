@@ -127,6 +127,7 @@ class Provider:
         hides_system: The setting under which the client leaves out system messages.
         sdk: Its attributes that hold a part of an SDK which retries a 429.
         retried: The statuses that it retries besides 429, if a call can list them.
+        is_embedded: Whether it runs in this process.
     """
 
     seed: str | None = None
@@ -139,6 +140,7 @@ class Provider:
     hides_system: str | None = None
     sdk: tuple[str, ...] = ()
     retried: tuple[int, ...] = ()
+    is_embedded: bool = False
 
 
 UNKNOWN = Provider(prefills=False)
@@ -168,6 +170,7 @@ _PROVIDERS = {
     "ChatMistralAI": Provider(seed="random_seed", mark=STOP),
     "ChatOllama": Provider(seed="seed", binds=False, whole="options"),
     "ChatOpenRouter": Provider(seed="seed", mark=STOP),
+    "LocalChatModel": Provider(prefills=False, is_embedded=True),
 }
 _RESPONSES = replace(_PROVIDERS["BaseChatOpenAI"], seed=None, mark=("extra_body", "metadata"))
 

@@ -6,16 +6,17 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallbacks
+from langchain_core.runnables import RunnableConfig, RunnableWithFallbacks
 from pydantic import SecretStr
 from typing_extensions import override
 
+from howsure._core.concurrency import Step, Steps, invoking
 from howsure._core.internals import is_patched, without_rate_retries
 from howsure._core.validate import is_number
 from howsure._model.caller import Clock
@@ -23,7 +24,7 @@ from howsure._model.errors import Failure, add_note
 from howsure._model.limits import began
 from howsure._model.pace import Pace, Ticket
 from howsure._model.providers import UNKNOWN, provider_of
-from howsure._model.wrappers import Model, inside, walk
+from howsure._model.wrappers import Model, StandIn, inside, walk
 
 MAX_WAIT = 120.0
 """Long enough for a limit by the minute to renew twice."""
@@ -31,7 +32,7 @@ MAX_WAIT = 120.0
 _MOST_MODELS = 32  # a configurable model makes a new one for every call
 _ACCOUNT = re.compile("headers|api_key|token_provider|credentials")
 
-_StandIn = Callable[[BaseChatModel], Model]
+_Wrap = Callable[[BaseChatModel], Model]
 
 _logger = logging.getLogger("howsure")
 _lock = threading.Lock()
@@ -75,6 +76,13 @@ class _Limit:
     pace: Pace = field(default_factory=Pace)
     refusal: Exception | None = None
 
+    def note(self, error: Exception) -> None:
+        """Keep a 429 for the calls that give up before they are sent, and log the first."""
+        with _lock:
+            is_first, self.refusal = self.refusal is None, _copied(error)
+        if is_first:
+            _logger.warning("the provider limits the rate of calls, so they are slowed down")
+
 
 _limits: WeakValueDictionary[object, _Limit] = WeakValueDictionary()
 
@@ -96,102 +104,68 @@ class RateLimits:
         self._last_resorts = {id(step) for step in _last_resorts(whole)}
         self._known: dict[int, tuple[_Limit, Unretried]] = {}
 
-    def applied(self, stand_in: _StandIn, clock: Clock) -> _StandIn:
+    def applied(self, wrap: _Wrap, clock: Clock) -> _Wrap:
         """Return a maker of stand-ins that also wait, while the clock stands still."""
-        return lambda model: self._around(model, stand_in, clock)
+        return lambda model: self._around(model, wrap, clock)
 
-    def _around(self, model: BaseChatModel, stand_in: _StandIn, clock: Clock) -> Model:
+    def _around(self, model: BaseChatModel, wrap: _Wrap, clock: Clock) -> Model:
         handled = () if id(model) in self._last_resorts else self._handled
         if not self._seconds or issubclass(Exception, handled):
-            return stand_in(model)
+            return wrap(model)
         if (known := self._known.get(id(model))) is None:
             known = _limit_of(model), Unretried(model)
             self._known = dict([*self._known.items(), (id(model), known)][-_MOST_MODELS:])
         limit, unretried = known
-        return _Retrying(unretried, stand_in, _Terms(limit, clock, self._seconds, handled))
+        return _Retrying(unretried, wrap, limit, clock, self._seconds, handled)
 
 
-@dataclass(frozen=True)
-class _Terms:
+@dataclass(eq=False)
+class _Retrying(StandIn):
+    """Makes a call again after each 429, unless a fallback handles that error."""
+
+    model: Unretried
+    wrap: _Wrap
     limit: _Limit
     clock: Clock
     seconds: float
     handled: tuple[type[BaseException], ...]
 
-
-class _Retrying(Runnable[Any, Any]):
-    def __init__(self, model: Unretried, stand_in: _StandIn, terms: _Terms) -> None:
-        self._model, self._stand_in, self._terms = model, stand_in, terms
-
     @override
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
-        model = self._stand_in(self._model.get(is_async=False))
-        attempts = _Attempts(self._terms, config)
-        while True:
-            while nap := attempts.nap():
-                with attempts.waiting():
-                    time.sleep(nap)
-            with attempts.trying():
-                return model.invoke(input, config, **self._model.arguments(bound))
+    def steps(
+        self, input: Any, config: RunnableConfig | None, bound: dict[str, Any], *, is_async: bool
+    ) -> Steps[Any]:
+        model, arguments = self.wrap(self.model.get(is_async=is_async)), self.model.arguments(bound)
+        pace, ticket = self.limit.pace, Ticket(began(config or {}), max_wait=self.seconds)
+        refusal: Exception | None = None
+        while (yield from self._wait(ticket)):
+            used = self.clock.used()
+            try:
+                reply = yield invoking(model, input, config, **arguments)
+            except Exception as error:
+                failure = Failure.of(error)
+                if failure.cause != "rate" or isinstance(error, self.handled):
+                    raise
+                self.limit.note(refusal := error)
+                pace.refused(ticket, time.monotonic(), failure.retry_after)
+                self.clock.rewind(used)  # a refused attempt does not count against the timeout
+            else:
+                pace.answered(ticket)
+                return reply
+        refusal = refusal or _copied(self.limit.refusal)
+        add_note(refusal, f"The rate limit outlasts max_wait, which is {self.seconds:g} s.")
+        raise refusal
 
-    @override
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
-        model = self._stand_in(self._model.get(is_async=True))
-        attempts = _Attempts(self._terms, config)
-        while True:
-            while nap := attempts.nap():
-                with attempts.waiting():
-                    await asyncio.sleep(nap)
-            with attempts.trying():
-                return await model.ainvoke(input, config, **self._model.arguments(bound))
-
-
-class _Attempts:
-    """One call's tries."""
-
-    def __init__(self, terms: _Terms, config: RunnableConfig | None) -> None:
-        self._terms, self._limit, self._pace = terms, terms.limit, terms.limit.pace
-        self._ticket = Ticket(began(config or {}), max_wait=terms.seconds)
-        self._refusal: Exception | None = None
-
-    def nap(self) -> float:
-        """Return the seconds to sleep, which are 0 at its attempts. Raise if it has to give up."""
-        if (nap := self._pace.ask(self._ticket, time.monotonic())) is not None:
-            return nap
-        self._pace.leave(self._ticket)
-        error = self._refusal or _copied(self._limit.refusal)
-        add_note(error, f"The rate limit outlasts max_wait, which is {self._terms.seconds:g} s.")
-        raise error
-
-    @contextmanager
-    def waiting(self) -> Iterator[None]:
+    def _wait(self, ticket: Ticket) -> Steps[bool]:
+        """Wait in line, and say whether the call may go. If not, it has to give up."""
+        seconds = None
         try:
-            with self._terms.clock.paused():
-                yield
-        except BaseException:
-            self._pace.leave(self._ticket)
-            raise
-
-    @contextmanager
-    def trying(self) -> Iterator[None]:
-        """Swallow a 429, and give back the time that it took."""
-        used = self._terms.clock.used()
-        try:
-            yield
-        except Exception as error:
-            if (failure := Failure.of(error)).cause != "rate":
-                raise
-            if isinstance(error, self._terms.handled):
-                raise
-            with _lock:
-                is_first, self._limit.refusal = self._limit.refusal is None, _copied(error)
-            if is_first:
-                _logger.warning("the provider limits the rate of calls, so they are slowed down")
-            self._refusal = error
-            self._pace.refused(self._ticket, time.monotonic(), failure.retry_after)
-            self._terms.clock.rewind(used)
-        else:
-            self._pace.answered(self._ticket)
+            while seconds := self.limit.pace.ask(ticket, time.monotonic()):
+                with self.clock.paused():
+                    yield Step(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
+        finally:
+            if seconds != 0:
+                self.limit.pace.leave(ticket)
+        return seconds == 0
 
 
 def _limit_of(model: BaseChatModel) -> _Limit:

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import RunnableConfig
 from pydantic import ValidationError
 from typing_extensions import override
 
-from howsure._model.configure import MARK, Tuning, apart_by, tune
+from howsure._core.concurrency import Steps
+from howsure._model.configure import MARK, Tuning, apart_by, tuned_call
 from howsure._model.errors import Failure, NoProbabilitiesError
-from howsure._model.limits import unpooled
 from howsure._model.prompt_cache import MARKER
 from howsure._model.providers import provider_of
+from howsure._model.wrappers import StandIn
 
 # The parameters that a call can do without, and how a provider's complaint names each.
 _OPTIONAL = {
@@ -77,7 +78,7 @@ class Unsupported:
         )
 
 
-class AdaptingModel(Runnable[Any, Any]):
+class AdaptingModel(StandIn):
     """Stands in for a chat model, and calls it again without any parameter that it refuses.
 
     It goes inside the caller's wrappers. Outside them, a fallback would hide the refusal and answer
@@ -102,21 +103,13 @@ class AdaptingModel(Runnable[Any, Any]):
         self.refusal: Exception | None = None
 
     @override
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
+    def steps(
+        self, input: Any, config: RunnableConfig | None, bound: dict[str, Any], *, is_async: bool
+    ) -> Steps[Any]:
         while True:
             try:
-                tuned = tune(self.model, bound, self._tuning)
-                return self._learn(tuned.invoke(input, config), bound)
-            except Exception as error:
-                if not self._adapt(error, bound):
-                    raise
-
-    @override
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
-        while True:
-            try:
-                tuned = tune(self.model, bound, self._tuning, unpooled)
-                return self._learn(await tuned.ainvoke(input, config), bound)
+                call = tuned_call(self.model, input, config, bound, self._tuning, is_async=is_async)
+                return self._learn((yield call), bound)
             except Exception as error:
                 if not self._adapt(error, bound):
                     raise

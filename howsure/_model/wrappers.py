@@ -22,14 +22,33 @@ from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.runnables.retry import RunnableRetry
 from langgraph.pregel import Pregel
+from typing_extensions import override
 
+from howsure._core.concurrency import Steps, adrive, drive
 from howsure._core.internals import configured, is_configurable
 
 Model = Runnable[Any, Any]
 
 Opened = tuple[list[Model], Callable[[list[Any]], Model]]
 """What a runnable holds, and a function that makes the same runnable of other parts."""
-Step = Model
+
+
+class StandIn(Runnable[Any, Any]):
+    """Takes a model's place inside the user's wrappers, and calls it in steps."""
+
+    def steps(
+        self, input: Any, config: RunnableConfig | None, bound: dict[str, Any], *, is_async: bool
+    ) -> Steps[Any]:
+        """Return the model's reply. `bound` has the arguments that are bound to it."""
+        raise NotImplementedError
+
+    @override
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
+        return drive(self.steps(input, config, bound, is_async=False))
+
+    @override
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **bound: Any) -> Any:
+        return await adrive(self.steps(input, config, bound, is_async=True))
 
 
 def opened(model: Model) -> Opened:
@@ -86,12 +105,12 @@ def _layers(model: Model) -> Iterator[Model]:
         yield from _layers(inner)
 
 
-def inside(step: Step) -> list[Step]:
+def inside(step: Model) -> list[Model]:
     """Return the steps that a step is made of, as far as they can be replaced."""
     return _opened(step)[0]
 
 
-def walk(step: Step, *, hidden: bool = False) -> Iterator[Step]:
+def walk(step: Model, *, hidden: bool = False) -> Iterator[Model]:
     """Yield a step and all inside. With `hidden`, also what its functions and graphs refer to."""
     waiting, seen = [step], set[int]()
     while waiting:
@@ -101,17 +120,17 @@ def walk(step: Step, *, hidden: bool = False) -> Iterator[Step]:
             waiting += reversed([*inside(step), *(_referred(step) if hidden else ())])
 
 
-def is_model(step: Step) -> bool:
+def is_model(step: Model) -> bool:
     """Say whether a step is a language model."""
     return isinstance(step, BaseLanguageModel) or is_configurable(step)
 
 
-def rebuild(step: Step, change: Callable[[BaseChatModel], Step], config: RunnableConfig) -> Step:
+def rebuild(step: Model, change: Callable[[BaseChatModel], Model], config: RunnableConfig) -> Model:
     """Return the same chain around changed chat models. The config picks among variants."""
     return rewrap(step, change, config, _opened)
 
 
-def split(chain: Step) -> tuple[Step | None, Step]:
+def split(chain: Model) -> tuple[Model | None, Model]:
     """Return the steps before the first that holds a model, if there are any, and the rest."""
     if type(chain) in (RunnableBinding, RunnableRetry) and not vars(chain)["kwargs"]:
         (bound,), close = _opened(chain)
@@ -128,14 +147,14 @@ def split(chain: Step) -> tuple[Step | None, Step]:
     return (_joined(before), _joined([first, *steps[start + 1 :]])) if before else (None, chain)
 
 
-def _joined(steps: list[Step]) -> Step:
+def _joined(steps: list[Model]) -> Model:
     return steps[0] if len(steps) == 1 else RunnableSequence(*steps)
 
 
 def _opened(step: Any) -> Opened:
     """Open a model's wrapper, or a step that only a chain has."""
 
-    def copy(**update: Any) -> Step:
+    def copy(**update: Any) -> Model:
         return step.model_copy(update=update)  # type: ignore[no-any-return]
 
     if isinstance(step, RunnableParallel):
@@ -156,7 +175,7 @@ def _opened(step: Any) -> Opened:
     return opened(step)
 
 
-def _referred(step: Step) -> list[Step]:
+def _referred(step: Model) -> list[Model]:
     if isinstance(step, RunnableLambda):
         return step.deps
     if isinstance(step, Pregel):

@@ -37,7 +37,7 @@ from howsure._core.tools import may_act
 from howsure._model.configure import warn_if_greedy
 from howsure._model.description import describe_model, name_of
 from howsure._model.providers import places
-from howsure._model.wrappers import Step, inside, is_model, rebuild, split, walk
+from howsure._model.wrappers import Model, inside, is_model, rebuild, split, walk
 
 UNVARIED = (
     "so howsure cannot set its temperature or turn off its cache. Its samples are only independent "
@@ -67,7 +67,7 @@ class Signature:
     output: type[BaseModel] | None = None
 
     @classmethod
-    def of(cls, chain: Step) -> Self:
+    def of(cls, chain: Model) -> Self:
         """Read a chain's signature."""
         firsts = _firsts(chain)
         templates = [step for step in firsts if isinstance(step, prompts.BasePromptTemplate)]
@@ -96,7 +96,7 @@ class Signature:
         return {name: given[name] for name in (*self.required, *self.optional) if name in given}
 
 
-def garbles_messages(model: Step) -> bool:
+def garbles_messages(model: Model) -> bool:
     """Say whether a list of messages would end up in a prompt's text, as its `repr`."""
     lead = _unbound(split(model)[0] or model)
     steps = lead.steps if isinstance(lead, RunnableSequence) else [lead]
@@ -116,11 +116,11 @@ def garbles_messages(model: Step) -> bool:
     return False
 
 
-def _unbound(step: Step) -> Step:
+def _unbound(step: Model) -> Model:
     return _unbound(step.bound) if type(step) in (RunnableBinding, RunnableRetry) else step  # type: ignore[attr-defined]
 
 
-def _firsts(step: Step) -> list[Step]:
+def _firsts(step: Model) -> list[Model]:
     """Return the steps that are handed the chain's input."""
     if isinstance(step := _unbound(step), RunnableSequence):
         return _firsts(step.first)
@@ -130,7 +130,7 @@ def _firsts(step: Step) -> list[Step]:
     return [step]
 
 
-def _output_class(step: Step) -> type[BaseModel] | None:
+def _output_class(step: Model) -> type[BaseModel] | None:
     if isinstance(step, RunnableSequence):
         return _output_class(step.last)
     if isinstance(step, RunnableBindingBase) and not step.custom_output_type:
@@ -145,7 +145,7 @@ def _output_class(step: Step) -> type[BaseModel] | None:
     return kind if is_class and not issubclass(kind, BaseMessage) else None
 
 
-def check_chain(chain: Step, temperature: float | None) -> None:
+def check_chain(chain: Model, temperature: float | None) -> None:
     """Check the steps that every sample runs again."""
     if not isinstance(chain, Runnable):
         raise TypeError(f"expected a chain, such as prompt | model, not {type(chain).__name__}")
@@ -167,7 +167,7 @@ def check_chain(chain: Step, temperature: float | None) -> None:
             warn_if_greedy(step, temperature)
 
 
-def _effect(step: Step) -> str | None:
+def _effect(step: Model) -> str | None:
     if isinstance(step, BaseTool):
         return f"run the tool {step.name}"
     if isinstance(step, ToolNode) and step.tools_by_name:
@@ -187,7 +187,7 @@ def _acts_on_server(parameters: Mapping[str, Any]) -> bool:
     return bool(parameters.get("mcp_servers")) or any(map(may_act, parameters.get("tools") or ()))
 
 
-def describe_chain(chain: Step, config: RunnableConfig | None) -> dict[str, Any]:
+def describe_chain(chain: Model, config: RunnableConfig | None) -> dict[str, Any]:
     """Return the chain's models, and a digest of its prompts, schemas and other steps."""
     steps = list(_steps(chain, config))
     models = [describe_model(step, config) for step in steps if is_model(step)]
@@ -198,13 +198,13 @@ def describe_chain(chain: Step, config: RunnableConfig | None) -> dict[str, Any]
     return {**first, "others": others, "prompt, schema or steps": digest(outlines)}
 
 
-def name_of_chain(chain: Step, config: RunnableConfig) -> str:
+def name_of_chain(chain: Model, config: RunnableConfig) -> str:
     """Return the name in that description, which is its first model's."""
     names = (name_of(step, config) for step in _steps(chain, config) if is_model(step))
     return next(names, None) or chain.get_name()
 
 
-def _steps(chain: Step, config: RunnableConfig | None) -> Iterator[Step]:
+def _steps(chain: Model, config: RunnableConfig | None) -> Iterator[Model]:
     return walk(rebuild(chain, lambda model: model, config or {}), hidden=True)
 
 

@@ -4,7 +4,7 @@ import json
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
@@ -22,6 +22,7 @@ from langgraph.errors import GraphBubbleUp
 from pydantic import ValidationError
 from typing_extensions import override
 
+from howsure._core.concurrency import Steps, invoking
 from howsure._core.estimate import Call, Fault, Usage
 from howsure._core.reply_format import DRAW_KEY
 from howsure._core.serialise import detached, unpacked
@@ -29,11 +30,11 @@ from howsure._model.caller import Attempt, Caller, ChainCall, Request
 from howsure._model.chain.inspect import UNVARIED, describe_chain, name_of_chain
 from howsure._model.configure import Tuning
 from howsure._model.errors import Failure, Sent, note_mistake, scrub
-from howsure._model.limits import Semaphore, unpooled
+from howsure._model.limits import Semaphore, unpooled, waiting
 from howsure._model.rate_limit import RateLimits
 from howsure._model.replies import Replays, describe_error, record_error, record_reply, reply_fault
 from howsure._model.unsupported import AdaptingModel, Unsupported
-from howsure._model.wrappers import Step, rebuild, split, walk
+from howsure._model.wrappers import Model, rebuild, split, walk
 from howsure.parsers.types.output import content_of
 
 # In place of the limit of howsure's graph, which a graph in the chain would inherit.
@@ -171,36 +172,28 @@ class Watcher(BaseCallbackHandler):
 class _Lead:
     """What the steps before the first model made of one input. All its runs wait for that."""
 
-    steps: Step | None
+    steps: Model | None
     watcher: Watcher = field(default_factory=lambda: Watcher(Replays()))
     lock: Semaphore = field(default_factory=lambda: Semaphore(1))
     is_done: bool = False
     value: Any = None
     error: Exception | None = None
 
-    def get(self, input: Any, config: RunnableConfig) -> Any:
-        with self.lock.held(), self._once():
-            if self.steps is not None and not self.is_done:
-                self.value = self.steps.invoke(input, _watched(config, self.watcher))
-        return detached(input if self.steps is None else self.value)
-
-    async def aget(self, input: Any, config: RunnableConfig) -> Any:
-        async with self.lock.aheld():
-            with self._once():
-                if self.steps is not None and not self.is_done:
-                    self.value = await self.steps.ainvoke(input, _watched(config, self.watcher))
-        return detached(input if self.steps is None else self.value)
-
-    @contextmanager
-    def _once(self) -> Iterator[None]:
+    def get(self, input: Any, config: RunnableConfig) -> Steps[Any]:
         """Raise the first run's error in every run. One that is cancelled leaves it to the next."""
-        try:
-            yield
-        except Exception as error:
-            self.error = error
-        self.is_done = True
+        if self.steps is None:
+            return detached(input)
+        with self.lock.slot() as granted:
+            yield from waiting(granted)
+            if not self.is_done:
+                try:
+                    self.value = yield invoking(self.steps, input, _watched(config, self.watcher))
+                except Exception as error:
+                    self.error = error
+                self.is_done = True
         if self.error is not None:
             raise self.error
+        return detached(self.value)
 
 
 class ChainCaller(Caller):
@@ -210,7 +203,7 @@ class ChainCaller(Caller):
     models, and the others have copies.
     """
 
-    def __init__(self, chain: Step, seed: int | None, max_wait: float) -> None:
+    def __init__(self, chain: Model, seed: int | None, max_wait: float) -> None:
         self._chain, self._seed = chain, seed
         self._lead, self._rest = split(chain)
         steps = list(walk(chain, hidden=True))
@@ -223,21 +216,14 @@ class ChainCaller(Caller):
         self._has_answered = self.has_warned = False
 
     @override
-    def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        lead, watcher, watched = self._begin(request, config)
+    def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
+        # In a weak dictionary, an error's traceback would keep its own key alive.
+        lead = request.asked.kept.setdefault(self, _Lead(self._lead))
+        watcher = Watcher(self._replays, request.draw, reads_json=self._reads_json)
+        watched = _watched(config, watcher, request.draw)
         try:
-            led = lead.get(_input(request), config)
-            output = self._tuned(request, watched).invoke(led, watched)
-        except Exception as error:
-            return self._fail(request, watcher, error)
-        return self._record(request, lead, watcher, output)
-
-    @override
-    async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        lead, watcher, watched = self._begin(request, config)
-        try:
-            led = await lead.aget(_input(request), config)
-            output = await self._tuned(request, watched).ainvoke(led, watched)
+            led = yield from lead.get(unpacked(request.asked.question.chain_input), config)
+            output = yield invoking(self._tuned(request, watched), led, watched)
         except Exception as error:
             return self._fail(request, watcher, error)
         return self._record(request, lead, watcher, output)
@@ -250,15 +236,7 @@ class ChainCaller(Caller):
     def name(self, config: RunnableConfig) -> str:
         return name_of_chain(self._chain, config)
 
-    def _begin(
-        self, request: Request, config: RunnableConfig
-    ) -> tuple[_Lead, Watcher, RunnableConfig]:
-        # In a weak dictionary, an error's traceback would keep its own key alive.
-        lead = request.asked.kept.setdefault(self, _Lead(self._lead))
-        watcher = Watcher(self._replays, request.draw, reads_json=self._reads_json)
-        return lead, watcher, _watched(config, watcher, request.draw)
-
-    def _tuned(self, request: Request, config: RunnableConfig) -> Step:
+    def _tuned(self, request: Request, config: RunnableConfig) -> Model:
         tuning = Tuning(
             temperature=request.temperature,
             seed=self._seed,
@@ -268,7 +246,7 @@ class ChainCaller(Caller):
             pace=request.clock.excusing,
         )
 
-        def stand_in(model: BaseChatModel) -> Step:
+        def stand_in(model: BaseChatModel) -> Model:
             if request.draw:
                 varied = AdaptingModel(model, tuning, self._unsupported)
                 return varied.with_config(metadata={VARIED_KEY: True})
@@ -330,10 +308,6 @@ class ChainCaller(Caller):
             usage=_usage(watcher),
         )
         return call, None
-
-
-def _input(request: Request) -> Any:
-    return unpacked(request.asked.question.chain_input)
 
 
 def _usage(watcher: Watcher) -> Usage:
