@@ -10,7 +10,6 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain.chat_models import init_chat_model
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
-from langchain_ollama import ChatOllama
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
@@ -71,10 +70,6 @@ def test_the_configurable_model_is_recognised_and_opened():
     chosen = internals.configured(model, {"configurable": {"model": "openai:b"}})
     assert (internals.is_configurable(model), internals.is_configurable(chosen)) == (True, False)
     assert chosen.model_name == "b"
-
-
-def test_a_client_names_itself():
-    assert internals.client_name(ChatOllama(model="a")) == "chat-ollama"
 
 
 def test_callbacks_are_shown_a_copy_s_own_temperature(server):

@@ -13,8 +13,7 @@ from langgraph.errors import GraphBubbleUp
 from typing_extensions import override
 
 from howsure._core.concurrency import Steps, invoking
-from howsure._core.estimate import Call, Usage
-from howsure._core.internals import client_name
+from howsure._core.estimate import Call, Fault, Usage
 from howsure._core.reply_format import DRAW_KEY, FORMAT_KEY
 from howsure._model.caller import Attempt, Caller, Request, SharedCall
 from howsure._model.configure import Tuning, binder
@@ -22,35 +21,70 @@ from howsure._model.description import describe_model, name_of
 from howsure._model.errors import Failure, NoProbabilitiesError, Sent, note_mistake, scrub
 from howsure._model.logprobs import entries_of, tokens_of
 from howsure._model.prompt_cache import Caching
+from howsure._model.providers import Provider, provider_of, traced_provider
 from howsure._model.rate_limit import RateLimits
 from howsure._model.replies import (
     Replays,
+    calls_as_json,
     describe_error,
-    record_calls,
     record_error,
     record_replies,
     record_reply,
-    reply_fault,
 )
 from howsure._model.unsupported import AdaptingModel, Unsupported
 from howsure._model.wrappers import Model, chat_models, rewrap
 
+_REPLY_FAULTS: dict[str | None, Fault] = {"filter": "refused", "length": "cut_off"}
 
-class ChatCaller(Caller):
-    """Sends requests to one model.
+
+class ModelCaller(Caller):
+    """Calls a model or a chain, and keeps what its calls have found out.
 
     It retries nothing but a 429. The client does the rest, and a second layer would multiply that.
     """
 
-    def __init__(self, model: Model, seed: int | None, max_wait: float, caching: Caching) -> None:
-        self._model = model
+    def __init__(self, model: Model, seed: int | None, max_wait: float) -> None:
+        self._model, self._seed = model, seed
         self._rate_limits = RateLimits(model, max_wait)
-        self._seed = seed
-        self._caching = caching
         self._replays = Replays()
         self._copies: dict[object, Any] = {}
         self._unsupported = Unsupported()
         self._has_answered = False
+
+    @override
+    def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
+        return describe_model(self._model, config)
+
+    @override
+    def name(self, config: RunnableConfig) -> str:
+        return name_of(self._model, config)
+
+    def _tuning(self, request: Request, **own: Any) -> Tuning:
+        return Tuning(
+            temperature=request.temperature,
+            seed=self._seed,
+            draw=f"{request.purpose}:{request.draw}",
+            copies=self._copies,
+            pace=request.clock.excusing,
+            **own,
+        )
+
+    def _lost(self, request: Request, error: Exception, sent: Sent) -> Attempt:
+        """Record a model's error. Some stand for a reply, such as a refusal, and are no failure."""
+        failure, call = Failure.of(error), record_error(request.purpose, error)
+        is_too_long = request.divisible and failure.cause == "size"
+        if fault := "too_long" if is_too_long else _REPLY_FAULTS.get(failure.cause):
+            return call.model_copy(update={"fault": fault}), None
+        note_mistake(error, failure, sent, has_answered=self._has_answered)
+        return call, error
+
+
+class ChatCaller(ModelCaller):
+    """Sends requests to one chat model."""
+
+    def __init__(self, model: Model, seed: int | None, max_wait: float, caching: Caching) -> None:
+        super().__init__(model, seed, max_wait)
+        self._caching = caching
         self._takes_n = any("n" in type(inner).model_fields for inner in chat_models(model))
 
     @override
@@ -65,29 +99,17 @@ class ChatCaller(Caller):
         except Exception as error:
             return self._fail(exchange, error)
 
-    @override
-    def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
-        return describe_model(self._model, config)
-
-    @override
-    def name(self, config: RunnableConfig) -> str:
-        return name_of(self._model, config)
-
     def _tuned(self, exchange: "_Exchange") -> Model:
         request = exchange.request
-        tuning = Tuning(
-            temperature=request.temperature,
-            seed=self._seed,
-            draw=f"{request.purpose}:{request.draw}",
+        tuning = self._tuning(
+            request,
             schema=request.form if request.structured else None,
             rewording=request.rewording,
             top=request.top,
             n=request.replies if request.replies > 1 else None,
-            copies=self._copies,
             verbatim=request.verbatim,
             cache=self._caching.scope(request, exchange.config),
             bind=binder(request.tools, exchange.config) if request.tools else None,
-            pace=request.clock.excusing,
         )
 
         def stand_in(model: BaseChatModel) -> Model:
@@ -116,14 +138,9 @@ class ChatCaller(Caller):
         if isinstance(error.__cause__, StopIteration):  # from one of LangChain's fakes
             error = RuntimeError("the model has run out of replies")
         scrub(error, exchange.reached)
-        request, error = exchange.request, exchange.refusal() or error
-        failure = Failure.of(error)
-        sent = Sent(self.name(exchange.config), request.messages)
-        note_mistake(error, failure, sent, has_answered=self._has_answered)
-        call, fault = exchange.named(record_error(request.purpose, error)), reply_fault(failure)
-        if request.divisible and failure.cause == "size":
-            fault = "too_long"
-        return (call.model_copy(update={"fault": fault}), None) if fault else (call, error)
+        sent = Sent(self.name(exchange.config), exchange.request.messages)
+        call, failed = self._lost(exchange.request, exchange.refusal() or error, sent)
+        return exchange.named(call), failed
 
 
 class _Exchange:
@@ -159,11 +176,10 @@ class _Exchange:
     def record(self, reply: Any) -> Call:
         """Record a reply, with any fault that an output parser or a function has hidden."""
         purpose, raw = self.request.purpose, self.raw(reply)
-        # Ollama's client reads a stream, and returns what it has if that ends early.
-        streams = any(client_name(model) == "chat-ollama" for model in self.reached)
+        provider = self.choices.provider or provider_of(self._model)
         if self.request.tools:
-            return record_calls(purpose, raw, must_finish=streams)
-        call = record_reply(purpose, raw, must_finish=streams)
+            return record_reply(purpose, raw, provider, calls_as_json)
+        call = record_reply(purpose, raw, provider)
         if not isinstance(reply, AIMessage) or reply.text != getattr(raw, "text", raw):
             given = record_reply(purpose, reply)
             call = call.model_copy(update={"text": given.text, "fault": call.fault or given.fault})
@@ -205,9 +221,12 @@ class _Choices(BaseCallbackHandler):
     def __init__(self) -> None:
         self.messages: list[Any] = []
         self.model: str | None = None
+        self.provider: Provider | None = None
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
-        self.model = (kwargs.get("metadata") or {}).get("ls_model_name")
+        metadata = kwargs.get("metadata") or {}
+        self.model = metadata.get("ls_model_name")
+        self.provider = traced_provider(metadata.get("ls_provider"))
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
         self.messages = [

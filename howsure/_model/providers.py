@@ -127,6 +127,8 @@ class Provider:
         hides_system: The setting under which the client leaves out system messages.
         sdk: Its attributes that hold a part of an SDK which retries a 429.
         retried: The statuses that it retries besides 429, if a call can list them.
+        returns_broken_streams: Whether a stream that ends early comes back as if it were whole.
+        traced_as: Its `ls_provider`, if its row is needed for a model that only callbacks show.
         is_embedded: Whether it runs in this process.
     """
 
@@ -140,6 +142,8 @@ class Provider:
     hides_system: str | None = None
     sdk: tuple[str, ...] = ()
     retried: tuple[int, ...] = ()
+    returns_broken_streams: bool = False
+    traced_as: str | None = None
     is_embedded: bool = False
 
 
@@ -168,7 +172,9 @@ _PROVIDERS = {
     ),
     "ChatGroq": Provider(seed="seed", mark=STOP, sdk=("client", "async_client")),
     "ChatMistralAI": Provider(seed="random_seed", mark=STOP),
-    "ChatOllama": Provider(seed="seed", binds=False, whole="options"),
+    "ChatOllama": Provider(
+        seed="seed", binds=False, whole="options", returns_broken_streams=True, traced_as="ollama"
+    ),
     "ChatOpenRouter": Provider(seed="seed", mark=STOP),
     "LocalChatModel": Provider(prefills=False, is_embedded=True),
 }
@@ -179,6 +185,11 @@ def provider_of(model: object, arguments: Mapping[str, Any] | None = None) -> Pr
     """Return a chat model's row. A call's arguments can send it to OpenAI's other API."""
     client: type = type(model)
     return _RESPONSES if uses_responses_api(model, arguments or {}) else _row(client)
+
+
+def traced_provider(name: str | None) -> Provider:
+    """Return the row of a model by the `ls_provider` that callbacks are shown."""
+    return next((row for row in _PROVIDERS.values() if name and row.traced_as == name), UNKNOWN)
 
 
 def guards_reasoning(name: str) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -12,12 +13,11 @@ from howsure._core.estimate import Call, Fault, Usage
 from howsure._core.tools import calls_of
 from howsure._core.validate import MOST_REPLY_CHARACTERS
 from howsure._model.caller import SharedCall
-from howsure._model.errors import Failure
+from howsure._model.providers import UNKNOWN, Provider
 
 _LONGEST_COINCIDENCE = 200  # characters
 _LONGEST_ERROR = 500
 _TOKEN_COUNTS = ("input_tokens", "output_tokens", "total_tokens")
-_REPLY_FAULTS: dict[str, Fault] = {"filter": "refused", "length": "cut_off"}
 # OpenAI's client puts the service tier in front, and others count writes by their lifetime.
 _CACHE_COUNTS = {
     "cached_tokens": re.compile("cache_read"),
@@ -28,40 +28,49 @@ _RANDOM_ID = re.compile(r"(?=.{20})(?:.*?(?:\d[A-Za-z]|[a-z][A-Z])){2}")
 _CLOCK_ID = re.compile(r"\D*[12]\d{9}(?:\d{3})?")  # the time, in seconds or milliseconds
 
 
-def record_reply(purpose: str, reply: Any, *, must_finish: bool = False) -> Call:
-    """Record a reply. See `bad_finish` for `must_finish`."""
-    if not isinstance(reply, AIMessage):
-        reply = AIMessage(reply if isinstance(reply, str) else json.dumps(reply, default=str))
-    text = str(reply.text)
-    for call in reply.tool_calls:  # some providers give structured output as a tool call
-        if call["name"] == "Reply":
-            text = json.dumps(call["args"], ensure_ascii=False)
-    text = _storable(text)
-    tokens: dict[str, Any] = dict(reply.usage_metadata or {})
-    usage = _usage(tokens)
-    fault = bad_finish(reply, must_finish=must_finish) or bad_text(text)
-    if tokens.get("total_cost") == 0:  # LangChain's mark of a cache hit
-        fault = "cached"
-    text, error = text[:MOST_REPLY_CHARACTERS], _refusal(reply) if fault == "refused" else None
-    return Call(purpose=purpose, text=text, fault=fault, error=error, usage=usage)
+def plain_text(reply: AIMessage) -> str:
+    """Return a reply's text. Some providers give structured output as a tool call."""
+    given = [call["args"] for call in reply.tool_calls if call["name"] == "Reply"]
+    return json.dumps(given[-1], ensure_ascii=False) if given else str(reply.text)
 
 
-def record_calls(purpose: str, reply: Any, *, must_finish: bool = False) -> Call:
-    """Record a reply to a request with tools, as JSON with its `text` and its `calls`."""
-    if not isinstance(reply, AIMessage):
-        return record_reply(purpose, reply)  # which has no calls to read
+def calls_as_json(reply: AIMessage) -> str:
+    """Return a reply to a request with tools, as JSON with its `text` and its `calls`."""
     said: dict[str, Any] = {"text": str(reply.text), "calls": calls_of(reply)}
     if reply.invalid_tool_calls:
         said["invalid_calls"] = [[call["name"], call["args"]] for call in reply.invalid_tool_calls]
-    text = json.dumps(said, ensure_ascii=False, default=str)
-    update = {"content": text, "tool_calls": []}
-    call = record_reply(purpose, reply.model_copy(update=update), must_finish=must_finish)
-    fault = call.fault or bad_finish(reply)  # a refusal may be a block of the content
-    if reply.invalid_tool_calls:
+    return json.dumps(said, ensure_ascii=False, default=str)
+
+
+def text_and_calls(reply: AIMessage) -> str:
+    """Return a reply inside a chain: its text, and then any calls."""
+    calls = [{"name": call["name"], "args": call["args"]} for call in reply.tool_calls]
+    listed = json.dumps(calls, default=str) if calls else ""
+    return "\n".join(filter(None, [str(reply.text), listed]))
+
+
+def record_reply(
+    purpose: str,
+    reply: Any,
+    provider: Provider = UNKNOWN,
+    write: Callable[[AIMessage], str] = plain_text,
+    *,
+    may_be_cached: bool = False,
+) -> Call:
+    """Record a reply of a model or inside a chain, as the text that `write` makes of it."""
+    must_finish = provider.returns_broken_streams and isinstance(reply, AIMessage)
+    if not isinstance(reply, AIMessage):
+        reply = AIMessage(reply if isinstance(reply, str) else json.dumps(reply, default=str))
+    text, tokens = _storable(write(reply)), dict[str, Any](reply.usage_metadata or {})
+    fault = bad_finish(reply, must_finish=must_finish)
+    if tokens.get("total_cost") == 0 and not may_be_cached:  # LangChain's mark of a cache hit
+        fault = "cached"
+    elif reply.invalid_tool_calls:
         fault = fault or "unreadable"
-    elif not reply.tool_calls:
-        fault = fault or bad_text(said["text"])
-    return call.model_copy(update={"fault": fault})
+    else:
+        fault = fault or bad_text(text if reply.tool_calls or reply.text.strip() else "")
+    text, error = text[:MOST_REPLY_CHARACTERS], _refusal(reply) if fault == "refused" else None
+    return Call(purpose=purpose, text=text, fault=fault, error=error, usage=_usage(tokens))
 
 
 def record_replies(purpose: str, replies: list[Any]) -> SharedCall:
@@ -79,11 +88,6 @@ def record_replies(purpose: str, replies: list[Any]) -> SharedCall:
 def record_error(purpose: str, error: Exception) -> Call:
     """Record a call that raised."""
     return Call(purpose=purpose, fault="failed", error=describe_error(error))
-
-
-def reply_fault(failure: Failure) -> Fault | None:
-    """Return the fault of the reply that a model's error stands for, if it stands for one."""
-    return _REPLY_FAULTS.get(failure.cause or "")
 
 
 def bad_text(text: str) -> Fault | None:

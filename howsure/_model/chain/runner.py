@@ -12,7 +12,6 @@ from uuid import UUID
 from langchain_core import output_parsers
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
@@ -26,14 +25,20 @@ from howsure._core.concurrency import Steps, invoking
 from howsure._core.estimate import Call, Fault, Usage
 from howsure._core.reply_format import DRAW_KEY
 from howsure._core.serialise import detached, unpacked
-from howsure._model.caller import Attempt, Caller, ChainCall, Request
+from howsure._model.caller import Attempt, ChainCall, Request
 from howsure._model.chain.inspect import UNVARIED, describe_chain, name_of_chain
-from howsure._model.configure import Tuning
-from howsure._model.errors import Failure, Sent, note_mistake, scrub
+from howsure._model.chat import ModelCaller
+from howsure._model.errors import Failure, Sent, scrub
 from howsure._model.limits import Semaphore, unpooled, waiting
-from howsure._model.rate_limit import RateLimits
-from howsure._model.replies import Replays, describe_error, record_error, record_reply, reply_fault
-from howsure._model.unsupported import AdaptingModel, Unsupported
+from howsure._model.providers import Provider, traced_provider
+from howsure._model.replies import (
+    Replays,
+    describe_error,
+    record_error,
+    record_reply,
+    text_and_calls,
+)
+from howsure._model.unsupported import AdaptingModel
 from howsure._model.wrappers import Model, rebuild, split, walk
 from howsure.parsers.types.output import content_of
 
@@ -74,7 +79,7 @@ class Watcher(BaseCallbackHandler):
         self._is_sample, self._reads_json = draw > 0, reads_json
         self._parents: dict[UUID, UUID | None] = {}
         self._sent: dict[UUID, Sent] = {}
-        self._must_finish: set[UUID] = set()
+        self._providers: dict[UUID, Provider] = {}
         self._replies: list[_Reply] = []
         self._discarded: list[_Reply] = []
         self._unmended: set[UUID | None] = set()
@@ -109,8 +114,7 @@ class Watcher(BaseCallbackHandler):
         messages = prompts[0] if isinstance(prompts[0], list) else []  # or it is plain text
         self._sent[run_id] = Sent(metadata.get("ls_model_name"), messages)
         self.varied.append(bool(metadata.get(VARIED_KEY)))
-        if metadata.get("ls_provider") == "ollama":  # which returns a stream that broke off
-            self._must_finish.add(run_id)
+        self._providers[run_id] = traced_provider(metadata.get("ls_provider"))
 
     on_chat_model_start = on_llm_start  # type: ignore[assignment]
 
@@ -124,7 +128,7 @@ class Watcher(BaseCallbackHandler):
         """Record a reply. It mends the errors of the steps that it is inside."""
         choices = response.generations[0]
         reply = getattr(choices[0], "message", choices[0].text) if choices else ""
-        call = self._record(reply, must_finish=run_id in self._must_finish)
+        call = self._record(reply, self._providers[run_id])
         with self._lock:
             self.usage += call.usage
             self._replies.append(_Reply(run_id, call))
@@ -151,19 +155,11 @@ class Watcher(BaseCallbackHandler):
             run = self._parents[run]
         yield run
 
-    def _record(self, reply: Any, *, must_finish: bool) -> Call:
-        call = record_reply("run_chain", reply, must_finish=must_finish)
-        text, fault = call.text, call.fault
-        if fault == "cached" and not self._is_sample:  # the first run is the chain as it is
-            fresh = reply.model_copy(update={"usage_metadata": None})
-            fault = record_reply("run_chain", fresh, must_finish=must_finish).fault
-        if isinstance(reply, AIMessage) and reply.tool_calls:
-            calls = [{"name": each["name"], "args": each["args"]} for each in reply.tool_calls]
-            text = "\n".join(filter(None, [str(reply.text), json.dumps(calls, default=str)]))
-            fault = None if fault == "empty" else fault
-        if getattr(reply, "invalid_tool_calls", None) or (self._reads_json and _breaks_off(text)):
-            fault = "unreadable" if fault in (None, "empty") else fault
-        call = call.model_copy(update={"text": text, "fault": fault})
+    def _record(self, reply: Any, provider: Provider) -> Call:
+        is_first = not self._is_sample  # which is the chain as it is, with its cache
+        call = record_reply("run_chain", reply, provider, text_and_calls, may_be_cached=is_first)
+        if self._reads_json and not call.fault and _breaks_off(call.text):
+            call = call.model_copy(update={"fault": "unreadable"})
         checked = self._replays.check(call, reply, self._draw)
         return checked if self._is_sample else call
 
@@ -196,7 +192,7 @@ class _Lead:
         return detached(self.value)
 
 
-class ChainCaller(Caller):
+class ChainCaller(ModelCaller):
     """Runs the steps before a chain's first model once for an input, and the rest for each draw.
 
     So a retriever is asked once, and every draw sends the same messages. Draw 0 has the chain's own
@@ -204,16 +200,12 @@ class ChainCaller(Caller):
     """
 
     def __init__(self, chain: Model, seed: int | None, max_wait: float) -> None:
-        self._chain, self._seed = chain, seed
-        self._lead, self._rest = split(chain)
+        self._chain, (self._lead, rest) = chain, split(chain)
+        super().__init__(rest, seed, max_wait)
         steps = list(walk(chain, hidden=True))
         self.models = [step for step in steps if isinstance(step, BaseChatModel)]
         self._reads_json = any(isinstance(step, output_parsers.JsonOutputParser) for step in steps)
-        self._copies: dict[object, Any] = {}
-        self._unsupported = Unsupported()
-        self._rate_limits = RateLimits(self._rest, max_wait)
-        self._replays = Replays()
-        self._has_answered = self.has_warned = False
+        self.has_warned = False
 
     @override
     def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
@@ -237,14 +229,7 @@ class ChainCaller(Caller):
         return name_of_chain(self._chain, config)
 
     def _tuned(self, request: Request, config: RunnableConfig) -> Model:
-        tuning = Tuning(
-            temperature=request.temperature,
-            seed=self._seed,
-            draw=f"{request.purpose}:{request.draw}",
-            copies=self._copies,
-            verbatim=True,
-            pace=request.clock.excusing,
-        )
+        tuning = self._tuning(request, verbatim=True)
 
         def stand_in(model: BaseChatModel) -> Model:
             if request.draw:
@@ -254,7 +239,7 @@ class ChainCaller(Caller):
                 model = model.model_copy(update={"rate_limiter": tuning.pace(model.rate_limiter)})
             return unpooled(model)
 
-        return rebuild(self._rest, self._rate_limits.applied(stand_in, request.clock), config)
+        return rebuild(self._model, self._rate_limits.applied(stand_in, request.clock), config)
 
     def _record(self, request: Request, lead: _Lead, watcher: Watcher, output: Any) -> Attempt:
         if watcher.stopped:
@@ -291,14 +276,13 @@ class ChainCaller(Caller):
         if watcher.stopped:
             warnings.warn(f"{watcher.stopped}, so it is lost", stacklevel=1)
         fault: Fault | None = None
-        failure = Failure.of(error)
         if sent := next((sent for raised, sent in watcher.failed if raised is error), None):
+            lost, failed = self._lost(request, error, sent)
             # OpenAI's client parses a reply itself. Taken for an outage, it would be drawn again.
-            fault = "unreadable" if isinstance(error, ValidationError) else reply_fault(failure)
-            if fault is None:
-                note_mistake(error, failure, sent, has_answered=self._has_answered)
-                return record_error(request.purpose, error), error
-        elif not watcher.usage.calls or failure.cause == "rate":
+            if failed and not isinstance(error, ValidationError):
+                return lost, failed
+            fault = "unreadable" if failed else lost.fault
+        elif not watcher.usage.calls or Failure.of(error).cause == "rate":
             return record_error(request.purpose, error), error
         call = ChainCall(
             purpose=request.purpose,
