@@ -7,11 +7,10 @@ so a node that must not queue a review before that has to reach into the run.
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
-from functools import lru_cache, partial
-from itertools import compress
+from functools import partial
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
@@ -129,28 +128,6 @@ def without_rate_retries(client: Any) -> Any:
     owner = getattr(client, "_client", None)
     is_resource = hasattr(type(owner), "_should_retry") and hasattr(client, "_get_api_list")
     return type(client)(without_rate_retries(owner)) if is_resource else client
-
-
-def is_patched(client: Any) -> bool:
-    """Say whether a method has been replaced on an SDK's client, or on a resource in it."""
-    kind: type = type(client)
-    held = vars(client).copy()
-    held.pop("_client", None)  # a resource's owner
-    kinds: Iterable[Any] = map(type, held.values())
-    resources = compress(held.values(), map(_is_resource, kinds))
-    return not _methods(kind).isdisjoint(held) or any(map(is_patched, resources))
-
-
-# Every call asks these, and an attribute that a class lacks is slow to look for.
-@lru_cache(maxsize=256)
-def _methods(kind: type) -> frozenset[str]:
-    """A mock counts too: it may be gone from the class when the answer is next used."""
-    return frozenset(name for name in dir(kind) if callable(getattr(kind, name, None)))
-
-
-@lru_cache(maxsize=256)
-def _is_resource(kind: type) -> bool:
-    return hasattr(kind, "with_raw_response")
 
 
 def has_async_client(model: BaseChatModel) -> bool:

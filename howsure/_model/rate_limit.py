@@ -17,7 +17,7 @@ from pydantic import SecretStr
 from typing_extensions import override
 
 from howsure._core.concurrency import Step, Steps, invoking
-from howsure._core.internals import is_patched, without_rate_retries
+from howsure._core.internals import without_rate_retries
 from howsure._core.validate import is_number
 from howsure._model.caller import Clock
 from howsure._model.errors import Failure, add_note
@@ -50,7 +50,7 @@ class Unretried:
         model = self._model
         names = [name for name in self._provider.sdk if ("async" in name) is is_async]
         held = [vars(model)[name] for name in names if hasattr(vars(model).get(name), "__dict__")]
-        if not names or any(map(is_patched, held)):  # a copy would lose a test's or tracer's patch
+        if not names:
             return model
         state = [vars(each).copy() for each in (model, *held)]
         made_from, copy = self._copies.get(is_async, (None, model))

@@ -83,29 +83,12 @@ def test_a_change_to_the_sdks_client_is_followed(server):
         estimator.invoke(CITIES)
 
 
-def test_a_patched_sdk_is_not_bypassed(server):
+def test_a_patch_holds_on_an_sdks_class_or_with_no_wait(server):
     model = server.client("groq")
-    patched = patch.object(model.client, "create", side_effect=OSError("patched"))
-    with patched, pytest.raises(OSError, match="patched"):
-        create_estimator(model, "cot").invoke(CITIES)
-
-
-def test_nor_is_a_resource_inside_it_that_is_patched_after_a_call(server):
-    model = server.client("openai", use_responses_api=True)
-    estimator = create_estimator(model, "cot")
-    estimator.invoke(CITIES)
-    patched = patch.object(model.root_client.responses, "create", side_effect=OSError("patched"))
-    with patched, pytest.raises(OSError, match="patched"):
-        estimator.invoke(CITIES)
-
-
-def test_nor_is_one_whose_class_was_mocked_when_it_was_first_seen(server):
-    model = server.client("groq")
-    kind = model.client.__class__ = type("Fresh", (type(model.client),), {})
-    for place, name in ((kind, "class"), (model.client, "instance")):
-        patched = patch.object(place, "create", side_effect=OSError(name))
-        with patched, pytest.raises(OSError, match=name):
-            create_estimator(model, "cot").invoke(CITIES)
+    for place, options in ((type(model.client), {}), (model.client, {"max_wait": 0})):
+        patched = patch.object(place, "create", side_effect=OSError("patched"))
+        with patched, pytest.raises(OSError, match="patched"):
+            create_estimator(model, "cot", **options).invoke(CITIES)
 
 
 def test_equal_clients_share_a_limit_and_another_key_or_model_does_not(server):
