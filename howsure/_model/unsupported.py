@@ -2,7 +2,6 @@
 
 import logging
 import re
-import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,8 +36,6 @@ _COMPLAINT = re.compile(
 )
 
 _FEWER_TOKENS = (5, 2, 0)
-_WITNESSES = 3
-_SUSPECT_SECONDS = 60
 
 _logger = logging.getLogger("howsure")
 _NAMED = re.compile(r"log.?prob")
@@ -52,30 +49,10 @@ class Unsupported:
     Attributes:
         refused: The parameters that a provider has turned down.
         taken: The seed and the mark, once a call has been answered with them.
-        suspected: How many calls were only answered without one of those, and when the last was.
     """
 
     refused: dict[object, frozenset[str]] = field(default_factory=dict)
     taken: set[tuple[object, str]] = field(default_factory=set)
-    suspected: dict[tuple[object, str], tuple[int, float]] = field(default_factory=dict)
-
-    def suspect(self, key: object, name: str) -> None:
-        """Note a call that was turned down for no known cause, and answered without this."""
-        calls, _ = self.suspected.get((key, name), (0, 0))
-        self.suspected[key, name] = calls + 1, time.monotonic()
-
-    def doubted(self, key: object) -> frozenset[str]:
-        """Return what to leave out for now, although no provider has named it.
-
-        An error may just have passed, and equal requests let a gateway's cache make a guess look
-        sure. So it takes several calls, holds for a short time, and yields to one answer.
-        """
-        return frozenset(
-            name
-            for (of, name), (calls, last) in self.suspected.copy().items()
-            if of == key and calls >= _WITNESSES and (key, name) not in self.taken
-            if time.monotonic() < last + _SUSPECT_SECONDS
-        )
 
 
 class AdaptingModel(StandIn):
@@ -95,8 +72,7 @@ class AdaptingModel(StandIn):
 
     def __init__(self, model: BaseChatModel, tuning: Tuning, known: Unsupported) -> None:
         self._known, self._key = known, tuning.key(model)
-        self._doubted = known.doubted(self._key)
-        rejected = self._doubted.union(known.refused.get(self._key, ()))
+        rejected = known.refused.get(self._key)
         self._tuning = _within(replace(tuning, rejected=rejected)) if rejected else tuning
         self._suspects: set[str] = set()
         self.model = model
@@ -155,6 +131,8 @@ class AdaptingModel(StandIn):
         """Leave out the seed, and then the mark, if a request with it has never been answered.
 
         A provider need not say why it turns one down, and a sample is still of use without either.
+        Later calls try them again: the error may have had another cause, and equal requests would
+        let a gateway's cache make a guess look sure.
         """
         tuning = self._tuning
         is_unexplained = failure.status is not None and failure.may_be_of_a_parameter
@@ -166,14 +144,12 @@ class AdaptingModel(StandIn):
         return True
 
     def _learn(self, reply: Any, bound: dict[str, Any]) -> Any:
-        """The call has worked, so what it left out was the cause, or may have been."""
+        """The call has worked, so later calls can leave out what the provider named."""
         known = self._known.refused.get(self._key, frozenset())
-        if new := self._tuning.rejected - known - self._suspects - self._doubted:
+        if new := self._tuning.rejected - known - self._suspects:
             self._known.refused[self._key] = known | new
             if "temperature" in new and self._tuning.temperature:
                 _logger.warning("the provider refuses a temperature, so samples use its default")
-        for name in self._suspects:
-            self._known.suspect(self._key, name)
         if kept := apart_by(provider_of(self.model, bound), self._tuning):
             self._known.taken.add((self._key, kept))
         return reply

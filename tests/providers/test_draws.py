@@ -96,11 +96,9 @@ def test_a_seed_that_is_refused_without_a_reason_gives_way_to_a_stop(server, pro
 
     server.respond = respond
     estimator = create_estimator(server.client(provider), seed=seed)
-    for _ in range(3):  # a question has only one greedy call to learn from
-        assert run(estimator, CITIES).status == "ok"
-    server.requests.clear()
-    assert (run(estimator, CITIES).status, len(server.requests)) == ("ok", 6)
-    assert len(set(map(json.dumps, samples(server)))) == 5
+    assert run(estimator, CITIES).status == "ok"
+    answered = [b for b in samples(server) if not (sent(b, "seed") or sent(b, "random_seed"))]
+    assert len(set(map(json.dumps, answered))) == 5
 
 
 def stumbling(times, then):
@@ -126,17 +124,14 @@ def test_a_passing_400_does_not_let_a_cache_merge_samples(server, provider, time
     assert len(set(map(json.dumps, samples(server)))) == 5
 
 
-def test_a_seed_that_was_refused_without_a_reason_is_tried_again(server, monkeypatch):
+def test_a_seed_that_was_refused_without_a_reason_is_tried_again(server):
     server.respond = lambda body: Reply("Bad request.", status=400) if "seed" in body else Reply()
     estimator = create_estimator(server.client("openai"))
     estimator.invoke(CITIES)
-    server.respond, seeded = lambda body: Reply(), []
-    for seconds in (60, 0, 60):
-        monkeypatch.setattr("howsure._model.unsupported._SUSPECT_SECONDS", seconds)
-        server.requests.clear()
-        estimator.invoke(CITIES)
-        seeded.append(sum("seed" in body for body in samples(server)))
-    assert seeded == [0, 5, 5]
+    server.respond = lambda body: Reply()
+    server.requests.clear()
+    estimator.invoke(CITIES)
+    assert ["seed" in body for body in samples(server)] == [True] * 5
 
 
 def test_a_seed_that_has_been_taken_is_not_suspected(server):
