@@ -1,7 +1,10 @@
 """What a policy or a run records of a function of the user's."""
 
+import dis
 import inspect
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType
@@ -10,6 +13,7 @@ from typing import Any, NoReturn
 from howsure._core.policy import digest
 
 _PLAIN = (str, int, float)
+_READS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,10 @@ class Absent:
 
 
 def describe_function(function: Any) -> str:
-    """Return a function's name, and a digest of the names and constants in its code.
+    """Return a function's name, a digest of its names and constants, and one of its logic.
 
-    The digest tells two lambdas apart, and changes with a prompt that is written in the function.
-    Unlike the bytecode, it does not change with each version of Python.
+    The digests tell two lambdas apart, and change with a prompt that is written in the function.
+    Unlike the bytecode, they do not change with each version of Python.
     """
     if isinstance(function, Absent):
         return function.description
@@ -40,13 +44,50 @@ def describe_function(function: Any) -> str:
     bound += getattr(function, "__defaults__", None) or ()
     code = getattr(function, "__code__", None)
     words = {repr(word) for word in _words(code) if word != function.__doc__} if code else set()
-    return f"{name}#{digest([sorted(words), [v for v in bound if isinstance(v, _PLAIN)]])[:8]}"
+    wording = digest([sorted(words), [v for v in bound if isinstance(v, _PLAIN)]])
+    return f"{name}#{wording[:8]}#{digest(sorted(set(_logic(function))))[:8]}"
+
+
+def extends(old: object, new: object) -> bool:
+    """Say whether a description only adds digests, which an earlier release did not record."""
+    if not (isinstance(old, str) and isinstance(new, str) and new.startswith(old)):
+        return False
+    return bool(re.fullmatch("(#[0-9a-f]{8})+", new[len(old) :]))
+
+
+def _logic(function: Any) -> Iterator[str]:
+    """Yield a function's operators, and the numbers around it that it reads, such as a tolerance.
+
+    Text is left out, since it may be a key, and so is what the function itself changes.
+    """
+    owner = getattr(function, "__self__", function)
+    function = function if inspect.isroutine(function) else type(function).__call__
+    if not isinstance(code := getattr(function, "__code__", None), CodeType):
+        return
+    around = {**function.__globals__, **getattr(owner, "__dict__", {})}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not yet assigned
+            around[name] = cell.cell_contents
+    steps = [step for each in _codes(code) for step in dis.get_instructions(each)]
+    changed = {step.argval for step in steps if step.opname.startswith("STORE_")}
+    numbers = {name: value for name, value in around.items() if name not in changed}
+    for step in steps:
+        if step.opname in ("COMPARE_OP", "CONTAINS_OP"):
+            yield str(step.argval)
+        elif step.opname == "BINARY_OP" and step.argrepr != "[]":
+            yield step.argrepr
+        elif step.opname in _READS and isinstance(numbers.get(step.argval), int | float):
+            yield f"{step.argval}={numbers[step.argval]}"
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
 
 
 def _words(code: CodeType) -> Iterator[object]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _words(constant)
-        elif isinstance(constant, (*_PLAIN, tuple)):
-            yield constant
+    for each in _codes(code):
+        yield from each.co_names
+        yield from (value for value in each.co_consts if isinstance(value, (*_PLAIN, tuple)))

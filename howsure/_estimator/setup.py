@@ -11,7 +11,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from pydantic import BaseModel
 
-from howsure._core.functions import Absent, describe_function
+from howsure._core.functions import Absent, describe_function, extends
 from howsure._core.panel import Panel
 from howsure._core.policy import digest
 from howsure._core.tools import METHOD
@@ -170,12 +170,13 @@ class Setup:
             for name, rule in self.rules.items()
         }
         given = {name: rule for name, rule in (rules or {}).items() if name in stored}
+        has_changed = any(differences("", describe_rules(stored), describe_rules(given)))
         return {
             **self.options(),
             "prompts": {name: text for name, text in self.prompt_texts.items() if name in PROMPTS},
             "examples": list(map(_with_class, self.examples)),
             "judge": None if self.judge else False,
-            **(given if describe_rules(given) == describe_rules(stored) else stored),
+            **(stored if has_changed else given),
         }
 
     def build(self, rules: Mapping[str, Any] | None = None, **options: Any) -> Method:
@@ -336,7 +337,7 @@ def differences(name: str, old: Any, new: Any) -> Iterator[str]:
 def _differ(old: Any, new: Any) -> bool:
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         return any(any(differences("", *pair)) for pair in zip(old, new, strict=True))
-    return bool(old != new)
+    return bool(old != new) and not extends(old, new)
 
 
 def _misfits(fitted: Kinds | None, asked: Kinds | None) -> Iterator[str]:

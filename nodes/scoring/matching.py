@@ -61,10 +61,8 @@ class Matching:
 
     def describe(self) -> dict[str, Any]:
         """Return the options that are set, as a policy or a run records them."""
-        name = getattr(self.compare, "__qualname__", type(self.compare).__name__)
-        name = self.compare.description if isinstance(self.compare, Absent) else name
         described = {
-            "compare": self.compare and str(name),
+            "compare": self.compare and describe_function(self.compare),
             "key": self.key and describe_function(self.key),
             "fields": self.fields.describe(),
         }
