@@ -1,6 +1,6 @@
 """Redraw labelled rows, choose a threshold on each draw, and judge it by the true error rate."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,15 +34,24 @@ class Traffic(NamedTuple):
         levels, hits, misses = tallied(right, scores)
         return cls(levels, (hits + misses) / len(right), misses / (hits + misses))
 
-    def trial(self, rule: Rule, target: float, draws: int = DRAWS) -> tuple[float, float]:
-        """Return the mean true coverage, and how often the promise is broken, both x100."""
-        random = np.random.default_rng(0)
-        places = random.choice(len(self.levels), (draws, ROWS), p=self.shares)
-        right = random.random(places.shape) >= self.risks[places]
-        bars = [rule(*draw, target, DELTA) for draw in zip(right, self.levels[places], strict=True)]
+    def draw(self, random: np.random.Generator, *shape: int) -> tuple[Flags, Floats]:
+        """Return whether each of some random rows is right, and its score."""
+        places = random.choice(len(self.levels), shape, p=self.shares)
+        return random.random(shape) >= self.risks[places], self.levels[places]
+
+    def judge(self, bars: Sequence[float | None], target: float) -> tuple[Floats, Flags]:
+        """Return the true coverage of each threshold, and whether it breaks the promise."""
         taken = self.levels >= np.array([bar or 2 for bar in bars])[:, None]
         coverage, errors = taken @ self.shares, taken @ (self.shares * self.risks)
-        return 100 * coverage.mean(), 100 * (errors > target * coverage + 1e-12).mean()
+        return coverage, errors > target * coverage + 1e-12
+
+    def trial(
+        self, rule: Rule, target: float, draws: int = DRAWS, rows: int = ROWS
+    ) -> tuple[float, float]:
+        """Return the mean true coverage, and how often the promise is broken, both x100."""
+        drawn = zip(*self.draw(np.random.default_rng(0), draws, rows), strict=True)
+        coverage, broken = self.judge([rule(*draw, target, DELTA) for draw in drawn], target)
+        return 100 * coverage.mean(), 100 * broken.mean()
 
     def best(self, target: float) -> float:
         """Return the coverage of the lowest threshold that truly meets the target, x100."""

@@ -15,8 +15,8 @@ from howsure._core.policy import (
     Share,
     Shortfall,
     Sigmoid,
+    as_percent,
     digest,
-    in_full,
 )
 from howsure._core.tools import METHOD, are_calls
 from howsure._estimate import Estimate
@@ -87,10 +87,10 @@ class Policy(Part):
         target, sure = _percent(self.max_error), _percent(1 - self.delta)
         if self.threshold is not None:
             return (
-                f"At a confidence of {in_full(self.threshold)} or more, {self.coverage:.0%} of "
-                f"the {self.rows:,} labelled rows are answered automatically, and at most {target} "
-                f"of such answers are wrong. That holds with {sure} certainty, as long as "
-                "questions are like those rows."
+                f"At a confidence of {as_percent(self.threshold)} or more, about "
+                f"{self.coverage:.0%} of the answers pass, and at most {target} of such answers "
+                f"are wrong. That holds with {sure} certainty, as long as questions are like "
+                f"those from which the {self.rows:,} labelled rows were drawn."
             )
         words = [
             f"No threshold can be certified for {target} error with {sure} certainty from "
@@ -98,13 +98,17 @@ class Policy(Part):
         ]
         if short := self.shortfall:
             if short.best_error is not None:
-                best = _percent(short.best_error)
-                words.append(f"The next higher error rate that they would pass is {best}.")
+                words.append(f"A target of {_percent(short.best_error)} would have passed.")
             words.append(
                 f"About {short.more_labels:,} more labelled rows may reach {target}."
                 if short.more_labels
-                else "They give no sign that more labels would help."
+                else "More labels of the same kind are unlikely to help."
             )
+            if short.more_labels and not short.can_grow:
+                words.append(
+                    "Adding rows until a fit passes would break the promise, so label them with "
+                    "howsure label or a LabelPlan, which allow for that."
+                )
         return " ".join(words)
 
     @property

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
@@ -12,11 +13,12 @@ from howsure._core.validate import whole_number
 from howsure._estimator.estimator import is_chain
 from howsure._estimator.labels import split_labels
 from howsure._model.connect import Models
+from howsure._walk import independent_turns
 from howsure.evals.data import Dataset, Row
 from howsure.evals.data.files.exports import is_verdict
 from howsure.evals.labels.lines import Earlier, asked, cells_of, read_labels
 from howsure.evals.labels.sheet import Progress, Sheet, refusal
-from howsure.evals.policy.rows import repeated_questions
+from howsure.evals.policy.rows import Turn, conversations, repeated_questions
 from howsure.evals.runs import Run, RunStoppedError, output
 from howsure.evals.runs.api import Options, Where, plan
 from howsure.evals.runs.job import Job
@@ -96,7 +98,7 @@ def prepare(
     try:
         folder, unseeded = output.run_of(out), options | {"seed": None}
         job = plan(source, model, labels, folder, unseeded, needs_gold=False, dry_run=dry_run)
-        rows = _draw(job.dataset, size, seed, is_loud=job.progress)
+        rows = _draw(job.dataset, size, seed, out, is_loud=job.progress)
         # The run has no gold, so that a row's gold may change and cost no call.
         asking = [replace(row, gold=(), gold_units=()) for row in rows]
         job = replace(job, dataset=job.dataset.of(asking), limit=len(rows))
@@ -134,7 +136,17 @@ def carry_out(
     return run
 
 
-def _draw(dataset: Dataset, size: int, seed: int, *, is_loud: bool) -> list[Row]:
+def _draw(dataset: Dataset, size: int, seed: int, out: Path, *, is_loud: bool) -> list[Row]:
+    turns = [Turn.of(row.columns, cells_of(row.question)["question"]) for row in dataset]
+    kept = set(independent_turns(conversations(turns), seed))
+    if len(kept) < len(turns) and not _began_with_all_turns(out):
+        _logger.warning(
+            "turns of one conversation are no independent evidence, so the sample is drawn from "
+            "%d of the %d rows, at most one from each conversation",
+            len(kept),
+            len(turns),
+        )
+        dataset = dataset.of([row for at, row in enumerate(dataset) if at in kept])
     rows = dataset.draw(size, seed)
     if any(is_verdict(row.columns) for row in rows):
         raise ValueError(
@@ -146,6 +158,13 @@ def _draw(dataset: Dataset, size: int, seed: int, *, is_loud: bool) -> list[Row]
     if repeats := len(rows) - len({asked(cells_of(row.question)) for row in rows}):
         _logger.warning("%s", repeated_questions(repeats, len(rows)))
     return rows
+
+
+def _began_with_all_turns(out: Path) -> bool:
+    """A sample that 0.2 began goes on in its order, and its turns are drawn when it is fitted."""
+    with suppress(ValueError, OSError):
+        return any(label.sample is None for label in read_labels(out))
+    return False
 
 
 def _check_run(job: Job, rows: Sequence[Row]) -> None:

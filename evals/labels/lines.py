@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from howsure._core.policy import digest
 from howsure._question import Question, dump_question, explain
@@ -44,6 +44,8 @@ class Label(BaseModel, frozen=True):
         correct: Whether `answer` is right, or `None` if nobody has said.
         by: Whether a `person` saw the row or `gold` graded it. With neither, it is still to ask.
         seed: That of the sample.
+        sample: Its size when the row was drawn, which 0.2 did not record.
+        place: The row's place in it, from 0.
         method: The label of the method that scored it.
         setup: What a policy records of that method.
         columns: The row as its source had it.
@@ -62,6 +64,8 @@ class Label(BaseModel, frozen=True):
     correct: bool | None = None
     by: Literal["person", "gold"] | None = None
     seed: int
+    sample: int | None = Field(default=None, exclude_if=lambda size: size is None)
+    place: int | None = Field(default=None, exclude_if=lambda place: place is None)
     method: str
     setup: dict[str, Any]
     columns: dict[str, Any] = {}

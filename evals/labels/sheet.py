@@ -168,6 +168,8 @@ class Sheet:
         row = self._rows[place]
         label = Label(
             id=row.id,
+            place=place,
+            sample=len(self._rows),
             cells=cells_of(row.question),
             kind=kind_of(row.question.answer_type, None)[0],
             columns=dict(

@@ -2,20 +2,20 @@
 
 import zlib
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from math import ceil, log
 
 import numpy as np
 from scipy.special import bdtr
+from sklearn.isotonic import isotonic_regression
 
-from howsure._core.policy import Shortfall
 from howsure.evals._arrays import Counts, Flags, Floats, tallied
 
 _PLACES = (1 / 3, 0.6, 0.8)
 _SIDE_SHARE = 0.1
-_MOST_ROWS = 100_000
-_TARGETS = [step / 1000 for step in (*range(1, 20), *range(20, 1000, 5))]
+_LOOKS = {0.5: 0.03, 0.75: 0.07, 1: 0.6, 1.5: 0.1, 2: 0.1, 3: 0.03, 4: 0.03, 6: 0.02, 10: 0.02}
+"""The multiples of a sample's first size at which it is tested, and their shares of delta."""
 
 
 def p_value(wrong: Counts | int, rows: Counts | int, max_error: float) -> Floats:
@@ -55,11 +55,34 @@ def certify(right: Flags, scores: Floats, max_error: float, delta: float) -> flo
     return None if last is None else float(levels[last])
 
 
-def shortfall(right: Flags, scores: Floats, max_error: float, delta: float) -> Shortfall:
-    """Return what would pass: a looser target on these rows, or this one on more like them."""
-    looser = (target for target in _TARGETS if target > max_error)
-    best = next((t for t in looser if certify(right, scores, t, delta) is not None), None)
-    return Shortfall(best_error=best, more_labels=_more_labels(right, scores, max_error, delta))
+def looks(samples: Collection[int], max_error: float, delta: float) -> list[tuple[int, float]]:
+    """Return the sizes at which to test a sample that may grow, and the level of each.
+
+    `samples` has each size that it was given. One too small for any test to pass was only a trial.
+    """
+    fewest = ceil(log(delta * _LOOKS[1]) / log(1 - max_error)) + 1
+    first = min((size for size in samples if size >= fewest), default=fewest)
+    return [(ceil(first * times), delta * share) for times, share in _LOOKS.items()]
+
+
+def would_pass(right: Flags, scores: Floats, rows: int, max_error: float, delta: float) -> bool:
+    """Say whether so many rows like these would certify a threshold. It is only a forecast."""
+    levels, hits, misses = tallied(right, scores)
+    counts, wrong = (hits + misses)[levels > 0], misses[levels > 0].astype(np.float64)
+    if not counts.size:
+        return False
+    # Half an error more keeps a few lucky rows at the top from standing for thousands, and
+    # pooling does the same for an unlucky one.
+    wrong[0] += min(0.5, wrong.sum())
+    rates = isotonic_regression(wrong / counts, sample_weight=counts, y_max=1)
+    scaled = counts * rows / len(right)
+    accepted, expected = np.cumsum(scaled), np.cumsum(scaled * rates)
+
+    def errors(at: Counts) -> Counts:
+        found = np.interp(at, [0, *accepted], [0, *expected])
+        return np.asarray(np.minimum(np.round(found), at), dtype=np.int64)
+
+    return _walk(np.round(accepted).astype(np.int64), errors, rows, max_error, delta) is not None
 
 
 def _walk(
@@ -105,27 +128,3 @@ def _trim(size: int, max_error: float, level: float) -> int:
         return ceil(log(level) / log(1 - max_error))
     sizes = range(allowed + 1, size + 1)
     return sizes[bisect_left(sizes, True, key=lambda rows: passes(allowed, rows))]
-
-
-def _more_labels(right: Flags, scores: Floats, max_error: float, delta: float) -> int | None:
-    """Scale the rows up until they pass."""
-    levels, hits, misses = tallied(right, scores)
-    accepted, wrong = np.cumsum(hits + misses)[levels > 0], np.cumsum(misses)[levels > 0]
-    if not accepted.size:
-        return None
-    # Half an error more keeps a few lucky rows at the top from standing for thousands.
-    expected = np.minimum(wrong + min(0.5, wrong[-1]), accepted)
-    rows = len(right)
-    more = 1
-    while rows + more <= max(_MOST_ROWS, 10 * rows):
-        scale = (rows + more) / rows
-        sizes = np.round(accepted * scale).astype(np.int64)
-
-        def errors(at: Counts, scale: float = scale) -> Counts:
-            found = np.interp(at / scale, [0, *accepted], [0, *expected]) * scale
-            return np.asarray(np.minimum(np.round(found), at), dtype=np.int64)
-
-        if _walk(sizes, errors, rows + more, max_error, delta) is not None:
-            return max(more, rows // 10)  # these very rows have just failed
-        more = int(float(f"{ceil(more * 1.2):.2g}"))
-    return None

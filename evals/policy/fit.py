@@ -2,23 +2,24 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from numpy import array_equal
+import numpy as np
 from numpy.typing import ArrayLike
 
-from howsure._core.policy import Contender, rate
+from howsure._core.policy import Contender, Shortfall, rate
 from howsure._core.tools import METHOD
 from howsure._core.validate import tag
 from howsure._policy import Policy
-from howsure.evals._arrays import Flags, Floats, checked
+from howsure._walk import independent_turns
+from howsure.evals._arrays import Counts, Flags, Floats, checked, conversations_of
 from howsure.evals.metrics import expected_calibration_error
 from howsure.evals.policy.calibrate import FOLDS, cross_calibrated, fit_calibration, held_out
-from howsure.evals.policy.certify import certify, shortfall
+from howsure.evals.policy.certify import certify, looks, would_pass
 
 if TYPE_CHECKING:
     from howsure._estimator.estimator import Estimator
@@ -28,23 +29,84 @@ if TYPE_CHECKING:
 _AS_GOOD = 0.03
 """The coverage that is given up for a method with fewer calls."""
 
+_TARGETS = [step / 1000 for step in (*range(1, 20), *range(20, 1000, 5))]
+
 _logger = logging.getLogger("howsure")
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """One method's rows. Those that no gate would pass have a score of 0."""
+    """One method's rows. Those that no gate would pass have a score of 0.
+
+    Attributes:
+        lost: Whether failed calls lowered each row's score.
+        places: Each row's place in the order of drawing.
+        drawn: How many rows were drawn, of which some may not count.
+        samples: The sizes that `howsure label` was given, if it drew them.
+    """
 
     right: Flags
     scores: Floats
+    lost: Flags
+    places: Counts
+    drawn: int
+    samples: Collection[int] = ()
     method: str | None = None
     calls: float = 0.0
     existing_answers: bool | None = None
     setup: "Setup | None" = None
-    failed: int = 0
     tokens: float = 0.0
     tool_calls: bool = False
     warnings: tuple[str, ...] = ()
+
+    def only(self, kept: Flags | list[int]) -> Self:
+        """Return some of the rows."""
+        names = ("right", "scores", "lost", "places")
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+
+    def independent(self, conversations: Sequence[Hashable]) -> Self:
+        """Return the rows that count, given the conversation of each."""
+        kept = independent_turns(conversations)
+        if len(kept) == len(conversations):
+            return self
+        warning = (
+            f"some rows are turns of one conversation, and are no independent evidence; {len(kept)}"
+            f" of the {len(conversations)} are drawn to count, at most one from each conversation"
+        )
+        return replace(self.only(kept), warnings=(*self.warnings, warning))
+
+    def threshold(self, max_error: float, delta: float) -> float | None:
+        """Return the lowest threshold that is certified."""
+        plan = looks(self.samples, max_error, delta) if self.samples else [(self.drawn, delta)]
+        found = (
+            certify(self.right[seen], self._at_worst[seen], max_error, level)
+            for size, level in plan
+            if size <= self.drawn and (seen := self.places < size).any()
+        )
+        return min(filter(None, found), default=None)
+
+    def shortfall(self, max_error: float, delta: float) -> Shortfall:
+        """Return what would pass: a looser target on these rows, or this one on more like them."""
+        best = next((t for t in _TARGETS if t > max_error and self.threshold(t, delta)), None)
+        if self.samples:
+            plan = looks(self.samples, max_error, delta)
+        else:  # by at least a tenth, since these very rows have just failed
+            steps = (int(float(f"{max(1.2**n, self.drawn // 10):.2g}")) for n in range(64))
+            plan = [(self.drawn + more, delta) for more in steps]
+        counted = len(self.right) / self.drawn
+        enough = (
+            size - self.drawn
+            for size, level in plan
+            if size > self.drawn
+            and would_pass(self.right, self._at_worst, round(size * counted), max_error, level)
+        )
+        more = next(enough, None)
+        return Shortfall(best_error=best, more_labels=more, can_grow=bool(self.samples))
+
+    @property
+    def _at_worst(self) -> Floats:
+        """A wrong answer that failed calls held back might have passed any threshold live."""
+        return np.where(self.lost & ~self.right & (self.scores > 0), 1.0, self.scores)
 
 
 def fit_policy(
@@ -57,6 +119,7 @@ def fit_policy(
     field: str | None = None,
     estimator: "Estimator | None" = None,
     tool_calls: bool = False,
+    groups: Iterable[Hashable] | None = None,
     version: str | None = None,
     encoding: str | None = None,
 ) -> Policy:
@@ -74,6 +137,7 @@ def fit_policy(
         field: The path of one field, to certify it alone. A gate then goes by its confidence.
         estimator: What gave the scores, so that the policy can refuse another. A run knows.
         tool_calls: Whether the rows are tool calls and not answers. A run knows.
+        groups: For two lists, the conversation of each row. At most one turn of each counts.
         version: The `version` that an estimator must have, if the run or `estimator` has none.
         encoding: That of a file, as for `open_file`.
 
@@ -81,9 +145,18 @@ def fit_policy(
         ValueError: For a bad option or row, or a run that is unfinished or has no gold answers.
     """
     max_error, delta = rate("max_error", max_error), rate("delta", delta)
-    candidates = _candidates(
-        correct, confidence, method, tag("field", field), estimator, encoding, tool_calls
-    )
+    if isinstance(confidence, Real):
+        raise TypeError(f"confidence is a list; did you mean max_error={confidence}?")
+    if confidence is not None:
+        right, scores = checked(correct, confidence)  # type: ignore[arg-type]
+        size = len(right)
+        rows = Labelled(right, scores, np.zeros(size, dtype=bool), np.arange(size), size)
+        source: Any = rows.independent(conversations_of(groups, size))
+    elif groups is not None:
+        raise ValueError("groups goes with two lists; give other rows a column conversation_id")
+    else:
+        source = correct
+    candidates = _candidates(source, method, tag("field", field), estimator, encoding, tool_calls)
     level = delta / len(candidates)
     compared = [_compare(rows, max_error, level) for rows in candidates]
     if any(each.threshold for each in compared):
@@ -92,7 +165,7 @@ def fit_policy(
         place = compared.index(min(good, key=lambda each: (each.calls, -each.coverage)))
         short = None
     else:
-        gaps = [shortfall(rows.right, rows.scores, max_error, level) for rows in candidates]
+        gaps = [rows.shortfall(max_error, level) for rows in candidates]
         short = min(gaps, key=lambda gap: gap.best_error or 1)
         place = gaps.index(short)
 
@@ -100,12 +173,6 @@ def fit_policy(
     right, scores = rows.right, rows.scores
     for warning in rows.warnings:
         _logger.warning("%s", warning)
-    if rows.failed:
-        _logger.warning(
-            "%d of %d rows failed and count as unanswered; the run's command retries them",
-            rows.failed,
-            len(right),
-        )
     can_fold = len(right) >= FOLDS
     chances = cross_calibrated(right, scores) if can_fold else None
     return Policy(
@@ -141,19 +208,16 @@ def _recorded(rows: Labelled, version: str | None) -> dict[str, Any] | None:
 
 def _candidates(
     source: Any,
-    confidence: Any,
     method: str | Sequence[str] | None,
     field: str | None,
     estimator: object,
     encoding: str | None,
     tool_calls: bool,
 ) -> list[Labelled]:
-    if isinstance(confidence, Real):
-        raise TypeError(f"confidence is a list; did you mean max_error={confidence}?")
-    if confidence is not None:
-        rows = Labelled(*checked(source, confidence))
+    if isinstance(source, Labelled):
+        rows = source
     else:  # two lists need none of these, which load LangChain
-        from howsure.evals.policy.rows import from_file, from_rows, from_run
+        from howsure.evals.policy.rows import from_records, from_run
         from howsure.evals.runs.run import Run, labels_among
 
         if isinstance(source, str | os.PathLike):
@@ -167,7 +231,7 @@ def _candidates(
             return _distinct(from_run(source, label, field) for label in labels)
         if field is not None:
             raise ValueError("field needs a run, or two lists with that field's own values")
-        rows = from_file(source, encoding) if isinstance(source, Path) else from_rows(source)
+        rows = from_records(source, encoding, tool_calls=tool_calls)
     if method is not None:
         raise ValueError("method chooses among a run's methods, and these rows are not a run")
     return [_scored_by(estimator, replace(rows, tool_calls=tool_calls or rows.tool_calls))]
@@ -197,11 +261,11 @@ def _distinct(candidates: Iterable[Labelled]) -> list[Labelled]:
 
 def _is_same(one: Labelled, other: Labelled) -> bool:
     ours, theirs = (rows.setup and replace(rows.setup, method="") for rows in (one, other))
-    return ours == theirs and array_equal(one.scores, other.scores)
+    return ours == theirs and np.array_equal(one.scores, other.scores)
 
 
 def _compare(rows: Labelled, max_error: float, delta: float) -> Contender:
-    threshold = certify(rows.right, rows.scores, max_error, delta)
+    threshold = rows.threshold(max_error, delta)
     coverage = _accepted(rows.scores, threshold) / len(rows.scores)
     method = rows.method or ""
     return Contender(method=method, threshold=threshold, coverage=coverage, calls=rows.calls)
@@ -210,7 +274,7 @@ def _compare(rows: Labelled, max_error: float, delta: float) -> Contender:
 def _held_out_coverage(rows: Labelled, max_error: float, delta: float) -> float:
     right, scores = rows.right, rows.scores
     return sum(
-        _accepted(scores[fold], certify(right[~fold], scores[~fold], max_error, delta))
+        _accepted(scores[fold], rows.only(~fold).threshold(max_error, delta))
         for fold in held_out(right, scores)
     ) / len(right)
 

@@ -51,9 +51,14 @@ class LabelPlan:
         self._standing = self._walk.replay(self._ordered, self._label)
 
     @property
+    def threshold(self) -> float | None:
+        """The lowest threshold that is certified so far, if there is one."""
+        return self._standing.threshold
+
+    @property
     def coverage(self) -> float:
-        """The share of the rows that the threshold certified so far accepts."""
-        return float(np.mean(self._scores >= (self._standing.threshold or np.inf)))
+        """The share of the rows that it accepts."""
+        return float(np.mean(self._scores >= (self.threshold or np.inf)))
 
     @property
     def more_would_help(self) -> bool:

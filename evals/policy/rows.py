@@ -1,25 +1,28 @@
 """Labelled rows from a run, from a file or from dicts."""
 
-import logging
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby
 from math import isnan
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from howsure._core.estimate import Usage, every_call
-from howsure._core.tools import are_calls
+from howsure._core.tools import METHOD, are_calls
 from howsure._estimator.setup import KindTally, Setup, kind_of
 from howsure._question import ChainQuestion, Question
-from howsure.evals._arrays import checked
+from howsure.evals._arrays import BLANKS, checked
 from howsure.evals.data import read_records
-from howsure.evals.data.files.exports import is_labelled, is_verdict
-from howsure.evals.data.files.headers import NAMES, usual_names
+from howsure.evals.data.files.exports import NOTES, is_labelled, is_verdict
+from howsure.evals.data.files.headers import NAMES, fold, usual_names
 from howsure.evals.data.files.verdicts import as_verdict
-from howsure.evals.labels.lines import labels_in
+from howsure.evals.labels.lines import cells_of, labels_in
 from howsure.evals.policy.fit import Labelled
 from howsure.evals.runs.grades import grade_of
 from howsure.evals.runs.recording import NOT_STORED
@@ -27,15 +30,115 @@ from howsure.evals.runs.run import UNFINISHED, Result, Run, graded, scored_with
 from howsure.nodes.node import ask
 from howsure.nodes.scoring.matching import Matching
 
-_logger = logging.getLogger("howsure")
 _MOST_OUTAGES = 0.1
-REVIEW = (
+_REVIEW = (
     "it is a review from an inbox. Reviews are the unsure answers and no fair sample of "
     "the traffic; label a random sample, or use the audits alone"
 )
+_CONVERSATION = re.compile(r"(conversation|conv|thread|session|chat|dialog|dialogue)(id)?")
 _ASKED = {name for role in ("question", "context", "choices") for name in NAMES[role]}
-_BLANKS = ("", "None", "nan")
 _STRETCH = 16  # runs of equal rows; so many do not come again in the same order by chance
+
+
+class Turn(NamedTuple):
+    """What shows a row's conversation: its id, and a hash of its messages up to each."""
+
+    conversation: str | None
+    history: Sequence[int]
+
+    @classmethod
+    def of(cls, columns: Mapping[Any, Any], question: Any) -> "Turn":
+        """Read a row's columns, and its question as JSON data."""
+        ids = (
+            str(cell)
+            for header, cell in columns.items()
+            if _CONVERSATION.fullmatch(fold(str(header).rpartition(".")[2]))
+            and not isinstance(cell, list | dict)
+        )
+        said = [
+            repr(message.get("content"))
+            for message in (question if isinstance(question, list) else ())
+            if isinstance(message, dict) and "system" not in map(message.get, ("role", "type"))
+        ]
+        history = accumulate(map(hash, said), lambda before, last: hash((before, last)))
+        return cls(next((each for each in ids if each not in BLANKS), None), list(history))
+
+
+class _Row(NamedTuple):
+    """A labelled row. Its `answer` is `reply`, `calls`, `empty`, or `None` if that is unknown."""
+
+    right: bool
+    score: float
+    answer: str | None
+    turn: Turn
+    lost: Collection[str | None] = ()
+    has_failed: bool = False
+    notes: Mapping[str, Any] | None = None
+
+
+def conversations(turns: Sequence[Turn]) -> list[Hashable]:
+    """Name each row's conversation. With no id, a row joins one whose messages it continues."""
+    names: list[Hashable] = [turn.conversation for turn in turns]
+    # A turn has one successor at most, so conversations that merely open alike stay apart.
+    last: dict[int, list[int]] = defaultdict(list)
+    for at in sorted(range(len(turns)), key=lambda at: len(turns[at].history)):
+        if names[at] is None and (history := turns[at].history):
+            before = next((last[each] for each in history[-2::-1] if last.get(each)), None)
+            names[at] = names[before.pop()] if before else at
+            last[history[-1]].append(at)
+    return names
+
+
+def _gather(rows: Sequence[_Row], warnings: Sequence[str], *, tool_calls: bool) -> Labelled:
+    """Return the rows that a certificate may rest on, whatever their source."""
+    right, scores = checked([row.right for row in rows], [row.score for row in rows])
+    kinds = Counter(row.answer for row in rows)
+    if (tool_calls := tool_calls or "calls" in kinds) and kinds["reply"]:
+        raise ValueError(
+            f"{kinds['reply']} of the rows are replies and {kinds['calls']} are tool calls, and "
+            "neither vouches for the other; fit a policy on each kind alone"
+        )
+    # Two of three, where the third was down, are safer than two of three where it disagrees.
+    for model, count in Counter(model for row in rows for model in row.lost).items():
+        if count > _MOST_OUTAGES * len(rows):
+            raise ValueError(
+                f"{model or 'the model'} failed in {count} of {len(rows)} rows, so their scores "
+                "are not those that it gives live; repeat the command that scored them"
+            )
+    lost, said = np.array([bool(row.lost) for row in rows]), list(warnings)
+    for count, what in (
+        (sum(row.has_failed for row in rows), "failed and count as unanswered"),
+        (lost.sum(), "lost a call, so a wrong one counts at full confidence"),
+    ):
+        if count:
+            said.append(f"{count} of {len(rows)} rows {what}; the same command retries them")
+    notes = [row.notes or {} for row in rows]
+    places = np.array([each.get("place", at) for at, each in enumerate(notes)])
+    samples = {each["sample"] for each in notes if "sample" in each}
+    found = Labelled(right, scores, lost, places, int(places.max()) + 1, samples)
+
+    # A gate never scores a turn that makes no gated call, so such a turn shows nothing about it.
+    kept = [at for at, row in enumerate(rows) if not (tool_calls and row.answer == "empty")]
+    if not kept:
+        raise ValueError("no row makes a gated call, so there is nothing to certify")
+    if len(kept) < len(rows):
+        said.append(f"{len(rows) - len(kept)} of {len(rows)} rows make no gated call; left out")
+    found = replace(found.only(kept), tool_calls=tool_calls, warnings=tuple(said))
+    if all("sample" in each for each in notes):  # drawn as independent turns already
+        return found
+    return found.independent(conversations([rows[at].turn for at in kept]))
+
+
+def _kind(answer: Any, *, has_tools: bool | None = None) -> str | None:
+    """Return what an answer is. Where its question is unknown, its form has to tell."""
+    if has_tools is None and isinstance(answer, str) and answer.startswith("["):
+        with suppress(ValueError):  # as a table holds calls
+            answer = json.loads(answer)
+    if has_tools is False:
+        return "reply"
+    if answer == []:
+        return "empty"
+    return "calls" if has_tools or are_calls(answer) else None if _is_blank(answer) else "reply"
 
 
 def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
@@ -44,8 +147,7 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
     With a `field`, a row is right if that field is, and has that field's confidence.
     """
     setup, tally, repeats = scored_with(run, method), KindTally(), Repeats()
-    right, scores, usage, failed, existing = [], [], Usage(), 0, False
-    outages: Counter[str | None] = Counter()
+    rows, usage, existing = list[_Row](), Usage(), False
     paths: dict[str, None] = {}
     results = run.results(method) if method in run.methods else run.rescore(method)
     for result in graded(run, results):
@@ -53,37 +155,41 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
             raise ValueError(
                 f"the run at {run.path} has not finished {method!r}; repeat its command first"
             )
-        if not repeats.is_new(result.row.columns, result.row.question):
+        question, columns, estimate = result.row.question, result.row.columns, result.estimate
+        if not repeats.is_new(columns, question):
             continue
-        if estimate := result.estimate:
-            made = every_call(estimate.samples, estimate.calls)
-            if any(call.error == NOT_STORED for call in made):
-                raise ValueError(
-                    f"{method!r} needs calls that the run never made, so its scores are not those "
-                    "that it gives live; add it to the run with howsure eval"
-                )
-            usage += estimate.usage
-            outages.update({call.model for call in made if call.fault == "failed"})
+        made = every_call(estimate.samples, estimate.calls) if estimate else []
+        if any(call.error == NOT_STORED for call in made):
+            raise ValueError(
+                f"{method!r} needs calls that the run never made, so its scores are not those "
+                "that it gives live; add it to the run with howsure eval"
+            )
         _check_verdict(result)
-        failed += estimate is None
-        verdict, score = _outcome(result, field)
-        right.append(verdict)
-        scores.append(score)
-        paths |= dict.fromkeys(estimate.field_confidence if estimate else ())
-        existing |= result.row.question.answer is not None
-        if result.grade and not result.row.question.choices:
+        kind = _kind((estimate or question).answer, has_tools=bool(question.tools))
+        is_chat = isinstance(question.question, list)
+        turn = Turn.of(columns, is_chat and cells_of(question)["question"])
+        lost = {call.model for call in made if call.fault == "failed"}
+        notes = columns[NOTES] if is_labelled(columns) else None
+        rows.append(_Row(*_outcome(result, field), kind, turn, lost, estimate is None, notes))
+        if estimate:
+            usage += estimate.usage
+            paths |= dict.fromkeys(estimate.field_confidence)
+        existing |= question.answer is not None
+        if result.grade and not question.choices:
             tally.add(result.grade.kind, None)  # this process may lack the class
-        elif not isinstance(result.row.question, ChainQuestion):
-            tally.add(*kind_of(result.row.question.answer_type, result.row.question.choices))
+        elif not isinstance(question, ChainQuestion):
+            tally.add(*kind_of(question.answer_type, question.choices))
     if field is not None and field not in paths:
         known = ", ".join(list(paths)[:20]) or "none"
         raise ValueError(f"no answer of the run has the field {field!r}; they have {known}")
-    if setup.panel:
-        check_outages(method, outages, len(right))
-    setup = replace(setup, questions=tally.kinds())
-    calls, tokens = usage.calls / len(right), usage.total_tokens / len(right)
-    rows = Labelled(*checked(right, scores), method, calls, existing, setup, failed, tokens)
-    return replace(rows, warnings=repeats.warnings())
+    return replace(
+        _gather(rows, repeats.warnings(), tool_calls=setup.method == METHOD),
+        method=method,
+        calls=usage.calls / len(rows),
+        tokens=usage.total_tokens / len(rows),
+        existing_answers=existing,
+        setup=replace(setup, questions=tally.kinds()),
+    )
 
 
 def _outcome(result: Result, field: str | None) -> tuple[bool, float]:
@@ -102,7 +208,7 @@ def _check_verdict(result: Result) -> None:
     if not is_verdict(row := result.row.columns):
         return
     if row["kind"] != "audit":
-        raise ValueError(f"row {result.row.id}: {REVIEW}")
+        raise ValueError(f"row {result.row.id}: {_REVIEW}")
     was_wrong = result.row.correct is None and not as_verdict(row.get("correct"))
     if was_wrong and str(row.get("answer")) in map(str, result.row.gold):
         raise ValueError(
@@ -111,58 +217,47 @@ def _check_verdict(result: Result) -> None:
         )
 
 
-def from_file(path: Path, encoding: str | None) -> Labelled:
-    """Return the rows of a table with the columns `correct` and `confidence`."""
+def from_records(source: Path | Iterable[Any], encoding: str | None, tool_calls: bool) -> Labelled:
+    """Return the rows of a table, or of dicts, that have `correct` and `confidence`."""
+    if not isinstance(source, Path):
+        return _from_records(((f"row {n}", row) for n, row in enumerate(source, 1)), tool_calls)
     try:
-        return _from_records(read_records(path, "confidence", encoding=encoding))
+        return _from_records(read_records(source, "confidence", encoding=encoding), tool_calls)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(f"{source}: {error}") from None
 
 
-def from_rows(rows: Iterable[Any]) -> Labelled:
-    """Return the rows of dicts with the keys `correct` and `confidence`."""
-    return _from_records((f"row {number}", row) for number, row in enumerate(rows, start=1))
-
-
-def _from_records(records: Iterator[tuple[str, Any]]) -> Labelled:
-    repeats = Repeats()
-
-    def distinct() -> Iterator[tuple[str, Any]]:
-        for place, record in records:
-            if not isinstance(record, Mapping):
-                raise ValueError(
-                    f"{place} is {record!r:.40}, not a dict; give correct and confidence as two "
-                    "lists"
-                )
-            if repeats.is_new(record):
-                yield place, record
-
-    return replace(_from_distinct(distinct()), warnings=repeats.warnings())
-
-
-def _from_distinct(records: Iterator[tuple[str, Any]]) -> Labelled:
-    right, scores, tool_calls = list[bool](), [], False
+def _from_records(records: Iterator[tuple[str, Any]], tool_calls: bool) -> Labelled:
+    repeats, rows = Repeats(), list[_Row]()
     for place, record in records:
+        if not isinstance(record, Mapping):
+            raise ValueError(
+                f"{place} is {record!r:.40}, not a dict; give correct and confidence as two lists"
+            )
         if is_labelled(record):
-            if right:
+            if rows:
                 raise ValueError(f"{place}: howsure label wrote it, and not the rows before it")
             return _from_labels(chain([(place, record)], records))
+        if not repeats.is_new(record):
+            continue
+        cells = {str(name).strip().lower(): cell for name, cell in record.items()}
+        turn = Turn.of(cells, cells.get("messages") or cells.get("question"))
         try:
-            verdict, score = _read({str(k).strip().lower(): v for k, v in record.items()})
+            right, score = _read(cells)
         except ValueError as error:
             raise ValueError(f"{place}: {error}") from None
-        right.append(verdict)
-        scores.append(score)
-        tool_calls |= are_calls(record.get("answer"))
-    return Labelled(*checked(right, scores), tool_calls=tool_calls)
+        lost = [None] if score and not _is_blank(cells.get("call_error")) else []
+        rows.append(_Row(right, score, _kind(cells.get("answer")), turn, lost))
+    return _gather(rows, repeats.warnings(), tool_calls=tool_calls)
 
 
 def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
     """Return the rows that `howsure label` wrote, with the set-up that scored them."""
-    labels, tally = list(labels_in(records)), KindTally()
+    repeats, tally, rows = Repeats(), KindTally(), []
+    labels = [label for label in labels_in(records) if repeats.is_new(label.written())]
     first, setup = labels[0], Setup.load(labels[0].setup)
     for label in labels:
-        if label.setup != first.setup and Setup.load(label.setup) != setup:
+        if label.setup != first.setup and setup.differences(Setup.load(label.setup)):
             raise ValueError(f"rows {first.id} and {label.id} were scored by different set-ups")
         if label.is_edited:
             raise ValueError(
@@ -170,24 +265,25 @@ def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
                 "it, which grades it again"
             )
         tally.add(*kind_of(label.kind, label.cells.get("choices")))
-    if setup.panel:
-        outages = Counter[str | None](name for label in labels for name in label.failed_models)
-        check_outages(first.method, outages, len(labels))
+        outcome = bool(label.correct) and not label.has_failed, label.confidence
+        kind = _kind(label.answer, has_tools="tools" in label.cells)
+        turn = Turn.of(label.columns, label.cells.get("question"))
+        notes = label.model_dump(include={"place", "sample"})
+        rows.append(_Row(*outcome, kind, turn, label.failed_models, label.has_failed, notes))
+    warnings = list(repeats.warnings())
     if skipped := sum(label.correct is None for label in labels):
-        _logger.warning("%d of %d rows have no verdict, and count as wrong", skipped, len(labels))
-    right = [bool(label.correct) and not label.has_failed for label in labels]
-    return Labelled(
-        *checked(right, [label.confidence for label in labels]),
+        warnings.append(f"{skipped} of {len(labels)} rows have no verdict, and count as wrong")
+    return replace(
+        _gather(rows, warnings, tool_calls=setup.method == METHOD),
         method=first.method,
         existing_answers=any("answer" in label.cells for label in labels),
         setup=replace(setup, questions=tally.kinds()),
-        failed=sum(label.has_failed for label in labels),
     )
 
 
 def _read(row: Mapping[str, Any]) -> tuple[bool, float]:
     if row.get("kind") == "review" or (is_verdict(row) and row["kind"] != "audit"):
-        raise ValueError(REVIEW)
+        raise ValueError(_REVIEW)
     label, figure, status = row.get("correct"), row.get("confidence"), row.get("status")
     has_no_answer = _is_blank(row.get("answer", True))
     # Other programs write `status` and `answer` too. Were these to take a row out of the accepted
@@ -221,16 +317,6 @@ def _is_blank(cell: Any) -> bool:
     return cell is None or cell == "" or (isinstance(cell, float) and isnan(cell))
 
 
-def check_outages(method: str, outages: Counter[str | None], size: int) -> None:
-    """Two of three, where the third was down, are safer than two of three where it disagrees."""
-    for member, rows in outages.items():
-        if rows > _MOST_OUTAGES * size:
-            raise ValueError(
-                f"{member} failed in {rows} of {size} rows, so the scores of {method!r} are not "
-                "those that it gives live; repeat the run's command, or name other methods"
-            )
-
-
 class Repeats:
     """The rows seen so far.
 
@@ -247,7 +333,7 @@ class Repeats:
     def is_new(self, cells: Mapping[Any, Any], question: Question | None = None) -> bool:
         """Take note of a row, and say whether it should count. Its cells may hold its question."""
         names = usual_names(map(str, cells))
-        filled = [(names[str(h)], cell) for h, cell in cells.items() if str(cell) not in _BLANKS]
+        filled = [(names[str(h)], cell) for h, cell in cells.items() if str(cell) not in BLANKS]
         row, roles = hash(repr([filled, question])), {name for name, _ in filled}
         if "id" in roles:
             if row in self._identified:

@@ -134,6 +134,9 @@ def print_summary(summary: Summary) -> None:
             "Higher is better for Right and AUROC, and lower for ECE and AURC.\n",
             style="dim",
         )
+        for label, words in summary.about.items():
+            console.print(_plain(f"{label} {words}.", "dim"))
+        console.print()
         if summary.methods[0].own_metrics:
             console.print(_task_table(summary), "")
     if said := conclusions(summary):

@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic_core import to_jsonable_python
 
 from howsure._core.display import doubtful, percent, stretches
+from howsure._core.policy import as_percent
 from howsure._estimator.labels import partition
 from howsure.evals import metrics
 from howsure.evals._arrays import is_crowded
@@ -34,7 +35,7 @@ def write_page(summary: Summary, path: Path) -> Path:
         lstrip_blocks=True,
     )
     environment.filters.update(points=findings.points, counted=findings.count, text=_text)
-    environment.filters.update(percent=percent)
+    environment.filters.update(percent=percent, as_percent=as_percent)
     environment.tests.update(undefined_figure=isnan)
     environment.globals.update(
         answer_type_of=answer_type_of,

@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
-from howsure._core.policy import in_full
+from howsure._core.policy import as_percent
+from howsure._core.tools import METHOD, tool_name
 from howsure._estimator.factory import DEFAULTS, resolve_preset
+from howsure._estimator.labels import has_claims
 from howsure._estimator.setup import RULES, check_answers, refuse_other
 from howsure._model.description import Snippet
-from howsure._policy import Policy
+from howsure._policy import Policy, is_for_calls
+from howsure._question import TypeName
 from howsure.evals.policy.rows import from_run
-from howsure.evals.runs.run import LAST_POLICY, Run, scored_with, sources_of
+from howsure.evals.runs.run import LAST_POLICY, Run, scored_with, sources_of, stored_setup
 from howsure.graphs.chain import CHAIN
 from howsure.graphs.methods import PROMPTS
 
@@ -76,22 +80,45 @@ def headline(mark: Mark) -> list[str]:
     cost = f"{mark.calls:.1f} calls and {mark.tokens:,.0f} tokens per answer"
     if (threshold := mark.policy.threshold) is None:
         return [f"Nearest: {mark.label}.", f"It has no certified threshold, and takes {cost}."]
-    return [
+    said = [
         f"Recommended: {mark.label}.",
-        f"At a threshold of {in_full(threshold)} it automates {mark.coverage:.0%} of the rows "
+        f"At a threshold of {as_percent(threshold)} it automates {mark.coverage:.0%} of the rows "
         f"within {100 * mark.policy.max_error:g}% error, for {cost}.",
     ]
+    others = (each for each in mark.policy.compared if each.threshold and each.method != mark.label)
+    if cheaper := [each for each in others if round(each.calls, 1) < round(mark.calls, 1)]:
+        best = max(cheaper, key=lambda each: (each.coverage, -each.calls))
+        said.append(
+            f"{best.method} costs less: it automates {best.coverage:.0%} for {best.calls:.1f} "
+            "calls per answer."
+        )
+    return said
 
 
-def python_for(run: Run, label: str) -> str | None:
-    """Return the Python that builds a label's estimator: its imports, and one line.
+def explain(run: Run, label: str) -> str:
+    """Say in plain words where a method's confidence comes from."""
+    setup = stored_setup(run, label)
+    if has_claims(setup.method):
+        return "checks each sentence of the answer, and goes by the weakest"
+    if "probability" in setup.method:
+        return "reads the probability of the answer's tokens"
+    if setup.sampling or setup.method in (CHAIN, METHOD) or len(sources_of(run, label)[0]) > 1:
+        return "asks several times, and measures how far the answers agree"
+    first = "reason step by step, answer," if setup.method == "cot" else "answer"
+    return f"has the model {first} and state its own confidence"
+
+
+def python_for(run: Run, label: str, policy: Policy, path: Path) -> str | None:
+    """Return the Python that builds a label's estimator, and a gate with the policy at a path.
 
     A chain has none, since the user's own code has built it.
     """
-    if (setup := run.setup(label))["method"] == CHAIN:
+    if (setup := run.setup(label))["method"] == CHAIN or policy.threshold is None:
         return None
     members, judge = sources_of(run, label)
-    lines: list[str | None] = ["from howsure import create_estimator"]
+    names = ["Policy", "create_estimator"]
+    names.append("ConfidenceMiddleware" if is_for_calls(policy) else "create_gate")
+    lines: list[str | None] = [f"from howsure import {', '.join(sorted(names))}"]
 
     def expression(variable: str, name: str, source: Snippet) -> str:
         lines.append(source.setting_up if source.expression else f"# {variable} is your {name}")
@@ -108,6 +135,15 @@ def python_for(run: Run, label: str) -> str | None:
     }
     if judge and setup["judge"] is None:
         own["judge"] = expression("judge", *judge)
+    kinds = (policy.setup or {}).get("questions") or {}
+    question = next(run.results(run.methods[0])).row.question
+    if len(kinds) == 1 and not question.tools:
+        ((kind, fixed),) = kinds.items()
+        if kind not in get_args(TypeName):
+            own["answer_type"] = expression("answer_type", f"class {kind.split()[0]}", Snippet())
+        elif kind not in ("text", "choice") and (fixed or not question.choices):
+            own["answer_type"] = repr(kind)
+        own |= {"choices": repr(question.choices)} if fixed else {}
     options = {option: repr(value) for option, value in _changed(setup, len(members))}
     if any(option in options for option in _TOO_LONG):
         lines.append("from howsure.evals import Run")
@@ -116,6 +152,13 @@ def python_for(run: Run, label: str) -> str | None:
     else:
         rest = ", ".join([repr(setup["method"]), *(f"{k}={v}" for k, v in (options | own).items())])
     lines.append(f"estimator = create_estimator({model}, {rest})")
+    lines.append(f"policy = Policy.load({str(path.absolute())!r})")
+    if question.tools:
+        tools = question.gated or map(tool_name, question.tools)
+        gated = ", ".join(f"{name!r}: policy" for name in tools)
+        lines.append(f"gate = ConfidenceMiddleware(estimator, tools={{{gated}}}, answers=False)")
+    else:
+        lines.append('gate = create_gate(estimator, policy=policy, on_low="abstain")')
     return "\n".join(dict.fromkeys(filter(None, lines)))
 
 

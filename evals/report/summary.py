@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from howsure._estimator.labels import has_claims, split_members
 from howsure._policy import Policy
 from howsure.evals.intervals import Bootstrap, Interval
 from howsure.evals.metrics import aurc
-from howsure.evals.report.recommendation import Mark, mark_of, python_for
+from howsure.evals.report.recommendation import Mark, explain, mark_of, python_for
 from howsure.evals.report.scores import Branches, Scores, read_scores
 from howsure.evals.runs import Result, Run
-from howsure.evals.runs.run import UNFINISHED, graded, stored_setup
+from howsure.evals.runs.run import LAST_POLICY, UNFINISHED, graded, stored_setup
 from howsure.graphs.methods import FORMULAS
 
 
@@ -28,6 +29,7 @@ class Summary:
         waiting: The labels of the others.
         mark: The policy, if there is one. Its method is then the one that the report puts first.
         python: The code that builds that method's estimator, if the policy has a threshold.
+        about: What each method does, in plain words.
     """
 
     name: str
@@ -38,6 +40,7 @@ class Summary:
     waiting: list[str]
     mark: Mark | None
     python: str | None
+    about: dict[str, str]
 
     @cached_property
     def leader(self) -> Scores | None:
@@ -46,6 +49,13 @@ class Summary:
         return min(
             marked or self.methods, key=lambda m: (aurc(*m.outcomes), m.usage.calls), default=None
         )
+
+    def threshold(self, method: Scores) -> float | None:
+        """Return the threshold that the policy's fit certified for a method, if there is one."""
+        if self.mark is None:
+            return None
+        found = {each.method: each.threshold for each in self.mark.policy.compared}
+        return (found | {self.mark.label: self.mark.policy.threshold}).get(method.label)
 
     def interval(self, metric: Callable[..., float], method: Scores) -> Interval:
         """Return a method's figure."""
@@ -60,10 +70,10 @@ class Summary:
         return Bootstrap({method.label: method.outcomes for method in self.methods})
 
 
-def summarise(run: Run, policy: Policy | None = None) -> Summary:
+def summarise(run: Run, policy: Policy | None = None, path: Path | None = None) -> Summary:
     """Read a run, which may be unfinished or still being written.
 
-    The policy is by default the last one that was calibrated on the run.
+    The policy is by default the last one that was calibrated on the run. `path` is its file.
     """
     mark = mark_of(run, policy)
     done = {label: _done(run, label) for label in run.methods}
@@ -81,9 +91,11 @@ def summarise(run: Run, policy: Policy | None = None) -> Summary:
         for label in (started if shared else [])
     ]
     waiting = [label for label in run.methods if not done[label]]
-    python = python_for(run, mark.label) if mark and mark.policy.threshold else None
+    path = path or (Path("policy.json") if policy else run.path / LAST_POLICY)
+    python = python_for(run, mark.label, mark.policy, path) if mark else None
+    about = {label: explain(run, label) for label in started}
     models = ", ".join(run.models)
-    return Summary(run.name, models, run.size, len(shared), methods, waiting, mark, python)
+    return Summary(run.name, models, run.size, len(shared), methods, waiting, mark, python, about)
 
 
 def _done(run: Run, label: str) -> set[int]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from bisect import bisect_right
-from math import tanh
+from math import floor, log10, tanh
 from numbers import Real
 from typing import Annotated, Any, Literal
 
@@ -83,6 +83,12 @@ def rate(name: str, value: object) -> float:
 def digest(data: Any) -> str:
     """Return a short fingerprint of JSON data."""
     return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def as_percent(threshold: float) -> str:
+    """Return a threshold to a tenth of a percent, or near 100% to the digits after its nines."""
+    digits = max(1, -floor(log10(min(1 - threshold, threshold) or 1)) - 1)
+    return f"{100 * threshold:.{digits}f}".rstrip("0").rstrip(".") + "%"
 
 
 def in_full(threshold: float) -> str:

@@ -192,3 +192,31 @@ def test_a_run_counts_a_row_that_was_pasted_twice_once(tmp_path, caplog):
     run = evaluate(path, ScriptedChatModel(reply), ["cot", "vanilla"], out=tmp_path / "run")
     assert fit_policy(run).rows == 5
     assert caplog.text.count("5 rows are copies of others") == 1
+
+
+def test_the_advice_names_the_cheaper_method_and_prints_a_gate_that_works(tmp_path, capsys):
+    def script(
+        call,
+    ):  # ten first answers are unsure, and only further samples show six of them right
+        number = int(re.search(r"Ticket (\d+)", call.prompt)[1])
+        if number < 4:
+            return f"Answer: B\nConfidence: {60 if call.sample == 0 else 10}%"
+        return f"Answer: A\nConfidence: {60 if number < 10 and call.sample == 0 else 70}%"
+
+    rows = (f"Ticket {n},billing" for n in range(30))
+    (source := tmp_path / "q.csv").write_text("\n".join(["question,gold", *rows]))
+    model, options = ScriptedChatModel(script), {"choices": ["billing", "legal"]}
+    run = evaluate(source, model, ["support:samples=2", "cot"], out=tmp_path / "run", **options)
+    assert main(["calibrate", str(run.path), "--max-error", "0.25"]) == 0
+    *_, advice, code = capsys.readouterr().out.split("\n\n")
+    assert "At a threshold of 66.7% it automates 87%" in advice
+    assert "cot costs less: it automates 67% for 1.0 calls" in advice
+    exec(code, names := {"model": model})
+    outcomes = [names["gate"].invoke(f"Ticket {n}")["outcome"] for n in (1, 5)]
+    assert outcomes == ["abstained", "accepted"]
+
+    assert main(["report", str(run.path)]) == 0
+    assert "cot has the model reason step by step" in capsys.readouterr().out
+    page = (run.path / "report.html").read_text("utf-8")
+    assert "<td>66.7%</td><td>86.7</td><td>0.0</td>" in page
+    assert "0.6666" not in re.sub("<.*?>", "", page)

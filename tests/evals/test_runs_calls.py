@@ -56,7 +56,10 @@ def test_a_run_grades_rescores_and_reports(rows, model, tmp_path, capsys):
     assert not main(
         ["calibrate", str(run.path), "--max-error", "0.4", "--out", str(tmp_path / "p")]
     )
-    assert "75%" in capsys.readouterr().out
+    *_, advice, code = capsys.readouterr().out.split("\n\n")
+    assert "75%" in advice
+    exec(code, names := {"model": model})
+    assert "__interrupt__" in Shop().unsure([names["gate"]]).invoke(ASK, THREAD)
 
 
 def test_the_policy_gates_an_agent_and_a_file(policy, shop, rows, model, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from howsure import Policy, create_estimator, create_gate, fit_policy
+from howsure import create_estimator, fit_policy
 from howsure._cli import main
 from howsure._cli.options import open_models
 from howsure.evals import Run, evaluate, score
@@ -145,9 +145,9 @@ def test_score_takes_a_list_as_one_panel_and_retries_a_member_that_was_down():
         score("rows.csv", [b, a], policy=policy, **options)
 
 
-def accepts(code, policy, **names):
+def gate_of(code, **names):
     exec(code, names)
-    return create_gate(names["estimator"], policy=policy, on_low="abstain")
+    return names["gate"]
 
 
 def test_calibrate_and_the_report_give_one_recommendation_that_runs(server, capsys, monkeypatch):
@@ -169,10 +169,10 @@ def test_calibrate_and_the_report_give_one_recommendation_that_runs(server, caps
     assert main(["calibrate", "run", "--max-error", "0.2", "--out", "policy.json"]) == 0
     headline, code = capsys.readouterr().out.strip().split("\n\n")[-2:]
     assert headline == (
-        "Recommended: cot@tiny+claude-x. At a threshold of 0.9 it automates 60% of the rows "
+        "Recommended: cot@tiny+claude-x. At a threshold of 90% it automates 60% of the rows "
         "within 20% error, for 2.0 calls and 30 tokens per answer."
     )
-    assert main(["report", "run"]) == 0
+    assert main(["report", "run", "--policy", "policy.json"]) == 0
     page = html.unescape(re.sub("<.*?>", "", Path("run/report.html").read_text("utf-8")))
     for shown in (capsys.readouterr().out, page):
         assert headline in shown
@@ -180,8 +180,8 @@ def test_calibrate_and_the_report_give_one_recommendation_that_runs(server, caps
         assert "lowest AURC" not in shown
     assert [path for path in Path("run").iterdir() if SECRET.encode() in path.read_bytes()] == []
 
-    gate = accepts(code, Policy.load("policy.json"))
-    asked = [{"question": f"What is {n} plus 0?", "answer_type": "number"} for n in (2, 5)]
+    gate = gate_of(code)
+    asked = [f"What is {n} plus 0?" for n in (2, 5)]
     assert [gate.invoke(question)["outcome"] for question in asked] == ["accepted", "abstained"]
 
     assert main(["ask", "What is 5?", "--type", "number", "--method", "cot", *models]) == 0
@@ -189,18 +189,18 @@ def test_calibrate_and_the_report_give_one_recommendation_that_runs(server, caps
 
 
 @pytest.mark.parametrize(
-    ("label", "options", "ending"),
+    ("label", "options", "part"),
     [
-        ("support", {}, "'support')"),
-        ("hybrid:samples=2:hints=strong@2+1", {"seed": 3}, "hints='strong', seed=3)"),
-        ("cot:judge=false@2", {"version": "v2"}, "judge=False, version='v2')"),
-        ("cot", {"judge": "ollama"}, "))"),
-        ("vanilla", {"shots": 1, "judge": "ollama"}, ")})"),
-        ("cot@1+2", {"key": abs}, "'cot', key=key)"),
-        ("cot@3", {"prompts": {"cot": "Think."}}, ".setup('cot@own'))"),
+        ("support", {}, "'support', answer_type='number')"),
+        ("hybrid:samples=2:hints=strong@2+1", {"seed": 3}, "hints='strong', seed=3, "),
+        ("cot:judge=false@2", {"version": "v2"}, "judge=False, version='v2', "),
+        ("cot", {"judge": "ollama"}, "judge="),
+        ("vanilla", {"shots": 1, "judge": "ollama"}, "'judge': "),
+        ("cot@1+2", {"key": abs}, "'cot', key=key, "),
+        ("cot@3", {"prompts": {"cot": "Think."}}, ".setup('cot@own') | "),
     ],
 )
-def test_the_python_builds_the_set_up(server, monkeypatch, label, options, ending):
+def test_the_python_builds_the_set_up(server, monkeypatch, label, options, part):
     monkeypatch.setenv("OPENAI_API_KEY", SECRET)
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     server.respond = lambda body: Reply(says(1, 80))
@@ -209,10 +209,11 @@ def test_the_python_builds_the_set_up(server, monkeypatch, label, options, endin
     if "judge" in options:
         options = {**options, "judge": server.client("ollama", model="judge")}
     run = run_of(models, label, **options)
-    policy = fit_policy(run, method=run.methods[-1])
-    code = python_for(run, policy.method)
-    assert code.endswith(ending)
-    assert accepts(code, policy, model=own, model_3=own, key=abs)
+    policy = fit_policy(run, method=run.methods[-1]).model_copy(update={"threshold": 0.8})
+    policy.save("policy.json")
+    code = python_for(run, policy.method, policy, Path("policy.json"))
+    assert part in code
+    assert gate_of(code, model=own, model_3=own, key=abs)
 
 
 def test_the_report_follows_a_policy_for_a_method_that_was_rescored(capsys):

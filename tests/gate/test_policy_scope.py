@@ -112,10 +112,11 @@ def test_a_run_keeps_to_one_version(tmp_path):
         fit_policy(run, version="v2")
 
 
-@pytest.mark.parametrize("score", [5 / 6, 2 / 3, 0.9999995, 0.9, 1.0])
-def test_a_threshold_prints_exactly_enough_to_be_typed_back(score):
-    policy = fit_policy([True] * 50, [score] * 50)
-    assert float(re.search(r"confidence of (\S+) or more", str(policy))[1]) == policy.threshold
+@pytest.mark.parametrize(
+    ("score", "shown"), [(5 / 6, "83.3%"), (0.9999995, "99.99995%"), (0.9, "90%"), (1.0, "100%")]
+)
+def test_a_threshold_prints_as_a_percentage(score, shown):
+    assert f"confidence of {shown} or more" in str(fit_policy([True] * 50, [score] * 50))
 
 
 @pytest.mark.parametrize("fitted_on_existing", [False, True])

@@ -92,7 +92,11 @@ def test_stopping_loses_no_label_and_a_larger_sample_goes_on_from_the_smaller():
     assert lines("gold.jsonl")[:5] == first
     assert len(model.calls) == 20
     person(out="at-once.jsonl", sample=20).route()
-    assert lines("gold.jsonl") == lines("at-once.jsonl")
+    grown, at_once = lines("gold.jsonl"), lines("at-once.jsonl")
+    assert grown[0]["howsure"]["sample"] < at_once[0]["howsure"]["sample"]
+    for line in grown + at_once:
+        del line["howsure"]["sample"]
+    assert grown == at_once
 
 
 def test_rows_cannot_be_picked():

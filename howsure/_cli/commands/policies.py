@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from howsure.evals.labels.sheet import Progress
 
 _CONTRADICTED = 3
+_CHOOSING = (
+    "To choose among methods or models, give them all to one howsure eval and calibrate that run. "
+    "The best of several separate policies is less certain than each says."
+)
 
 
 def label(
@@ -122,39 +126,43 @@ def calibrate(
         print(f"Columns of {source.name}: verdict: 'correct'; score: 'confidence'", file=sys.stderr)
     _print(policy)
     if source.is_dir():
-        _recommend(source, policy)
+        _recommend(source, policy, out or (None if field else source / LAST_POLICY))
+    if not policy.compared:
+        print(_CHOOSING, file=sys.stderr)
     if out:
         print(f"Wrote {out}", file=sys.stderr)
 
 
-def _recommend(folder: Path, policy: "Policy") -> None:
+def _recommend(folder: Path, policy: "Policy", path: Path | None) -> None:
     from howsure.evals.report.recommendation import headline, place, python_for
     from howsure.evals.runs import Run
 
     run = Run.open(folder)
     mark = place(run, policy)
     print("\n" + " ".join(headline(mark)))
-    if policy.threshold is not None and (python := python_for(run, mark.label)):
+    if path and (python := python_for(run, mark.label, policy, path)):
         print("\n" + python)
 
 
 def _print(policy: "Policy") -> None:
-    from howsure._core.policy import in_full
+    from howsure._core.policy import as_percent
 
     if policy.compared:
         width = max(len("Method"), *(len(each.method) for each in policy.compared))
-        print(f"{'Method':{width}}       Threshold  Accepted  Calls a row")
+        print(f"{'Method':{width}}  Threshold  Accepted  Calls a row")
         for each in policy.compared:
-            bar = "none" if each.threshold is None else in_full(each.threshold)
-            print(f"{each.method:{width}}  {bar:>14}  {each.coverage:8.0%}  {each.calls:11.1f}")
-        print(f"These {len(policy.compared)} share delta, which pays for the choice.\n")
+            bar = "none" if each.threshold is None else as_percent(each.threshold)
+            print(f"{each.method:{width}}  {bar:>9}  {each.coverage:8.0%}  {each.calls:11.1f}")
+        print(
+            "Each is tested more strictly than it would be alone, to allow for picking the best.\n"
+        )
     print(policy)
     if policy.threshold is not None and policy.held_out_coverage is not None:
-        print(f"Cross-validated, {policy.held_out_coverage:.0%} of rows are accepted.")
+        print(f"Fitted on 9 in 10 rows, it accepts {policy.held_out_coverage:.0%} of the rest.")
     if policy.raw_ece is not None and policy.calibrated_ece is not None:
         print(
-            f"Calibration error (ECE) is {policy.raw_ece:.1%} raw and {policy.calibrated_ece:.1%} "
-            f"calibrated ({policy.calibration.kind}, cross-validated)."
+            f"Confidence and accuracy are {policy.raw_ece:.1%} apart on average (ECE), and "
+            f"{policy.calibrated_ece:.1%} once it is calibrated."
         )
     if policy.setup is None:
         print("The rows do not say what scored them, so the policy cannot refuse another set-up.")

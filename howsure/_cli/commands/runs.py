@@ -160,7 +160,7 @@ def report(
     from howsure.evals.report.summary import summarise
     from howsure.evals.runs import Run
 
-    summary = summarise(Run.open(run), open_policy(policy, any_setup))
+    summary = summarise(Run.open(run), open_policy(policy, any_setup), policy)
     page = write_page(summary, html or run / "report.html")
     print_summary(summary)
     print(f"Wrote {page}", file=sys.stderr)
