@@ -56,7 +56,7 @@ async def report(model: str, method: str, kind: str, *, replies: bool) -> None:
 
 async def main() -> None:
     """Run each method on each kind of question."""
-    methods = [method for method in METHODS if method != "claims"]  # it takes no typed question
+    methods = [method for method in METHODS if method not in ("claims", "decision")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="local")
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)

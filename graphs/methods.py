@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from howsure.graphs.asking import OneCall, SelfProbing
 from howsure.graphs.claims import ByClaim, Plain
+from howsure.graphs.decision import Deciding
 from howsure.graphs.hybrid import Hinted
 from howsure.graphs.metacognitive import Metacognitive
 from howsure.graphs.parts import Sampling, Source
@@ -61,6 +62,8 @@ WEIGHED = {
 
 ANSWERING = {name: Parts(each, Once(), formulas.STATED) for name, each in SOURCES.items()} | WEIGHED
 """The methods that take no `sampling`."""
+
+ANSWERING[Deciding.name] = Parts(Deciding(), Once(), formulas.PROBABILITY)
 
 
 class Tables(NamedTuple):

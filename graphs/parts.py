@@ -42,6 +42,7 @@ class Source:
         rates_existing: Whether, by itself, it rates an existing answer in place of finding one.
         takes_questions: Whether its input is a question, which may have tools.
         has_claims: Whether its answer is prose, which is checked claim by claim.
+        answer_types: The only ones that it takes, if it does not take all.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Source:
     rates_existing = False
     takes_questions = True
     has_claims = False
+    answer_types: Sequence[str] = ()
 
     def complete(self, input: Any, given: Mapping[str, Any], settings: Settings) -> Question:
         """Return the question for an input, with any fields that are given beside it."""
@@ -113,7 +115,11 @@ class Sampling(ABC):
         """Return the calls of some draws. A member's are the same alone and on any panel."""
         panel = settings.panel
         seats = ((*panel.seat(index), draw) for index, draw in draws.items())
-        return {(step, panel.members[at], nth, draw) for at, nth, draw in seats for step in steps}
+        return {
+            (step, panel.members[at], nth, draw)
+            for at, nth, draw in seats
+            for step in (["decide"] if at in panel.deciders else steps)
+        }
 
     def on_panel(self) -> "Sampling":
         """Return the sampling that takes its place on a panel."""

@@ -1,6 +1,7 @@
 """A certified threshold and a calibration, as a small JSON file. Fitting is in `evals`."""
 
 import json
+import logging
 import os
 from pathlib import Path
 from typing import Any, Self
@@ -8,6 +9,7 @@ from typing import Any, Self
 from pydantic import Field, ValidationError
 
 from howsure._core.atomic import replacing
+from howsure._core.estimate import every_call, versions_of
 from howsure._core.policy import (
     Contender,
     Isotonic,
@@ -31,6 +33,8 @@ _ALWAYS_WRITTEN = {
     *("held_out_coverage", "raw_ece", "calibrated_ece", "shortfall"),
     *("method", "compared", "existing_answers", "setup"),
 }
+
+_logger = logging.getLogger("howsure")
 
 
 class Policy(Part):
@@ -145,8 +149,19 @@ class Policy(Part):
         return passes(estimate, self)
 
     def apply(self, estimate: Estimate) -> Estimate:
-        """Return an estimate with `calibrated_confidence` and `policy_id` filled in."""
+        """Return an estimate with `calibrated_confidence` and `policy_id` filled in.
+
+        One from another version of a decision model is not vouched for: it gets 0, and no id.
+        """
         self._check(estimate)
+        if unknown := _other_versions(self, estimate):
+            _logger.warning(
+                "%s has answered, but the policy was fitted on %s, so it passes no such answer. "
+                "Name that version as the model, or fit the policy again",
+                ", ".join(sorted(unknown)),
+                ", ".join(sorted(_fitted_versions(self))),
+            )
+            return estimate.model_copy(update={"calibrated_confidence": 0.0, "policy_id": None})
         chance = self.calibrate(self.confidence_of(estimate)) if estimate.is_backed else 0.0
         return estimate.model_copy(update={"calibrated_confidence": chance, "policy_id": self.id})
 
@@ -219,8 +234,25 @@ def passes(estimate: Estimate, threshold: float | Policy) -> bool:
     if not estimate.is_backed:
         return False
     if isinstance(threshold, Policy):
-        return threshold.accepts(threshold.confidence_of(estimate))
+        is_vouched_for = not _other_versions(threshold, estimate)
+        return is_vouched_for and threshold.accepts(threshold.confidence_of(estimate))
     return estimate.confidence > 0 and estimate.confidence >= threshold
+
+
+def _other_versions(policy: Policy, estimate: Estimate) -> set[str]:
+    """Return the versions that answered and are not the policy's. A name such as `latest` moves."""
+    if not (policy.setup or {}).get("model"):
+        return set()
+    answered = versions_of(every_call(estimate.samples, estimate.calls))
+    return {version for _, version in answered} - _fitted_versions(policy)
+
+
+def _fitted_versions(policy: Policy) -> set[str]:
+    """Where the rows did not show which versions answered, only the models' own names count."""
+    setup = policy.setup or {}
+    models = [setup.get("model"), setup.get("judge"), *(setup.get("panel") or {}).values()]
+    names = [model["name"] for model in models if isinstance(model, dict) and model.get("decides")]
+    return set(setup.get("answered_by") or names)
 
 
 def is_for_calls(policy: Policy) -> bool:

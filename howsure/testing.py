@@ -1,4 +1,4 @@
-"""A fake chat model and a fake estimator, for testing graphs and agents."""
+"""Scripted models and a fake estimator, for testing graphs and agents."""
 
 import asyncio
 import json
@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
+from langchain_core import decisions
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
+from langchain_core.exceptions import ModelRefusalError
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, get_buffer_string
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -32,6 +34,7 @@ __all__ = [
     "FakeEstimator",
     "ScriptedCall",
     "ScriptedChatModel",
+    "ScriptedDecisionModel",
     "tool_call",
     "verdicts",
     "with_probabilities",
@@ -202,6 +205,84 @@ class ScriptedChatModel(BaseChatModel):
         with self._log.lock:
             self._log.turns[id(script)] += 1
             return self._log.turns[id(script)] - 1
+
+
+class ScriptedDecisionModel(decisions.BaseDecisionModel):
+    """A decision model that answers each question by a script.
+
+    A script is any of these, and they nest:
+
+    - a number: the probability of yes;
+    - a label, which is then certain, or a dict of some of the labels with their probabilities;
+    - `None`: the question is refused, and with it the request, as OpenAI's client has it;
+    - an exception: raised;
+    - any other dict: the first key that is found in the question picks its value. A key that no
+      question of the request has is looked for in the state, and `""` matches always;
+    - a function of the state's text and the question, which returns a script.
+
+    Attributes:
+        script: What to answer.
+        version: The model that its responses name, if that is not `model`.
+    """
+
+    script: Any
+    model: str = "scripted-decider"
+    version: str | None = None
+    _calls: list[decisions.ClassifierRequest] = PrivateAttr(default_factory=list)
+
+    def __init__(self, script: Any, **fields: Any) -> None:
+        super().__init__(script=script, **fields)  # type: ignore[call-arg]
+
+    @property
+    def calls(self) -> list[decisions.ClassifierRequest]:
+        """Every request so far, with its `state` and its `questions`."""
+        return list(self._calls)
+
+    @property
+    @override
+    def _provider(self) -> str:
+        return "scripted"
+
+    @override
+    def _classify(
+        self, state: Any, questions: dict[str, decisions.Question]
+    ) -> decisions.ClassifierResponse:
+        self._calls.append({"state": state, "questions": questions})
+        is_chat = isinstance(state, list) and all(isinstance(m, BaseMessage) for m in state)
+        text = get_buffer_string(state) if is_chat else str(state)
+        asked = "\n".join(str(question.instructions) for question in questions.values())
+        answers = {name: self._answer(each, text, asked) for name, each in questions.items()}
+        if refused := [name for name, answer in answers.items() if answer is None]:
+            raise ModelRefusalError(f"refused to answer: {', '.join(refused)}")
+        usage = {"input_tokens": len(f"{text} {asked}".split())}
+        return decisions.ClassifierResponse.model_validate(
+            {"model": self.version or self.model, "answers": answers, "usage": usage}
+        )
+
+    def _answer(self, question: Any, state: str, asked: str) -> dict[str, Any] | None:
+        script, labels = self.script, question.criteria if question.type == "choice" else {}
+        while script is not None:
+            if isinstance(script, BaseException):
+                raise script
+            if isinstance(script, int | float) and question.type == "noul":
+                return {"type": "noul", "noul": float(script)}
+            if isinstance(script, str) and script in labels:
+                script = {script: 1.0}
+            if callable(script):
+                script = script(state, question)
+            elif not isinstance(script, Mapping):
+                break
+            elif script and all(k in labels and isinstance(script[k], int | float) for k in script):
+                best = max(script, key=script.__getitem__)
+                figures = {"probabilities": dict(script), "confidence": script[best]}
+                return {"type": "choice", "choice": best, **figures}
+            else:
+                own = str(question.instructions)
+                found = (v for k, v in script.items() if k in (own if k in asked else state))
+                script = next(found, ...)
+        if script is not None:
+            raise LookupError(f"the script has no answer that fits {question!r}")
+        return None
 
 
 class FakeEstimator(Runnable[Any, Estimate]):

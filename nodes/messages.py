@@ -54,6 +54,15 @@ def build_messages(
     return _with_tail(messages, [*notes, _REMINDER])
 
 
+def as_state(answer_type: AnswerType) -> list[BaseMessage]:
+    """Return the question and its context for a decision model, which is told its task apart."""
+    asked, context = answer_type.question.question, _context(answer_type)
+    if isinstance(asked, str):
+        return [HumanMessage(join(context, asked))]
+    retold = [m if isinstance(m, SystemMessage) else _without_tools(m) for m in asked]
+    return [HumanMessage(context), *retold] if context else retold
+
+
 def with_note(messages: Sequence[BaseMessage], *paragraphs: str) -> list[BaseMessage]:
     """Return the messages with more text at the end of the user's last."""
     extended = list(messages)

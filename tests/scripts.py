@@ -7,7 +7,7 @@ from howsure.testing import ScriptedChatModel
 
 CITIES = {"question": "Which city?", "choices": ["Paris", "Lyon", "Nice", "Lille"]}
 SUM = {"question": "What is 6 times 7?", "answer_type": "number"}
-VOTING = [method for method in METHODS if method != "claims"]
+VOTING = [method for method in METHODS if method not in ("claims", "decision")]
 STATING = [method for method in VOTING if method not in WEIGHED]
 THREAD = {"configurable": {"thread_id": "1"}}
 

@@ -40,6 +40,7 @@ class Label(BaseModel, frozen=True):
         confidence: As a gate sees it.
         has_failed: Whether failed calls left it with no score.
         failed_models: Those of which a call failed, where it has a score all the same.
+        versions: The name of each decision model that answered, with its version.
         gold: The answers that are known to be right.
         correct: Whether `answer` is right, or `None` if nobody has said.
         by: Whether a `person` saw the row or `gold` graded it. With neither, it is still to ask.
@@ -60,6 +61,7 @@ class Label(BaseModel, frozen=True):
     confidence: float
     has_failed: bool = False
     failed_models: list[str] = []
+    versions: list[tuple[str, str]] = Field(default=[], exclude_if=lambda versions: not versions)
     gold: list[Any] = []
     correct: bool | None = None
     by: Literal["person", "gold"] | None = None

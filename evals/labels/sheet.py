@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from howsure._core.estimate import every_call
+from howsure._core.estimate import every_call, versions_of
 from howsure._core.policy import digest
 from howsure._estimate import Estimate
 from howsure._estimator.setup import Setup, kind_of
@@ -254,4 +254,5 @@ def _result(question: Question, stored: Stored) -> dict[str, Any]:
         "answer": given if isinstance(given, str) or own is None else own,
         "confidence": estimate.confidence if estimate.is_backed else 0.0,
         "failed_models": sorted({str(call.model) for call in calls if call.fault == "failed"}),
+        "versions": sorted(versions_of(calls)),
     }

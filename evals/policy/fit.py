@@ -242,9 +242,10 @@ def _scored_by(estimator: object, rows: Labelled) -> Labelled:
         return rows
     if rows.setup is not None:
         raise ValueError("these labels record their own set-up, so they take no estimator")
-    from howsure._estimator.setup import describe_setup
+    from howsure._estimator.setup import describe_setup, versions_seen
 
-    return replace(rows, setup=describe_setup(estimator, tool_calls=rows.tool_calls))
+    setup = describe_setup(estimator, tool_calls=rows.tool_calls)
+    return replace(rows, setup=setup.with_versions(versions_seen(estimator)))
 
 
 def _distinct(candidates: Iterable[Labelled]) -> list[Labelled]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howsure._core.estimate import Usage, every_call
+from howsure._core.estimate import Usage, every_call, versions_of
 from howsure._core.tools import METHOD, are_calls
 from howsure._estimator.setup import KindTally, Setup, kind_of
 from howsure._question import ChainQuestion, Question
@@ -149,6 +149,7 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
     setup, tally, repeats = scored_with(run, method), KindTally(), Repeats()
     rows, usage, existing = list[_Row](), Usage(), False
     paths: dict[str, None] = {}
+    versions: set[tuple[str, str]] = set()
     results = run.results(method) if method in run.methods else run.rescore(method)
     for result in graded(run, results):
         if result.error == UNFINISHED:
@@ -173,6 +174,7 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
         rows.append(_Row(*_outcome(result, field), kind, turn, lost, estimate is None, notes))
         if estimate:
             usage += estimate.usage
+            versions |= versions_of(made)
             paths |= dict.fromkeys(estimate.field_confidence)
         existing |= question.answer is not None
         if result.grade and not question.choices:
@@ -188,7 +190,7 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
         calls=usage.calls / len(rows),
         tokens=usage.total_tokens / len(rows),
         existing_answers=existing,
-        setup=replace(setup, questions=tally.kinds()),
+        setup=replace(setup, questions=tally.kinds()).with_versions(versions),
     )
 
 
@@ -270,6 +272,7 @@ def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
         turn = Turn.of(label.columns, label.cells.get("question"))
         notes = label.model_dump(include={"place", "sample"})
         rows.append(_Row(*outcome, kind, turn, label.failed_models, label.has_failed, notes))
+    versions = {each for label in labels for each in label.versions}
     warnings = list(repeats.warnings())
     if skipped := sum(label.correct is None for label in labels):
         warnings.append(f"{skipped} of {len(labels)} rows have no verdict, and count as wrong")
@@ -277,7 +280,7 @@ def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
         _gather(rows, warnings, tool_calls=setup.method == METHOD),
         method=first.method,
         existing_answers=any("answer" in label.cells for label in labels),
-        setup=replace(setup, questions=tally.kinds()),
+        setup=replace(setup, questions=tally.kinds()).with_versions(versions),
     )
 
 

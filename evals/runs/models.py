@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from howsure._core.panel import ALONE, Panel
-from howsure._estimator.factory import DEFAULTS, resolve_preset
+from howsure._estimator.factory import DEFAULTS, method_on, resolve_preset
 from howsure._estimator.fingerprint import is_reworded
 from howsure._estimator.labels import (
     MethodOptions,
@@ -84,7 +84,8 @@ class Roster:
         """Return those models as a panel."""
         members = self.members_of(label)
         models = [member.model for member in members] if len(members) > 1 else [""]
-        return Panel(tuple(map(self.key, members)), tuple(models))
+        deciders = [at for at, member in enumerate(members) if member.description.get("decides")]
+        return Panel(tuple(map(self.key, members)), tuple(models), tuple(deciders))
 
     def find(self, label: str) -> str:
         """Return the run's own label, or else its spelling."""
@@ -126,10 +127,10 @@ class Roster:
         any_fans_out = any(METHODS[name].sampling for name, _ in parsed.values())
         any_has_claims = any(has_claims(name) for name, _ in parsed.values())
         stopping, setups = able_to_stop(labels, shared), {}
-        for label, (name, own) in parsed.items():
+        for label, (named, own) in parsed.items():
+            name = method_on(panel := self.panel(label), named)
             skipped = Preset._fields if any_fans_out and not METHODS[name].sampling else ()
             given = {option: v for option, v in shared.items() if option not in skipped} | own
-            panel = self.panel(label)
             options = {
                 **{each: given.get(each, DEFAULTS[each]) for each in MethodOptions.__annotations__},
                 **resolve_preset(name, given, len(panel))._asdict(),
@@ -137,7 +138,7 @@ class Roster:
                 "judge": given.get("judge") is not False,
                 "prompts": None,
                 "prompt_texts": {**PROMPTS, **(given.get("prompts") or {})},
-                "seats": None if panel == ALONE else asdict(panel),
+                "seats": None if panel == ALONE else {k: v for k, v in asdict(panel).items() if v},
             }
             setup = Setup(method=name, **as_json(options), **rules)
             setups[label] = setup.with_rules(rules) if any_has_claims else setup

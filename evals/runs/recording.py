@@ -99,6 +99,7 @@ def request_key(request: Request, member: str) -> str:
     parts += [member] if member else []
     parts += [] if request.top is None else [{"top": request.top}]
     parts += [{"quiz": request.quiz_prompts}] if request.quiz_prompts else []
+    parts += request.asks()
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 

@@ -60,8 +60,9 @@ class ModelFlags:
     model: Annotated[
         list[str] | None,
         typer.Option(
-            help="provider:name, local (the embedded model) or local:PATH.gguf. Repeat it for a "
-            "panel. [env var: HOWSURE_MODEL; default: local]"
+            help="provider:name, local (the embedded model), local:PATH.gguf or "
+            "decision:provider:name. Repeat it for a panel. "
+            "[env var: HOWSURE_MODEL; default: local]"
         ),
     ] = None
     base_url: Annotated[
@@ -174,14 +175,15 @@ def _open(name: str, base_url: str, settings: dict[str, Any]) -> "Model | str":
 
 def _provider(name: str) -> tuple[str, str]:
     """Return the provider of a model on a server, and its name with that provider in front."""
-    provider, colon, _ = name.partition(":")
+    provider, colon, _ = name.removeprefix("decision:").partition(":")
     # Ollama's own model names hold a colon too, as in llama3:8b.
     is_known = provider in _PROVIDERS or (
         provider.isidentifier() and find_spec(f"langchain_{provider}")
     )
     if provider == "local" or (colon and is_known):
         return provider, name
-    return "openai", f"openai:{name}"
+    kind = "decision:" * name.startswith("decision:")
+    return "openai", f"{kind}openai:{name.removeprefix(kind)}"
 
 
 def _column(holds: str) -> typer.models.OptionInfo:

@@ -61,6 +61,7 @@ class Call(Frozen):
         error: The provider's error where the call failed, or its category for a refusal.
         usage: The tokens of this call.
         model: The name of the model that was called.
+        version: The model that answered, as a decision model reports it.
     """
 
     purpose: str
@@ -72,6 +73,7 @@ class Call(Frozen):
     error: str | None = None
     usage: Usage = Usage(calls=1)
     model: str | None = None
+    version: str | None = Field(default=None, exclude_if=lambda version: version is None)
 
 
 class Guess(Frozen):
@@ -200,6 +202,11 @@ def with_sources(claims: Sequence[Any]) -> list[Any]:
 def every_call(samples: list[Sample], others: list[Call]) -> list[Call]:
     """Return the calls of some samples, and then those that belong to none."""
     return [*(call for sample in samples for call in sample.calls), *others]
+
+
+def versions_of(calls: list[Call]) -> set[tuple[str, str]]:
+    """Return the name of each decision model among some calls, with the version that answered."""
+    return {(str(call.model), call.version) for call in calls if call.version is not None}
 
 
 def usage_of(calls: list[Call]) -> Usage:

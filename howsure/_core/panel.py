@@ -19,10 +19,12 @@ class Panel:
         members: What tells each member's replies from those of any other.
         models: Equal for members that are one model. They count their draws together, so that
             only one of them gives the reply at temperature 0.
+        deciders: The places of the members that are decision models.
     """
 
     members: tuple[str, ...] = ("",)
     models: tuple[str, ...] = ("",)
+    deciders: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.members)

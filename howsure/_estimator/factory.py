@@ -21,10 +21,11 @@ from howsure._model.description import name_of
 from howsure._model.limits import Limited, Slots
 from howsure._model.prompt_cache import MODES, Caching
 from howsure._model.rate_limit import MAX_WAIT
-from howsure._model.wrappers import Model
+from howsure._model.wrappers import Model, decision_models
 from howsure._question import TypeName, to_question
 from howsure.graphs.chain import CHAIN, OwnChain, Rerun
 from howsure.graphs.claim_checks import ByVerdicts, ByVerify
+from howsure.graphs.decision import Deciding, DecidingOrAsking
 from howsure.graphs.early_stop import InRounds
 from howsure.graphs.methods import METHODS, PROMPTS, SOURCES, Preset
 from howsure.graphs.one_request import InOneRequest
@@ -81,7 +82,7 @@ def create_estimator(
     max_wait: float = MAX_WAIT,
     version: str | None = None,
 ) -> Estimator:
-    """Wrap a chat model so that it returns an answer and a confidence.
+    """Wrap a model so that it returns an answer and a confidence.
 
     A call that fails, or a reply that is empty, refused, cut off or unreadable, is a lost sample
     and lowers the confidence. If every call fails, the provider's error is raised.
@@ -89,6 +90,7 @@ def create_estimator(
     Args:
         model: A chat model, a wrapped one, `"provider:name"`, `"local"` or `"local:PATH.gguf"`.
             It is never changed. A list of them is a panel, whose members give the samples in turn.
+            A decision model, or `"decision:provider:name"`, answers a closed question in one call.
         method: A preset of `prompt`, `sampling`, `aggregation` and `samples`.
         samples: The number of branches, K. A panel's default is one reply from each member.
         prompt: The one-answer method that each branch uses.
@@ -169,6 +171,10 @@ def connect_all(
 ) -> tuple[list[Caller], Caller | None]:
     """Return the callers of the members and the judge, who shares the first member's limit."""
     settings = method.settings
+    if settings.method == Deciding.name and not all(map(decision_models, models)):
+        raise ValueError("the method 'decision' needs decision models; chat models take 'support'")
+    if judge and decision_models(judge):
+        raise ValueError("a decision model can be the judge only of the method 'claims'")
     seats = map(settings.panel.seat, method.sampling.draws(settings))
     asked_again = {seat.member for seat in seats if seat.draw}
     if method.sampling.is_random:
@@ -246,14 +252,19 @@ def chain_method(signature: Signature, **options: Any) -> Method:
 
 def compose(name: str, options: Mapping[str, Any], panel: Panel = ALONE) -> Method:
     """Return a method. `options` has every keyword argument of `create_estimator`."""
+    name = method_on(panel, name)
     preset = resolve_preset(name, options, len(panel))
     source, sampling, formula = preset.parts()
     comparison = _claim_checks(options, formula) if source.has_claims else _comparison(options)
+    if panel.deciders:
+        source = _with_deciders(source, sampling, preset.samples, panel, options["answer_type"])
     saving = partial(_saving, source, options["early_stop"], options["one_request"])
     if len(panel) > 1:
         sampling, formula = saving(sampling.on_panel()).on_panel(), formula.on_panel or formula
     else:
         sampling = saving(sampling)
+    if panel.deciders:
+        formula = replace(formula, needs_policy=True)
     defaults = _defaults(options["answer_type"], options["choices"])
     if not isinstance(seed := options["seed"], int | None):
         raise TypeError(f"seed must be a whole number or None, not {seed!r}")
@@ -276,6 +287,38 @@ def compose(name: str, options: Mapping[str, Any], panel: Panel = ALONE) -> Meth
     )
     sampling.check(settings)
     return Method(source, sampling, comparison, settings)
+
+
+def method_on(panel: Panel, name: str) -> str:
+    """Return the method that a name stands for. A decision model alone has only one."""
+    if not panel.deciders:
+        return name
+    source, sampling, _ = METHODS[one_of("method", name, METHODS)].parts()
+    if source.has_claims:
+        raise ValueError("a decision model writes no text, so give it to 'claims' as judge=")
+    _check_takes_deciders(sampling)
+    return Deciding.name if len(panel) == 1 else name
+
+
+def _check_takes_deciders(sampling: Sampling) -> None:
+    if not isinstance(sampling.on_panel(), Sampled):
+        raise ValueError("a decision model takes no hints and cannot reason; use 'support'")
+
+
+def _with_deciders(
+    source: Source, sampling: Sampling, samples: int, panel: Panel, answer_type: object
+) -> Source:
+    """Return the source that takes another's place where some members are decision models."""
+    _check_takes_deciders(sampling)
+    seats = map(panel.seat, range(samples + 1))
+    if any(seat.draw and seat.member in panel.deciders for seat in seats):
+        raise ValueError(
+            "a decision model would only agree with itself if it were asked again: name it once, "
+            "and leave out samples"
+        )
+    deciding = Deciding() if len(panel.deciders) == len(panel) else DecidingOrAsking(source)
+    deciding.check(answer_type or "choice")
+    return deciding
 
 
 def resolve_preset(name: str, options: Mapping[str, Any], members: int = 1) -> Preset:

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from typing_extensions import override
 
 from howsure._core.estimate import Call
-from howsure._core.panel import ALONE
+from howsure._core.panel import ALONE, Panel
 from howsure._core.policy import digest
 from howsure._core.reply_format import reworded
 from howsure._estimator.estimator import Estimator
@@ -46,6 +46,8 @@ _PROBES = [
     (Question("Is it?", answer_type="boolean"), ["yes", "no"]),
     (Question(_CONVERSATION), _CITIES),
 ]
+_CLOSED_CONVERSATION = (Question(_CONVERSATION, choices=_CITIES), ["A", "B"])
+_ONE_OF_EACH = Panel(("chat", "decider"), ("chat", "decider"), deciders=(1,))
 _CLAIM_PROBES = [
     (Question(_CONVERSATION, context=["South."]), []),
     (Question("Where?", answer="Hello. Lima."), ["claim", "claim"]),
@@ -58,11 +60,15 @@ def fingerprint(method: Method, models: Iterable[Mapping[str, Any]] = ()) -> str
         return ""
     settings, sampling = method.settings, method.sampling.plain()
     samples = min(settings.samples, 1 if 0 in sampling.draws(settings) else 2)
-    plain = replace(settings, samples=samples, seed=None, defaults={}, panel=ALONE)
+    is_mixed = 0 < len(settings.panel.deciders) < len(settings.panel)
+    panel = _ONE_OF_EACH if is_mixed else ALONE
+    plain = replace(settings, samples=samples, seed=None, defaults={}, panel=panel)
     listener = _Listener(rewords=any(map(is_reworded, models)))
     small = Method(method.source, sampling, method.comparison.plain(), plain)
     estimator = Estimator(Assembly(small, listener, listener))
     probes = _CLAIM_PROBES if method.source.has_claims else _PROBES
+    if kinds := method.source.answer_types:
+        probes = [each for each in (*probes, _CLOSED_CONVERSATION) if each[0].answer_type in kinds]
     for question, listener.answers in probes:
         # An empty context keeps the probes out of the caller's traces, stream and checkpoints.
         Context().run(estimator.invoke, question)
@@ -90,6 +96,9 @@ class _Listener(Offline):
         other = reworded(request.messages, request.rewording if self._rewords else {})
         for messages in (request.messages, other, *(query.messages for query in queries)):
             self.heard.add(digest([(message.type, message.content) for message in messages]))
+        if request.questions:
+            self.heard.add(digest(request.asks()))
+            return Call(purpose=request.purpose, text="{}"), None
         if not self.answers or request.purpose == "write":
             return Call(purpose=request.purpose, text="Lorem ipsum."), None
         answer = self.answers[(request.draw + (request.purpose == "plan_hints")) % 2]

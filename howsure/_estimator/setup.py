@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import pairwise
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
@@ -60,6 +61,7 @@ class Setup:
         judge: A model, `True` for `model` itself, or `False` for none.
         prompts: A fingerprint of the messages that it sends.
         questions: The kinds of question that it was used on, if they are known.
+        answered_by: The version of each decision model that scored its rows, if that is known.
         partial: Whether only the fields that are given are known, as with labels from a list.
     """
 
@@ -81,6 +83,7 @@ class Setup:
     verify: str | None = None
     prompts: str | None = None
     questions: Kinds | None = None
+    answered_by: list[str] | None = None
     partial: bool = False
 
     # A run also keeps these, to build the method again. A policy needs only the fingerprint.
@@ -89,7 +92,7 @@ class Setup:
     examples: Sequence[Any] = field(default_factory=list)
     prompt_texts: dict[str, str] = field(default_factory=dict)
     seed: int | None = None
-    seats: dict[str, list[str]] | None = None
+    seats: dict[str, list[Any]] | None = None
 
     @classmethod
     def of(
@@ -143,6 +146,7 @@ class Setup:
         """Name each way in which another would score otherwise.
 
         The kinds of question are left out, as an estimator may be asked more kinds than it shows.
+        So are the versions that answered, which only an estimate shows.
         """
         return list(differences("", self._beside(new), new._beside(self)))
 
@@ -162,6 +166,16 @@ class Setup:
         if not has_claims(self.method):
             rules["verify"] = None
         return replace(self, **rules)
+
+    def with_versions(self, answered: Collection[tuple[str, str]]) -> Self:
+        """Return it with the versions that answered, given as pairs of a name and a version."""
+        for (name, one), (other_name, other) in pairwise(sorted(answered)):
+            if name == other_name:
+                raise ValueError(
+                    f"both {one} and {other} have answered for {name}, and a policy holds for one "
+                    "version: name that one, and score the rows anew"
+                )
+        return replace(self, answered_by=sorted({version for _, version in answered}) or None)
 
     def arguments(self, rules: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Return a run's set-up as `create_estimator` takes it. `rules` has the functions."""
@@ -207,7 +221,7 @@ class Setup:
             known["prompts"] = known.pop("prompt_texts")
         if self.judge is True and isinstance(other.judge, dict) and not self.panel:
             known["judge"] = self.model
-        return known | {"questions": None}
+        return known | {"questions": None, "answered_by": None}
 
 
 def setup_of(scorer: object, *, tool_calls: bool = False) -> Setup | None:
@@ -224,6 +238,12 @@ def describe_setup(estimator: object, *, tool_calls: bool = False) -> Setup:
             "create_estimator, or use policy.for_any_setup()"
         )
     return setup
+
+
+def versions_seen(estimator: object) -> set[tuple[str, str]]:
+    """Return the versions that have answered an estimator's calls to decision models."""
+    assembly = assembly_of(estimator)
+    return assembly.caller.versions() | assembly.judge.versions() if assembly else set()
 
 
 def _bound_config(runnable: object) -> RunnableConfig | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+from langchain_core.decisions import Question
 from langchain_core.messages import BaseMessage
 from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.runnables import RunnableConfig
@@ -65,6 +66,7 @@ class Request:
         quiz_prompts: The instructions of the form's quiz, which shape a reply as `messages` do.
         rewording: Our own texts in the messages, each with what to say in its place to a model
             that may refuse to write out its reasoning.
+        questions: For a decision model, what to ask about the messages, by name.
     """
 
     purpose: str
@@ -82,6 +84,11 @@ class Request:
     divisible: bool = False
     quiz_prompts: Sequence[str] = ()
     rewording: Mapping[str, str] = field(default_factory=dict)
+    questions: Mapping[str, Question] = field(default_factory=dict)
+
+    def asks(self) -> list[Any]:
+        """Return its questions as JSON data, for a key or a fingerprint."""
+        return [question.model_dump(mode="json") for question in self.questions.values()]
 
 
 class SharedCall(Call):
@@ -143,6 +150,10 @@ class Caller:
         """Return the name in that description. Every call asks, so a shortcut is worth having."""
         return self.describe(config).get("name")
 
+    def versions(self) -> set[tuple[str, str]]:
+        """Return the name of each decision model with every version that has answered so far."""
+        return set()
+
 
 class Layer(Caller):
     """A caller that adds one thing to another: a limit, a deadline or a record."""
@@ -157,6 +168,10 @@ class Layer(Caller):
     def name(self, config: RunnableConfig) -> str | None:
         """Return its name."""
         return self.inner.name(config)
+
+    def versions(self) -> set[tuple[str, str]]:
+        """Return its versions."""
+        return self.inner.versions()
 
 
 class Offline(Caller):

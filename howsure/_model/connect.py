@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from importlib import import_module
 from itertools import combinations, count
 from typing import Any
 
@@ -13,16 +14,24 @@ from typing_extensions import override
 from howsure._core.concurrency import Steps
 from howsure._core.internals import is_configurable
 from howsure._core.panel import ALONE, Panel
+from howsure._core.validate import one_of
 from howsure._model.caller import Attempt, Caller, Layer, Request, SharedCall
 from howsure._model.chain.inspect import garbles_messages
 from howsure._model.chat import ChatCaller
+from howsure._model.decisions import DecisionCaller
 from howsure._model.description import describe_model, name_of
 from howsure._model.limits import Limited, Slots
 from howsure._model.prompt_cache import Caching, Warming
-from howsure._model.wrappers import Model, bindings, chat_models
+from howsure._model.wrappers import Model, bindings, chat_models, decision_models
 
 Models = Model | str | Sequence[Model | str]
 """One model, or the members of a panel."""
+
+# `init_chat_model` has no counterpart for these.
+_DECISION_MODELS = {
+    "openai": ("langchain_openai.decisions", "OpenAIClassifier"),
+    "google_genai": ("langchain_google_genai", "GoogleGenAIClassifier"),
+}
 
 
 def connect(
@@ -34,6 +43,8 @@ def connect(
     caching: Caching,
 ) -> Caller:
     """Return a model's caller."""
+    if decision_models(model):
+        return Limited(DecisionCaller(model, max_wait), (), timeout, slots)
     caller = Limited(ChatCaller(model, seed, max_wait, caching), chat_models(model), timeout, slots)
     return Warming(caller, caching) if caching.mode == "warm" else caller
 
@@ -55,6 +66,10 @@ def resolve_model(model: Model | str, **options: Any) -> Model:
             from howsure.local import LocalChatModel
 
             return LocalChatModel(**{"path": path, **options} if path else options)
+        if provider == "decision":
+            maker, _, name = path.partition(":")
+            module, kind = _DECISION_MODELS[one_of("decision provider", maker, _DECISION_MODELS)]
+            return getattr(import_module(module), kind)(model=name, **options)  # type: ignore[no-any-return]
         from langchain.chat_models import init_chat_model
 
         return init_chat_model(model, **options)  # type: ignore[no-any-return]
@@ -66,6 +81,10 @@ def resolve_model(model: Model | str, **options: Any) -> Model:
 def _check_wrapped(model: Model) -> None:
     if not isinstance(model, Runnable):
         raise TypeError(f"expected a chat model or 'provider:name', not {type(model).__name__}")
+    if decision_models(model):
+        if chat_models(model):
+            raise ValueError("a decision model and a chat model cannot be each other's fallback")
+        return
     if garbles_messages(model):
         raise ValueError(
             "this is a chain with a prompt of its own, which would be filled with howsure's "
@@ -115,6 +134,10 @@ class PanelCaller(Caller):
         first, *others = (member.describe(config) for member in self._members)
         return {**first, "panel": {f"member {n}": each for n, each in enumerate(others, start=2)}}
 
+    @override
+    def versions(self) -> set[tuple[str, str]]:
+        return {each for member in self._members for each in member.versions()}
+
 
 class Named(Layer):
     """Puts a name on each call: the one given, or else that of the model that was called."""
@@ -139,8 +162,9 @@ def panel_of(models: Sequence[Model]) -> Panel:
     Raises:
         ValueError: If a fallback could make one model answer for two members.
     """
+    deciders = tuple(place for place, model in enumerate(models) if decision_models(model))
     if len(models) == 1:
-        return ALONE
+        return replace(ALONE, deciders=deciders)
     names: list[str] = []
     for model in models:
         names.append(unused_name(name_of(model), names))
@@ -152,7 +176,7 @@ def panel_of(models: Sequence[Model]) -> Panel:
                 "agree with itself; a panel needs no fallback, since it outlasts a member"
             )
     firsts = [each[0] for each in reached]
-    return Panel(tuple(names), tuple(names[firsts.index(first)] for first in firsts))
+    return Panel(tuple(names), tuple(names[firsts.index(first)] for first in firsts), deciders)
 
 
 def unused_name(name: str, taken: Iterable[str]) -> str:

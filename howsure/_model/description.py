@@ -8,6 +8,7 @@ from functools import cache, lru_cache, reduce
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from langchain_core.decisions import BaseDecisionModel
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig, RunnableSequence, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
@@ -63,6 +64,7 @@ def describe_model(model: Model, config: RunnableConfig | None = None) -> Descri
     return {
         "name": _own_name(model),
         "class": type(model).__name__,
+        **({"decides": True} if isinstance(model, BaseDecisionModel) else {}),
         "host": urlsplit(address_of(model)[1] or address_of(client)[1]).hostname,
         **_plain({parameter: getattr(model, parameter, None) for parameter in PARAMETERS}),
         **_thinking(getattr(client, "__dict__", {})),
@@ -71,7 +73,7 @@ def describe_model(model: Model, config: RunnableConfig | None = None) -> Descri
 
 def name_of(model: Model, config: RunnableConfig | None = None) -> str:
     """Return the name in a model's description."""
-    if isinstance(model, BaseChatModel):
+    if isinstance(model, BaseChatModel | BaseDecisionModel):
         return _own_name(model)
     return str(describe_model(model, config)["name"])
 

@@ -18,7 +18,6 @@ from langchain_core.exceptions import (
     ModelPermissionDeniedError,
     ModelRateLimitError,
 )
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, SecretStr
 
@@ -255,7 +254,7 @@ def _sentence(mistake: str) -> str:
     return f"{mistake[:1].upper()}{mistake[1:]}."
 
 
-def scrub(error: BaseException, models: Iterable[BaseChatModel]) -> None:
+def scrub(error: BaseException, models: Iterable[object]) -> None:
     """Blank the models' keys in an error and in its causes. The error keeps its class."""
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:

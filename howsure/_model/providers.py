@@ -176,6 +176,8 @@ _PROVIDERS = {
         seed="seed", binds=False, whole="options", returns_broken_streams=True, traced_as="ollama"
     ),
     "ChatOpenRouter": Provider(seed="seed", mark=STOP),
+    "GoogleGenAIClassifier": Provider(),
+    "OpenAIClassifier": Provider(sdk=("_client", "_async_client")),
     "LocalChatModel": Provider(prefills=False, is_embedded=True),
 }
 _RESPONSES = replace(_PROVIDERS["BaseChatOpenAI"], seed=None, mark=("extra_body", "metadata"))

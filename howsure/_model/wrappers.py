@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from langchain_core.decisions import BaseDecisionModel
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.runnables import (
     RouterRunnable,
@@ -70,27 +71,35 @@ def opened(model: Model) -> Opened:
 
 def rewrap(
     model: Model,
-    change: Callable[[BaseChatModel], Model],
+    change: Callable[[Any], Model],
     config: RunnableConfig,
     opening: Callable[[Model], Opened] = opened,
+    kind: type = BaseChatModel,
 ) -> Model:
-    """Return the same wrappers, around changed chat models. The config picks among variants."""
-    if isinstance(model, BaseChatModel):
+    """Return the same wrappers, around changed models. The config picks among variants."""
+    if isinstance(model, kind):
         return change(model)
     if isinstance(model, DynamicRunnable):
-        return rewrap(model.prepare(config)[0], change, config, opening)
+        return rewrap(model.prepare(config)[0], change, config, opening, kind)
     if is_configurable(model):
-        return rewrap(configured(model, config), change, config, opening)
+        return rewrap(configured(model, config), change, config, opening, kind)
     if isinstance(model, RunnableBindingBase):
         config = merge_configs(model.config, config)
     old, close = opening(model)
-    new = [rewrap(each, change, config, opening) for each in old]
+    new = [rewrap(each, change, config, opening, kind) for each in old]
     return model if all(a is b for a, b in zip(old, new, strict=True)) else close(new)
 
 
 def chat_models(model: Model) -> list[BaseChatModel]:
     """Return the chat models that a wrapper holds by default."""
     return [layer for layer in _layers(model) if isinstance(layer, BaseChatModel)]
+
+
+def decision_models(model: Model) -> list[BaseDecisionModel]:
+    """Return the decision models that a wrapper holds, unless they are steps of a chain."""
+    layers = list(_layers(model))
+    is_chain = any(isinstance(layer, RunnableSequence) for layer in layers)
+    return [] if is_chain else [layer for layer in layers if isinstance(layer, BaseDecisionModel)]
 
 
 def bindings(model: Model) -> list[dict[str, Any]]:

@@ -28,8 +28,8 @@ CALLS = dict.fromkeys(METHODS, 1) | {
 VOTES = [("B", 80), ("B", 90), ("C", 60), ("B", 70), ("A", 20), ("B", 100)]
 
 
-def test_there_are_seventeen():
-    assert len(METHODS) == 17
+def test_there_are_eighteen():
+    assert len(METHODS) == 18
 
 
 @pytest.mark.parametrize("method", STATING)

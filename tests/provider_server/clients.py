@@ -61,11 +61,21 @@ CLIENTS = {
     ),
     "ollama": ("langchain_ollama.ChatOllama", {"model": "llama3", "base_url": "{url}"}),
 }
+DECIDERS = {
+    "OpenAIClassifier": (
+        "langchain_openai.decisions.OpenAIClassifier",
+        {**_OPENAI, "model": "gpt-6-luna"},
+    ),
+    "GoogleGenAIClassifier": (
+        "langchain_google_genai.GoogleGenAIClassifier",
+        {**_KEY, "model": "gemini-decision-1", "base_url": "{url}", "max_retries": 1},
+    ),
+}
 
 
 def build(provider, url, **options):
-    path, defaults = CLIENTS[provider]
-    module, name = path.split(".")
+    path, defaults = (CLIENTS | DECIDERS)[provider]
+    module, name = path.rsplit(".", 1)
     aimed = {k: v.format(url=url) if isinstance(v, str) else v for k, v in defaults.items()}
     model = getattr(import_module(module), name)(**aimed | options)
     if provider == "openrouter" and not model.max_retries:

@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
+from tests.provider_server import decisions
 from tests.provider_server.errors import write_error
 from tests.provider_server.requests import offered, sent
 
@@ -35,11 +37,15 @@ class Reply:
     cached: int = 0
     stored: int = 0
     thinking: str | None = None
+    decide: Callable | None = None  # see `decisions.py`
+    version: str | None = None  # the model that a decision names, if not the one asked for
 
 
 def write(reply, body, path):
     """Return the body and the headers of a response."""
     words = re.split("[/:]", path.partition("?")[0].strip("/"))
+    if words[-1] == "decisions":
+        return decisions.write(reply, body)
     protocol, writer = _WRITERS[words[-1]]
     if reply.status != 200:
         return write_error(reply, words[0] if words[0] in _DIALECTS else protocol)

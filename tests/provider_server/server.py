@@ -3,6 +3,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.provider_server import decisions
 from tests.provider_server.clients import build
 from tests.provider_server.formats import Reply, write
 from tests.provider_server.history import History
@@ -47,7 +48,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(body)
-        if reason := self.server.history.fault_in(body):
+        fault_in = decisions.fault_in if "questions" in body else self.server.history.fault_in
+        if reason := fault_in(body):
             self.server.refused.append(reason)
         reply = Reply(reason, status=400) if reason else self.server.respond(body)
         if reply.drop:
