@@ -77,7 +77,7 @@ def wire_gate(gate: Gate) -> Builder:
 
 def _assess(gate: Gate, state: GateState) -> Steps[GateState]:
     if gate.inbox is not None:
-        yield blocking(gate.inbox.begin)
+        yield from gate.inbox.begin()
     question = load_question({name: state.get(name) for name in GateInput.__annotations__})
     return _showing((yield from gate.score(question)))
 

@@ -8,9 +8,11 @@ if TYPE_CHECKING:
     from howsure._agent.gate import create_gate
     from howsure._agent.middleware import ConfidenceMiddleware
     from howsure._agent.tool import create_confidence_tool
+    from howsure._agent.tool_node import create_tool_node
     from howsure._estimate import Estimate
     from howsure._estimator.estimator import Estimator
     from howsure._estimator.factory import create_estimator, with_confidence
+    from howsure._gate.execution import idempotency_key
     from howsure._policy import Policy
     from howsure._question import Question
     from howsure.evals import fit_policy
@@ -27,7 +29,9 @@ __all__ = [
     "create_confidence_tool",
     "create_estimator",
     "create_gate",
+    "create_tool_node",
     "fit_policy",
+    "idempotency_key",
     "with_confidence",
 ]
 
@@ -43,7 +47,9 @@ _HOMES = {
     "create_confidence_tool": "_agent.tool",
     "create_estimator": "_estimator.factory",
     "create_gate": "_agent.gate",
+    "create_tool_node": "_agent.tool_node",
     "fit_policy": "evals",
+    "idempotency_key": "_gate.execution",
     "with_confidence": "_estimator.factory",
 }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Annotated, Any, NotRequired
 from uuid import uuid4
 
@@ -32,8 +32,9 @@ from howsure._core.messages import last_reply, stamped, unsigned, with_text
 from howsure._core.validate import one_of
 from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import CLOSED, EXPIRED, Ruling
+from howsure._gate.follow_ups import is_notice
 from howsure._gate.gate import Gate
-from howsure._gate.tool_calls import Update
+from howsure._gate.tool_calls import DECLINED, WAITING, Update
 from howsure._model.replies import bad_text
 from howsure._question import Question, explain
 from howsure.nodes.claims.provider_results import provider_results
@@ -43,11 +44,10 @@ from howsure.parsers.types import answer_type_of
 Notices = Mapping[str | None, str]
 """The notice for each outcome. A reply that waits for review has no outcome yet."""
 
-_WAITING = "This answer is waiting for review."
 _NOTICES: Notices = {
-    None: _WAITING,
-    "queued": _WAITING,
-    "rejected": "A reviewer did not approve my answer, so I cannot give it.",
+    None: WAITING,
+    "queued": WAITING,
+    "rejected": DECLINED,
     "abstained": "I am not sure enough of the answer to give it.",
     "flagged": "I have no answer to give.",
 }
@@ -149,7 +149,9 @@ class Answers:
 
     def settle(self, state: AnswerState) -> Update | None:
         """Pause on the draft that is held, if one is."""
-        replies = takewhile(lambda m: isinstance(m, AIMessage), reversed(state["messages"]))
+        taken: Any = state.get("howsure_taken")
+        messages = dropwhile(lambda m: taken and m.type != "ai", reversed(state["messages"]))
+        replies = takewhile(lambda m: isinstance(m, AIMessage), messages)
         notice, held = next(filter(is_notice, replies), None), state.get("howsure_held")
         if notice and not (held and held["notice"] == notice.id):
             # A cache further out has handed back a notice, without the draft that it stood for.
@@ -163,7 +165,8 @@ class Answers:
             return None
         structured.define_class(held["members"])
         case = Case.load(held["case"])
-        return {"howsure_held": None, **self._carry_out(state, held, case, self.gate.review(case))}
+        ruling = self.gate.review(case, taken)
+        return {"howsure_held": None, **self._carry_out(state, held, case, ruling)}
 
     def _carry_out(self, state: AnswerState, held: Held, case: Case, ruling: Ruling) -> Update:
         messages, said, earlier = state["messages"], ruling.message, rejections(state)
@@ -241,12 +244,6 @@ def is_final(response: ModelResponse[Any]) -> bool:
     """Say whether a response ends the agent's turn, rather than calling tools."""
     calls_tools = any(isinstance(m, AIMessage) and m.tool_calls for m in response.result)
     return response.structured_response is not None or not calls_tools
-
-
-def is_notice(message: BaseMessage) -> bool:
-    """Say whether a message stands in for a draft."""
-    is_open = message.response_metadata.get("outcome", "") is None
-    return is_open and not getattr(message, "tool_calls", None)
 
 
 def rejections(state: Any) -> list[Rejection]:

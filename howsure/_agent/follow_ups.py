@@ -4,24 +4,45 @@ from typing import TYPE_CHECKING, Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import Runtime
 from typing_extensions import override
 
-from howsure._agent.answers import AnswerState, is_notice
+from howsure._agent.answers import AnswerState
 from howsure._agent.gate import intake_of
-from howsure._core.concurrency import off_loop
-from howsure._core.messages import last_reply, stamp_on, stamped, unsigned
+from howsure._core.concurrency import Steps, adrive, blocking, drive
+from howsure._core.messages import in_order, last_reply, stamp_on
 from howsure._core.tools import CallData
-from howsure._gate.tool_calls import HeldCalls, Note, Update, refusal
+from howsure._gate.execution import in_doubt, is_about_outcome
+from howsure._gate.follow_ups import (
+    is_notice,
+    mended,
+    rebased,
+    rewriting,
+    with_results,
+    without_made_up,
+)
+from howsure._gate.tool_calls import (
+    HeldCalls,
+    Note,
+    Taken,
+    Update,
+    before_reply,
+    calls_among,
+    cleared_in,
+    signature,
+    unanswered,
+)
 
 if TYPE_CHECKING:
     from howsure.review import Inbox
 
-_NOT_RUN = "This call was not run: the conversation went on before it was reviewed."
-_NO_RESULT = "This call has no result: the conversation went on before it returned."
-_FILLER = "Successfully handled tool call."  # Agent Chat UI's result for any unanswered call
+_OF_THE_REPLY = (
+    "howsure_held",
+    "howsure_after",
+    "howsure_turn",
+    "howsure_cleared",
+    "howsure_notes",
+)
 
 
 class State(AnswerState):
@@ -32,6 +53,7 @@ class State(AnswerState):
     howsure_cleared: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
     howsure_notes: NotRequired[Annotated[dict[str, Note] | None, PrivateStateAttr]]
     howsure_overruled: NotRequired[Annotated[list[CallData] | None, PrivateStateAttr]]
+    howsure_taken: NotRequired[Annotated[Taken | None, PrivateStateAttr]]
 
 
 def forget(state: Any, *, but: tuple[str, ...] = ()) -> Update:
@@ -56,53 +78,53 @@ class FollowUpMiddleware(AgentMiddleware[State, Any, Any]):
 
     @override
     def before_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        """Close a review that the user did not wait for."""
-        if self._inbox is not None:
-            self._inbox.begin()
-        return forget(state) | _mend_history(state) or None
+        """Deal with a review that the user did not wait for."""
+        return drive(self._follow_up(state))
 
     @override
     async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        if self._inbox is None:
-            return self.before_agent(state, runtime)
-        return await off_loop(lambda: self.before_agent(state, runtime))
+        return await adrive(self._follow_up(state))
 
+    def _follow_up(self, state: Any) -> Steps[Update | None]:
+        changes = (yield from self._inbox.begin()) if self._inbox else {}
+        messages = rebased(state["messages"], changes.pop("messages", None))
+        now = {**state, **changes}
+        messages = without_made_up(messages, is_held=bool(now.get("howsure_turn")))
+        messages = in_order(messages) if now.get("howsure_taken") else messages
+        taken, messages = yield from self._take(now, messages)
+        if taken is None or not any(in_doubt(messages)):
+            messages = yield from with_results(self._inbox, messages)
+        if taken and (now.get("howsure_held") or unanswered(messages) or any(in_doubt(messages))):
+            update = {**forget(now, but=_OF_THE_REPLY), "howsure_taken": taken}
+        else:
+            waiting = held["notice"] if (held := now.get("howsure_held")) else None
+            messages = [m for m in messages if not (is_notice(m) or (m.id and m.id == waiting))]
+            update, messages = forget(now), mended(messages)
+        return changes | update | rewriting(state["messages"], messages) or None
 
-def _mend_history(state: State) -> Update:
-    """Remove the waiting notices, and answer the calls that the conversation has gone past."""
-    messages: list[BaseMessage] = list(state["messages"])
-    waiting = held["notice"] if (held := state.get("howsure_held")) else None
-    notices = {m.id for m in messages if m.id and (m.id == waiting or is_notice(m))}
-    made_up = _made_up(state)
-    gone = notices | made_up
-    mended: list[BaseMessage] = []
-    answered, is_past = set(), False
-    for message in reversed([m for m in messages if m.id not in gone]):
-        if isinstance(message, ToolMessage):
-            answered.add(message.tool_call_id)
-        elif isinstance(message, AIMessage):
-            left = [call for call in reversed(message.tool_calls) if call["id"] not in answered]
-            if left and stamp_on(message).get("outcome", "") is None:  # the gate was holding them
-                mended += [refusal(call, _NOT_RUN) for call in left]
-                message = stamped(unsigned(message), {"outcome": "abstained"})
-            elif is_past:
-                mended += [refusal(call, _NO_RESULT) for call in left]
-        is_past |= message.type == "human"
-        mended.append(message)
-    if made_up or len(mended) + len(notices) > len(messages):
-        return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *reversed(mended)]}
-    return {"messages": [RemoveMessage(id) for id in notices]} if notices else {}
-
-
-def _made_up(state: State) -> set[str | None]:
-    """Return the ids of results that came with the input, for calls that have not run."""
-    calling = [m for m in state["messages"] if stamp_on(m).get("outcome", "") is None]
-    reply = last_reply(calling) if state.get("howsure_turn") else None
-    made_up, is_held = set(), False
-    for message in state["messages"]:
-        is_held |= message is reply
-        if isinstance(message, ToolMessage) and message.status != "error":
-            is_filler = message.content == _FILLER and str(message.id).startswith("do-not-render")
-            if is_held or is_filler:
-                made_up.add(message.id)
-    return made_up
+    def _take(self, state: Any, messages: list[Any]) -> Steps[tuple[Taken | None, list[Any]]]:
+        """Return the decision that was stored before the user wrote, and the messages for it."""
+        if self._inbox is None or (reply := last_reply(messages)) is None:
+            return None, messages
+        found, stamp, calls = None, stamp_on(reply), []
+        if held := state.get("howsure_held") or state.get("howsure_turn"):
+            found = yield blocking(self._inbox.take, lambda case: case["id"] == held["case"]["id"])
+            calls = calls_among(found[0], reply.tool_calls) if found else []
+        elif any(in_doubt(messages)):
+            found = yield blocking(self._inbox.take, is_about_outcome(messages))
+        elif stamp.get("outcome") in ("approved", "edited") and "review_id" in stamp:
+            # The thread has taken the decision, but may have stopped before a tool started.
+            calls = [c for c in reply.tool_calls if signature(c) in cleared_in(state)]
+            found = {"id": stamp["review_id"]}, None
+        if not found:
+            return None, messages
+        # Other middleware may have said of these calls that they were cancelled.
+        start, ids = len(before_reply(messages)) + 1, {call["id"] for call in calls}
+        after = [
+            each
+            for each in messages[start:]
+            if not (each.type == "tool" and each.tool_call_id in ids and each.status == "error")
+        ]
+        new = [each.id for each in after if each.type != "tool"]
+        taken = Taken(id=found[0]["id"], decision=found[1], input=new, stage="due")
+        return taken, [*messages[:start], *after]

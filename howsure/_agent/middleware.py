@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware import (
     ExtendedModelResponse,
@@ -16,6 +16,7 @@ from langchain.agents.middleware import (
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable
 from langgraph.config import get_config
+from langgraph.graph.message import add_messages
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 from typing_extensions import override
@@ -23,7 +24,6 @@ from typing_extensions import override
 from howsure._agent.answers import (
     Answers,
     is_final,
-    is_notice,
     read_notices,
     rejections,
     send,
@@ -38,20 +38,29 @@ from howsure._agent.tool_calls import (
     binding,
     check_names,
     conversation,
+    handling,
     names_of,
+    scorer_for,
     tool_gate,
     with_reply,
 )
-from howsure._core.concurrency import Step, Steps, adrive, blocking, drive
+from howsure._core.concurrency import Steps, adrive, blocking, drive
 from howsure._core.internals import agent_tools, amended
-from howsure._core.messages import last_reply, stamp_on
-from howsure._core.validate import tag, whole_number
+from howsure._core.messages import in_order, last_reply, stamp_on
+from howsure._core.validate import whole_number
 from howsure._estimate import Estimate
-from howsure._estimator.factory import create_estimator, create_method
-from howsure._estimator.labels import arguments_in
-from howsure._gate.execution import Result, run_call
+from howsure._gate.execution import Result, in_doubt, review_outcome, run_call
+from howsure._gate.follow_ups import is_notice, rewriting
 from howsure._gate.gate import OnLow, Scorer
-from howsure._gate.tool_calls import ToolGate, Update
+from howsure._gate.tool_calls import (
+    Rule,
+    ToolGate,
+    Update,
+    announcing,
+    stream_refusals,
+    unanswered,
+    with_distinct_ids,
+)
 from howsure._policy import Policy, check_kind
 
 if TYPE_CHECKING:
@@ -60,7 +69,7 @@ if TYPE_CHECKING:
 Response = ExtendedModelResponse[Any]
 
 _MOST_RETRIES = 100
-_OF_THE_TURN = ("howsure_overruled", "howsure_rejections", "howsure_usage")
+_OF_THE_TURN = ("howsure_overruled", "howsure_rejections", "howsure_usage", "howsure_taken")
 
 
 class ConfidenceMiddleware(FollowUpMiddleware):
@@ -77,6 +86,9 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         method: A method label, such as `claims` or `support:samples=3`, in place of an estimator.
         tools: The names of the tools whose calls are scored before they run, or a threshold or a
             policy for each name.
+        fields: A rule for some of their arguments, such as `{"cancel.reason": "ignore"}`.
+        hold_if: Is given each gated call and the conversation, and returns a reason to hold the
+            call at any confidence, or `None`. If it raises, the call is held.
         answers: Whether to gate final answers, or a function that says so of each draft.
         stream: Whether to stream a draft's tokens at once, and score it afterwards. No answer can
             then be held, so it needs `on_low="flag"` or `answers=False`.
@@ -93,6 +105,8 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         *,
         method: str | None = None,
         tools: ToolsOption = (),
+        fields: Mapping[str, Any] | None = None,
+        hold_if: Rule | None = None,
         answers: bool | Callable[[AIMessage], bool] = True,
         stream: bool = False,
         notices: Mapping[str, str] | None = None,
@@ -106,15 +120,17 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         expires_in: float | None = None,
     ) -> None:
         super().__init__(inbox)
-        if estimator is not None and method is not None:
-            raise ValueError("give an estimator or method, not both: an estimator has its method")
+        self._estimator_on = scorer_for(estimator, method, fields=fields)
         if not (isinstance(answers, bool) or callable(answers)) or iscoroutinefunction(answers):
             raise TypeError(f"answers is True, False or a plain function, not {answers!r}")
         gate = gate_of(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
         gate = replace(gate, observers=(*gate.observers, trace))
         _check_chat_options(None if answers is False else on_low, stream, retries)
         self._answers = Answers(gate, read_notices(notices), retries, stream)
-        self._calls, self._wanted = tool_gate(gate, tools), answers
+        self._calls, self._wanted = (
+            tool_gate(gate, tools, hold_if, self._answers.notices["rejected"]),
+            answers,
+        )
         if answers is not False:
             check_kind(policy, tool_calls=False)
             if policy and any(each is policy for each in self._calls.thresholds.values()):
@@ -125,11 +141,6 @@ class ConfidenceMiddleware(FollowUpMiddleware):
             warn_if_unlike(policy, existing_answers=True)
         elif not self._calls.thresholds:
             raise ValueError("with answers=False and no tools, there is nothing to gate")
-        name, options = arguments_in(str(tag("method", method) or "support"))
-        create_method(name, **options)  # so that a mistake shows at once
-        self._estimator_on: Callable[[Any], Scorer] = partial(
-            create_estimator, method=name, **options
-        )
         self._given = None if estimator is None else self._scored_by(estimator)
         self._latest: tuple[object, tuple[Answers, ToolGate]] | None = None
 
@@ -170,30 +181,38 @@ class ConfidenceMiddleware(FollowUpMiddleware):
     ) -> Result:
         return await adrive(self._run(request, handler))
 
+    @hook_config(can_jump_to=["model"])
     @override
     def after_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
         """Stream a reviewed answer, or the claims of one that has passed."""
-        return send(state)
+        return drive(self._finish(state))
 
+    @hook_config(can_jump_to=["model"])
     @override
     async def aafter_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        return send(state)
+        return await adrive(self._finish(state))
 
     def _respond(self, request: ModelRequest[Any], handler: Any) -> Steps[Response]:
         """Get the model's draft, score it, and leave word for the later hooks."""
+        state: Any = request.state
+        if again := _again(state):
+            return again
+        if taken := state.get("howsure_taken"):
+            request = request.override(messages=in_order(request.messages))
         gated, offered = self._calls.thresholds, names_of(request.tools)
         check_names(gated, offered)
         may_call = request.tool_choice != "none" and not offered.isdisjoint(gated)
         may_hold = (self._wanted is not False or may_call) and not self._answers.stream
-        meter = Meter(cast("State", request.state).get("howsure_usage"))
+        meter = Meter(state.get("howsure_usage"))
         with amended(meter, quiet=may_hold):
-            draft = without_feedback(request, (yield _handling(handler, with_feedback(request))))
+            draft = without_feedback(request, (yield handling(handler, with_feedback(request))))
         response, notes = yield from self._check(request, draft, meter)
         reply = last_reply(response.result) or AIMessage("")
         usage = {} if is_notice(reply) or not is_final(response) else {"turn_usage": meter.total}
         if stamp := stamp_on(reply):
             stream_metadata(reply.id, stamp, **usage)
-        update = forget(request.state, but=_OF_THE_TURN) | {k: v for k, v in notes.items() if v}
+        update = forget(state, but=_OF_THE_TURN) | {k: v for k, v in notes.items() if v}
+        update |= {"howsure_taken": {**taken, "stage": "answered"}} if taken else {}
         command: Command[Any] = Command(update={**update, "howsure_usage": meter.total})
         return ExtendedModelResponse(billed(response, usage.get("turn_usage")), command)
 
@@ -205,11 +224,12 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         reply = last_reply(draft.result) or AIMessage("")
         if self._calls.among(reply.tool_calls):
             _, calls = self._gates_on(request.model)
+            given, reply = reply, with_distinct_ids(reply)
             asked, sent = conversation(request), conversation(with_feedback(request))
-            with amended(meter, **binding(request)):
+            with amended(meter, keys=binding(request)):
                 case = yield from calls.assess(state, asked, request.tools, reply, sent)
             shown, notes = yield blocking(calls.admit, state, reply, case)
-            return with_reply(draft, reply, shown), notes
+            return with_reply(draft, given, shown), notes
         wanted = is_final(draft) and (bool(rejections(state)) or self._wanted)
         if not (wanted(reply) if callable(wanted) else wanted):
             return draft, {}
@@ -219,20 +239,38 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         return (yield blocking(answers.admit, request, draft, case))  # type: ignore[no-any-return]
 
     def _settle(self, state: Any) -> Steps[Update | None]:
-        if self._calls.unsettled(state):
-            tools = list(agent_tools(get_config()).values())
-            return (yield blocking(self._calls.settle, state, tools))  # type: ignore[no-any-return]
-        if state.get("howsure_turn"):  # other middleware has dealt with all of its calls
-            return {"howsure_turn": None}
-        if state.get("howsure_held"):
-            return (yield blocking(self._answers.settle, state))  # type: ignore[no-any-return]
-        return self._answers.settle(state)
+        update: Update | None
+        if (is_unknown := any(in_doubt(state["messages"]))) or self._calls.unsettled(state):
+            settle = partial(review_outcome, self._calls.gate) if is_unknown else self._calls.settle
+            with announcing(self._answers.notices[None]):
+                update = yield blocking(settle, state, agent_tools(get_config()))
+            stream_refusals((update or {})["messages"])
+        elif state.get("howsure_turn"):  # other middleware has dealt with all of its calls
+            update = {"howsure_turn": None}
+        elif state.get("howsure_held"):
+            update = yield blocking(self._answers.settle, state)
+        else:
+            update = self._answers.settle(state)
+        return update
 
     def _run(self, request: ToolCallRequest, handler: Any) -> Steps[Result]:
-        execute = _handling(handler, request)
-        if not (gated := self._calls.thresholds):
+        execute = handling(handler, request)
+        if not self._calls.thresholds:
             return (yield execute)  # type: ignore[no-any-return]
-        return (yield from run_call(gated, request.state, request, execute))
+        return (yield from run_call(self._calls, request.state, request, execute))
+
+    def _finish(self, state: Any) -> Steps[Update | None]:
+        """The agent goes on if a person has yet to be asked, or the user to be answered."""
+        update, taken = send(state) or {}, state.get("howsure_taken")
+        if taken and self._inbox:
+            yield blocking(self._inbox.applied, taken["id"])
+            messages: Any = add_messages(state["messages"], update.get("messages", []))
+            if taken["stage"] == "replayed":
+                messages.sort(key=lambda message: message.id in taken["input"])
+            update |= {"howsure_taken": None, **rewriting(state["messages"], in_order(messages))}
+        if (taken and taken["stage"] == "replayed") or any(in_doubt(state["messages"])):
+            update["jump_to"] = "model"
+        return update or None
 
     def _gates_on(self, model: Any) -> tuple[Answers, ToolGate]:
         """Return the two gates with their scorer, where the agent is using this model now."""
@@ -249,9 +287,19 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         return answers, replace(calls, gate=with_scorer(calls.gate, scorer, tool_calls=True))
 
 
-def _handling(handler: Any, request: Any) -> Step:
-    """The hook's handler is sync or async, as whoever drives the step is."""
-    return Step(call := partial(handler, request), call)
+def _again(state: Any) -> Response | None:
+    """Return the last reply in place of a new one, if it has still to be settled.
+
+    So it passes every `after_model` hook once more, and none of them is skipped on its way.
+    """
+    messages, taken = state["messages"], state.get("howsure_taken")
+    is_due = (
+        taken and taken["stage"] == "due" and (state.get("howsure_held") or unanswered(messages))
+    )
+    if not ((is_due or any(in_doubt(messages))) and (reply := last_reply(messages))):
+        return None
+    update = {"howsure_taken": {**taken, "stage": "replayed"}} if taken else {}
+    return ExtendedModelResponse(ModelResponse([reply]), Command(update=update))
 
 
 def _check_chat_options(on_low: OnLow | None, stream: bool, retries: int) -> None:

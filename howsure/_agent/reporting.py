@@ -31,6 +31,10 @@ RELEASED = ("accepted", "approved", "flagged")
 _RESULT: Runnable[Stamp, Stamp] = RunnablePassthrough(name="howsure-result")
 _FIELDS = ("confidence", "calibrated_confidence", "outcome")
 _KEYS = {f"howsure_{name}" for name in _FIELDS}
+_WORSE = (
+    *("accepted", "approved", "edited", "responded", "rejected"),
+    *("abstained", "queued", "waiting", "flagged"),  # the last went out in doubt
+)
 _NO_USAGE = Usage().model_dump()
 
 
@@ -105,15 +109,20 @@ def trace(case: Case, outcome: Outcome | None) -> None:
     stamp = case.stamp(outcome)
     shown = {**stamp, "outcome": outcome or "waiting"}
     metadata = {f"howsure_{name}": shown[name] for name in _FIELDS if name in shown}
-    # Traces are listed by their root.
+    # Traces are listed by their root, which therefore shows the worst outcome in them.
     for runs in (each.run_map for each in manager.handlers if isinstance(each, BaseTracer)):
         run = runs.get(str(manager.parent_run_id))
         if root := run and runs.get(str(run.trace_id)):
             kept = {key: value for key, value in root.metadata.items() if key not in _KEYS}
-            root.extra["metadata"] = kept | metadata
+            known = {key: root.metadata[key] for key in _KEYS & root.metadata.keys()}
+            root.extra["metadata"] = kept | max(metadata, known or metadata, key=_gravity)
     if outcome in RELEASED and (claims := claims_of(case)):
         stamp["claims"] = claims
     _RESULT.invoke(stamp, {**config, "metadata": {**config["metadata"], **metadata}})
+
+
+def _gravity(metadata: Stamp) -> tuple[int, float]:
+    return _WORSE.index(metadata["howsure_outcome"]), -metadata["howsure_confidence"]
 
 
 def _digest(passage: str) -> str:

@@ -1,9 +1,10 @@
 """An agent's tool calls, put to the gate with the request that the agent itself has sent."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from inspect import iscoroutinefunction
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
@@ -19,11 +20,14 @@ from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 
 from howsure._agent.gate import threshold_of
+from howsure._core.concurrency import Step
 from howsure._core.internals import agent_tools, has_provider_strategy, needs_strict_tools
 from howsure._core.tools import harmless, is_built_in, tool_data, tool_name
-from howsure._core.validate import share
-from howsure._gate.gate import Gate
-from howsure._gate.tool_calls import ToolGate
+from howsure._core.validate import share, tag
+from howsure._estimator.factory import create_estimator, create_method
+from howsure._estimator.labels import arguments_in
+from howsure._gate.gate import Gate, Scorer
+from howsure._gate.tool_calls import Rule, ToolGate
 from howsure._model.configure import BIND_KEY
 from howsure._model.wrappers import Model, chat_models
 from howsure._policy import Policy, check_kind, is_for_calls
@@ -35,10 +39,12 @@ _TOO_EARLY = "This response was not taken. Give it again once the other tools ha
 _logger = logging.getLogger("howsure")
 
 
-def tool_gate(gate: Gate, tools: ToolsOption) -> ToolGate:
+def tool_gate(gate: Gate, tools: ToolsOption, hold_if: Rule | None, declined: str) -> ToolGate:
     """Read the `tools` option. A tool with no threshold or policy of its own has the gate's."""
     if isinstance(tools, str | BaseTool) or not isinstance(tools, Iterable):
         raise TypeError(f"tools is a list of names, such as ['issue_refund'], not {tools!r}")
+    if not (hold_if is None or callable(hold_if)) or iscoroutinefunction(hold_if):
+        raise TypeError(f"hold_if is a plain function of a call and the messages, not {hold_if!r}")
     thresholds = {}
     for tool in tools:
         if not isinstance(name := tool.name if isinstance(tool, BaseTool) else tool, str):
@@ -53,7 +59,29 @@ def tool_gate(gate: Gate, tools: ToolsOption) -> ToolGate:
             if not is_for_calls(policy):
                 unsaid = "the policy for %s does not say that it was fitted on tool calls"
                 _logger.warning(unsaid, name)
-    return ToolGate(replace(gate, thresholds=tuple(thresholds.values())), thresholds)
+    if hold_if is not None and not thresholds:
+        raise ValueError("hold_if is asked about the calls to gated tools: name them in tools=")
+    gate = replace(gate, thresholds=tuple(thresholds.values()))
+    return ToolGate(gate, thresholds, hold_if, declined)
+
+
+def scorer_for(estimator: Scorer | None, method: str | None, **own: Any) -> Callable[[Any], Scorer]:
+    """Return what gives the scorer for an agent's model. A mistake in the options shows at once."""
+    own = {name: value for name, value in own.items() if value is not None}
+    if estimator is not None:
+        if given := ["method"] if method is not None else list(own):
+            raise ValueError(
+                f"give an estimator or {given[0]}, not both: an estimator has its {given[0]}"
+            )
+        return lambda _: estimator
+    name, options = arguments_in(tag("method", method) or "support")
+    create_method(name, **options, **own)
+    return partial(create_estimator, method=name, **options, **own)
+
+
+def handling(handler: Any, request: Any) -> Step:
+    """Return the step that calls a hook's handler, which is sync or async as its driver is."""
+    return Step(call := partial(handler, request), call)
 
 
 def names_of(tools: Iterable[Any]) -> set[str]:

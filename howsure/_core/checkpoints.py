@@ -6,16 +6,26 @@ LangGraph saves in the background or as a run ends, and shows a task neither.
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import LastValue
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, EphemeralValue, LastValue
 from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.types import Overwrite, StateSnapshot
 from typing_extensions import TypedDict, override
 
 from howsure._core.concurrency import running_loop
-from howsure._core.internals import Loop, event_loop_of, runs_around, start_saving
+from howsure._core.internals import (
+    Loop,
+    began_at,
+    event_loop_of,
+    reader_of,
+    runs_around,
+    start_saving,
+)
 
 T = TypeVar("T")
 
@@ -76,6 +86,51 @@ def load_checkpoint(config: RunnableConfig, id: str) -> CheckpointTuple | None:
         _await(root, lambda: saver.aget_tuple(at)) if event_loop_of(root) else saver.get_tuple(at)
     )
     return found
+
+
+def began_on(config: RunnableConfig) -> datetime:
+    """Return when the checkpoint was made that this run found its thread at."""
+    # The id is a UUID of version 6, which starts with tenths of microseconds since 1582.
+    digits = str(began_at(config)).replace("-", "")
+    ticks = int(digits[:12] + digits[13:16], 16)
+    return datetime(1582, 10, 15, tzinfo=UTC) + timedelta(microseconds=ticks // 10)
+
+
+def changes_by(
+    config: RunnableConfig, runs: list[dict[str, Any]], *, if_ahead: bool
+) -> dict[str, Any]:
+    """Return what other runs have made of the root graph's values since this run read them.
+
+    Each run is named by some of its metadata. A value is given as the update that sets it.
+    With `if_ahead`, nothing counts once this run has written later than they have.
+    """
+    (root, _), *inner = reversed(runs_around(config))
+    if inner or not runs or (reader := reader_of(root)) is None:
+        return {}
+    thread = {"thread_id": config["configurable"]["thread_id"]}
+
+    def newest(filter: dict[str, Any] | None, **at: Any) -> list[StateSnapshot]:
+        where: RunnableConfig = {"configurable": {**thread, **at}}
+
+        async def read() -> list[StateSnapshot]:
+            return [each async for each in reader.aget_state_history(where, filter=filter, limit=1)]
+
+        if event_loop_of(root):
+            return _await(root, read)
+        return list(reader.get_state_history(where, filter=filter, limit=1))
+
+    # In an empty context, or the reads would take this task's namespace for their own.
+    (old,) = Context().run(newest, None, checkpoint_id=began_at(config))
+    found = [old, *(each for run in runs for each in Context().run(newest, run))]
+    new = max(found, key=lambda state: state.config["configurable"]["checkpoint_id"])
+    if if_ahead and new.config["configurable"]["checkpoint_id"] < root.checkpoint["id"]:
+        return {}
+    adds = (BinaryOperatorAggregate, DeltaChannel)
+    return {
+        key: Overwrite(value) if isinstance(reader.channels[key], adds) else value
+        for key, value in new.values.items()
+        if value != old.values.get(key) and not isinstance(reader.channels[key], EphemeralValue)
+    }
 
 
 def save_progress(config: RunnableConfig) -> Place:

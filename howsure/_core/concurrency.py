@@ -5,6 +5,7 @@ import contextvars
 import os
 import sys
 import threading
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -19,9 +20,12 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 _call, _acall = methodcaller("call"), methodcaller("acall")
+POLL_SECONDS = 0.05
+"""How often to try for a lock. Waiting on a thread could take the one that its holder needs."""
 _IDLE_SECONDS = 2.0
 _LOOP_THREADS = 256  # the most calls in flight for a model that has no async client
 
+_unfinished: set[asyncio.Future[Any]] = set()  # an event loop holds its tasks only weakly
 _idle: list[SimpleQueue[Callable[[], None]]] = []
 
 
@@ -46,6 +50,22 @@ def blocking(function: Callable[..., Any], *arguments: Any) -> Step:
     """Return the step that calls a function which may block, as one that uses a database does."""
     call = partial(function, *arguments)
     return Step(call, partial(off_loop, call))
+
+
+def sleeping(seconds: float) -> Step:
+    """Return the step that waits."""
+    return Step(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
+
+
+def to_the_end(steps: Steps[Any]) -> Step:
+    """Return some steps as one, which goes on even if the task that waits for it is cancelled."""
+
+    async def shielded() -> Any:
+        _unfinished.add(task := asyncio.ensure_future(adrive(steps)))
+        task.add_done_callback(_unfinished.discard)
+        return await asyncio.shield(task)
+
+    return Step(partial(drive, steps), shielded)
 
 
 def drive(steps: Generator[S, Any, T], do: Callable[[S], Any] = _call) -> T:

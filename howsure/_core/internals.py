@@ -86,7 +86,9 @@ def forget_description(model: BaseChatModel) -> None:
 
 
 @contextmanager
-def amended(*handlers: BaseCallbackHandler, quiet: bool = False, **keys: Any) -> Iterator[None]:
+def amended(
+    *handlers: BaseCallbackHandler, quiet: bool = False, keys: Mapping[str, Any] | None = None
+) -> Iterator[None]:
     """Give the runs that start here more callbacks and `configurable` keys.
 
     With `quiet` they are kept off every stream, since `astream_events` heeds no tag.
@@ -102,7 +104,7 @@ def amended(*handlers: BaseCallbackHandler, quiet: bool = False, **keys: Any) ->
     for handler in list(manager.handlers) if quiet else ():
         if isinstance(handler, _StreamingCallbackHandler):
             manager.remove_handler(handler)
-    own = {**config.get("configurable", {}), **keys}
+    own = {**config.get("configurable", {}), **(keys or {})}
     token = var_child_runnable_config.set({**config, "callbacks": manager, "configurable": own})
     try:
         yield
@@ -171,6 +173,22 @@ def began_at(config: RunnableConfig) -> str | None:
     return str(runs[-1][0]._initial_checkpoint_config["configurable"]["checkpoint_id"])
 
 
+def reader_of(loop: Loop) -> Pregel[Any, Any, Any, Any] | None:
+    """Return a graph that reads a run's thread, unless the run has gone back in that."""
+    if loop._addressed:
+        return None
+    keys = [key for key in loop.specs if ":" not in key and not key.startswith("__")]
+    return Pregel(
+        nodes=loop.nodes,
+        channels=dict(loop.specs),
+        input_channels=loop.input_keys,
+        output_channels=keys,
+        stream_channels=keys,
+        checkpointer=loop.checkpointer,
+        auto_validate=False,
+    )
+
+
 def is_sent_to_end(config: RunnableConfig) -> bool:
     """Say whether this task was waiting when its thread was given `Command(goto=END)`."""
     if not (runs := runs_around(config)):
@@ -229,6 +247,11 @@ def is_resumed(config: RunnableConfig) -> bool:
     """Say whether a value is waiting for the first `interrupt` of the node with this config."""
     pad = config["configurable"]["__pregel_scratchpad"]
     return bool(pad.resume) or pad.get_null_resume(False) is not None
+
+
+def drop_bare_resume(config: RunnableConfig) -> None:
+    """Use up a resume that names no interrupt, so that none of this task's gets it."""
+    config["configurable"]["__pregel_scratchpad"].get_null_resume(True)
 
 
 def has_provider_strategy(model: BaseChatModel, tools: list[Any]) -> bool:

@@ -48,27 +48,41 @@ def with_text(message: M, text: str) -> M:
 
 
 def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
-    """Change the arguments of a message's calls, also in the blocks that some clients send back."""
-    changed = {
-        new["id"]: new["args"]
-        for old, new in zip(message.tool_calls, calls, strict=True)
-        if new is not old
-    }
+    """Change the ids or arguments of a message's calls, also in the blocks that hold them."""
+    changes: dict[str | None, list[ToolCall | None]] = {}
+    for old, new in zip(message.tool_calls, calls, strict=True):
+        changes.setdefault(old["id"], []).append(None if new is old else new)
 
     def rewritten(block: Any) -> Any:
-        id = isinstance(block, dict) and block.get("call_id", block.get("id"))
-        if not id or id not in changed:
+        name = "call_id" if "call_id" in block else "id"
+        if not (isinstance(block, dict) and changes.get(block.get(name))):
             return block
-        args, text = changed[id], json.dumps(changed[id], ensure_ascii=False)
+        if (new := changes[block[name]].pop(0)) is None:
+            return block
+        args, text = new["args"], json.dumps(new["args"], ensure_ascii=False)
         forms = {"args": args, "input": args, "arguments": text, "partial_json": text}
         return {
             key: forms[key] if key in forms and type(forms[key]) is type(value) else value
-            for key, value in block.items()
+            for key, value in (block | {name: new["id"]}).items()
         }
 
     content = message.content
     content = content if isinstance(content, str) else list(map(rewritten, content))
     return with_content(message, content).model_copy(update={"tool_calls": calls})
+
+
+def in_order(messages: Sequence[M]) -> list[M]:
+    """Put each tool's result straight after the reply that called it, as providers demand."""
+    ordered: list[M] = []
+    place = 0
+    for message in messages:
+        if message.type == "tool" and place:
+            ordered.insert(place, message)
+            place += 1
+        else:
+            ordered.append(message)
+            place = len(ordered) if message.type == "ai" else place
+    return ordered
 
 
 def unsigned(message: M, intact: int = 0) -> M:

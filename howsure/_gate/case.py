@@ -35,6 +35,9 @@ class CaseData(TypedDict):
     Attributes:
         schema: What an edit of a pydantic answer has to fit, where its class is not at hand.
         is_repeat: How version 0.2 stored the reason `REPEAT`.
+        others: The ungated calls of the same reply, which run whatever is decided.
+        batch: Names the reply that made the calls.
+        unknown_outcome: Whether its call has started before, and nobody knows what came of it.
         threshold: What the confidence had to reach. With `None`, nothing could pass.
         field: The field whose confidence counted, in place of the whole answer's.
         max_error: What the policy promised, if one set the threshold.
@@ -48,6 +51,9 @@ class CaseData(TypedDict):
     reasons: NotRequired[list[str]]
     schema: NotRequired[dict[str, Any]]
     is_repeat: NotRequired[bool]
+    others: NotRequired[list[CallData]]
+    batch: NotRequired[str]
+    unknown_outcome: NotRequired[bool]
     threshold: NotRequired[float | None]
     field: NotRequired[str]
     max_error: NotRequired[float]
@@ -196,7 +202,7 @@ def shown_confidence(case: CaseData) -> str:
 def allowed_decisions(case: CaseData) -> list[str]:
     """Return what a reviewer may do. Where there is no answer, there is nothing to approve."""
     has_answer = case["estimate"]["answer"] is not None
-    if is_calls(case) and not case["estimate"]["answer"]:
+    if (is_calls(case) and not case["estimate"]["answer"]) or case.get("unknown_outcome"):
         return ["approve", "reject", "respond"][not has_answer :]
     return ["approve", "edit", "reject", "respond"][not has_answer :]
 

@@ -1,53 +1,100 @@
-"""The last check, as a tool starts: only the call that was scored or reviewed runs, and once."""
+"""Run a tool call: only the one that was scored or reviewed, and at most once.
 
-from collections.abc import Container
+With an inbox, a gated call is recorded before it starts. A call that has finished gives its result
+again. One that has started and has no result may have had its effect, so a person decides.
+"""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, cast
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
-from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import FILTERED_ARGS
+from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
 from langgraph.graph.message import push_message
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
 from langgraph.types import Command
 from typing_extensions import override
 
-from howsure._core.concurrency import Step, Steps
-from howsure._core.internals import batched_edits, per_call_edits
+from howsure._core.checkpoints import save_progress
+from howsure._core.concurrency import POLL_SECONDS, Step, Steps, blocking, sleeping, to_the_end
+from howsure._core.internals import batched_edits, has_checkpointer, per_call_edits
 from howsure._core.messages import last_reply
-from howsure._gate.tool_calls import CallState, cleared_in, refusal, signature
+from howsure._core.policy import digest
+from howsure._core.serialise import pack, unpack
+from howsure._gate.case import Case, CaseData
+from howsure._gate.gate import Execution, Executions, Gate, Queue
+from howsure._gate.tool_calls import (
+    CallState,
+    ToolGate,
+    Update,
+    batch_of,
+    before_reply,
+    cleared_in,
+    objection_of,
+    question_about,
+    refusal,
+    signature,
+)
+from howsure._model.replies import describe_error
 from howsure.parsers.types.calls import same_value, write_calls
 
 Result = ToolMessage | Command[Any]
 
+_KEY = "howsure_idempotency_key"
 _NO_VERDICT = "This call was not run: it is not one that was scored or reviewed."
 _REPEATED = "This call has already run, and was not run again."
+_UNKNOWN = (
+    "This call started, and it is not known whether it took effect. A person will check. Do not "
+    "repeat it."
+)
+_LEFT = "It is not known whether this call took effect, and it was not run again. Do not repeat it."
+_STOPPED = "the process that ran it stopped"
+
+_logger = logging.getLogger("howsure")
 
 
 class _RefusedError(Exception):
     """Stops a tool as it starts."""
 
 
+def idempotency_key() -> str:
+    """Return the key of the gated call that is running, for a service that takes one.
+
+    It is the same each time that this call is tried, and differs from that of any other call.
+
+    Raises:
+        LookupError: Anywhere but inside a gated tool.
+    """
+    if (key := ensure_config()["configurable"].get(_KEY)) is None:
+        raise LookupError("idempotency_key() can only be called inside a gated tool")
+    return str(key)
+
+
 def run_call(
-    gated: Container[str], state: CallState, request: ToolCallRequest, execute: Step
+    tools: ToolGate, state: CallState, request: ToolCallRequest, execute: Step
 ) -> Steps[Result]:
     """Run one tool call under a guard, with what its review has added to it."""
     call, config = request.tool_call, request.runtime.config
     note = (state.get("howsure_notes") or {}).get(str(call["id"]))
-    manager = cast("BaseCallbackManager", config["callbacks"])
-    # Middleware further out may send the same request again, and then finds its guard.
-    guard = next((each for each in manager.handlers if isinstance(each, _Guard)), None)
-    if guard is None:
-        guard = _Guard(gated, state, request)
-        config["callbacks"] = manager = manager.copy()
-        manager.handlers = [guard, *manager.handlers]
-        if note == "text":
-            _stream_text(state)
+    guard = _Guard.of(tools.thresholds.keys(), state, request)
+    if note == "text" and guard.is_new:
+        _stream_text(state)
+    # An edit may be applied further in, where only the guard will see it.
+    final = cast("ToolCall", {**call, **batched_edits(state).get(call["id"], {})})
     try:
-        # An edit may be applied further in, where only the guard will see it.
-        edited = batched_edits(state).get(call["id"], call)
-        guard.check(edited["name"], edited["args"])
+        if final["name"] in tools.thresholds:
+            config["configurable"] = {**config["configurable"], _KEY: _key(state, final)}
+            if guard.is_new or tools.gate.inbox is None:  # which has the result of an earlier try
+                guard.check(final["name"], final["args"])
+            if tools.gate.inbox is not None:
+                execute = to_the_end(_once(tools.gate, state, request, final, guard, execute))
         result: Result = yield execute
     except _RefusedError as error:
         return refusal(call, str(error))
@@ -56,20 +103,235 @@ def run_call(
     return _telling_of_edit(call, result) if note == "edit" and not is_direct else result
 
 
+def in_doubt(messages: Sequence[BaseMessage]) -> Iterator[ToolMessage]:
+    """Yield what stands in for the last reply's results whose outcome is unknown."""
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return
+        if isinstance(message, ToolMessage) and "unknown_outcome" in message.response_metadata:
+            yield message
+
+
+def is_about_outcome(messages: Sequence[BaseMessage]) -> Callable[[CaseData], bool]:
+    """Return the test for the case on which a conversation with a call in doubt has paused."""
+    known = next(in_doubt(messages)).response_metadata["unknown_outcome"]
+    return lambda case: case["id"] == _case_id(known["key"], known["attempts"], "review")
+
+
+def review_outcome(gate: Gate, state: CallState, tools: Mapping[str, Any]) -> Update:
+    """Pause on a call whose outcome is unknown. The call is then sent again, to get its result."""
+    stand_in, inbox = next(in_doubt(state["messages"])), cast("Queue", gate.inbox)
+    execution = Execution(**stand_in.response_metadata["unknown_outcome"])
+    case = _case(state["messages"], execution, list(tools.values()), "review")
+    ruling = replace(gate, observers=()).review(case, state.get("howsure_taken"))
+    if ruling.outcome == "approved":
+        inbox.executions.change(execution.key, execution.attempts, status="cleared")
+    else:
+        call = cast("ToolCall", execution.call)
+        said = ToolMessage(ruling.message or "", tool_call_id=call["id"], name=call["name"])
+        result = said if ruling.outcome == "responded" else refusal(call, _LEFT)
+        _finish(inbox.executions, execution.key, execution.attempts, result)
+    return {"messages": [RemoveMessage(str(stand_in.id))]}
+
+
+def results_so_far(inbox: Queue, messages: Sequence[BaseMessage]) -> Steps[list[ToolMessage]]:
+    """Return what has come of the last reply's gated calls, for a conversation that has moved on.
+
+    One that is still running is waited for, and one whose outcome is unknown is queued.
+    """
+    executions, batch, results = inbox.executions, batch_of(messages), []
+    for execution in (yield blocking(executions.of_batch, batch)):
+        with ExitStack() as lock:
+            yield from _acquire(lock, executions, execution.key)
+    for execution in (yield blocking(executions.of_batch, batch)):
+        if execution.status == "finished":
+            results += messages_in(_restored(execution, execution.call["id"]))[-1:]
+        elif execution.status != "cleared":
+            results.append((yield blocking(_queue, inbox, messages, execution, [])))
+    return results
+
+
+def _key(state: CallState, call: ToolCall) -> str:
+    """A reply may make the same call twice, and then means both."""
+    made = cast("AIMessage", last_reply(state["messages"])).tool_calls
+    own = next((each for each in made if each["id"] == call["id"]), call)
+    twins = [c["id"] for c in made if (c["name"], c["args"]) == (own["name"], own["args"])]
+    number = twins.index(own["id"]) if own["id"] in twins else 0
+    return batch_of(state["messages"]) + digest([call["name"], call["args"], number])
+
+
+def _acquire(stack: ExitStack, executions: Executions, key: str) -> Steps[None]:
+    while not (yield blocking(stack.enter_context, executions.lock(key))):
+        stack.close()
+        yield sleeping(POLL_SECONDS)
+
+
+def _once(
+    gate: Gate,
+    state: CallState,
+    request: ToolCallRequest,
+    call: ToolCall,
+    guard: "_Guard",
+    execute: Step,
+) -> Steps[Result]:
+    """Run a call unless it has started before, and return what has come of it."""
+    inbox, messages = cast("Queue", gate.inbox), state["messages"]
+    executions, key, batch = inbox.executions, _key(state, call), batch_of(messages)
+    review_id = cast("AIMessage", last_reply(messages)).response_metadata.get("review_id")
+    if is_kept := has_checkpointer(get_config()):
+        # A thread that knew nothing of the call after a crash would make it anew.
+        with suppress(TimeoutError):
+            yield blocking(save_progress, get_config())
+    with ExitStack() as lock:
+        yield from _acquire(lock, executions, key)
+        if (yield blocking(executions.start, key, batch, call, review_id)):
+            result = yield from _attempt(inbox, key, request, guard, execute)
+            if result is not None:
+                return result
+        found = yield blocking(executions.of_batch, batch)
+    execution = next(each for each in found if each.key == key)
+    if execution.status == "finished":
+        return _restored(execution, call["id"])
+    if gate.on_low != "review" or not is_kept:
+        offered = list(filter(None, [request.tool]))
+        return (yield blocking(_queue, inbox, messages, execution, offered))  # type: ignore[no-any-return]
+    stand_in = refusal(call, _UNKNOWN)
+    stand_in.response_metadata["unknown_outcome"] = execution._replace(call=dict(call))._asdict()
+    return stand_in
+
+
+def _attempt(
+    inbox: Queue, key: str, request: ToolCallRequest, guard: "_Guard", execute: Step
+) -> Steps[Result | None]:
+    """Run a call that is recorded as started. Returns nothing if its tool raised."""
+    executions, guard.may_retry = inbox.executions, False
+    try:
+        result: Result = yield execute
+    except Exception as error:
+        # A tool that pauses is written to start again, and one that has not begun did nothing.
+        if isinstance(error, GraphBubbleUp) or not (guard.has_run or guard.error):
+            yield blocking(lambda: executions.change(key, None, status="cleared"))
+            guard.error = None
+            raise
+        guard.error = guard.error or error
+    else:
+        # Middleware further in may have made a message of the error.
+        if guard.error is None or objection_of(request.tool, request.tool_call["args"]):
+            yield blocking(_record, inbox, key, result)
+            return result
+    reason = describe_error(cast("Exception", guard.error))
+    _logger.warning("%s raised, so a person has to check it: %s", request.tool_call["name"], reason)
+    yield blocking(lambda: executions.change(key, None, status="failed", text=reason))
+    return None
+
+
+def _record(inbox: Queue, key: str, result: Result) -> None:
+    """If this process lost its lock meanwhile, a person has been asked what it now knows."""
+    try:
+        if attempts := _finish(inbox.executions, key, None, result):
+            inbox.drop(_case_id(key, attempts, "review"), "the call has finished after all")
+    except OSError as error:  # the thread still gets the result
+        _logger.warning("a call's result could not be recorded: %s", describe_error(error))
+
+
+def _finish(executions: Executions, key: str, attempt: int | None, result: Result) -> int | None:
+    text = "\n".join(str(message.text) for message in messages_in(result))
+    stored, parts = None, ("update", "goto", "graph")
+    with suppress(TypeError, ValueError):  # an artifact may be any object, and the text will do
+        is_command = isinstance(result, Command)
+        stored = pack({name: getattr(result, name) for name in parts} if is_command else result)
+    return executions.change(key, attempt, status="finished", text=text, result=stored)
+
+
+def _restored(execution: Execution, id: str | None) -> Result:
+    """Return a finished call's result, as the answer to the call with this id."""
+    result: Any = None
+    with suppress(LookupError):  # this process lacks a class in it
+        result = unpack(execution.result)
+    if result is None:
+        result = ToolMessage(execution.text or "", tool_call_id=id, name=execution.call["name"])
+    result = Command(**result) if isinstance(result, dict) else result
+    for message in messages_in(result):
+        message.tool_call_id = str(id)
+    return cast("Result", result)
+
+
+def messages_in(result: Any) -> list[ToolMessage]:
+    """Return the tools' messages in whatever a tool or a node of them has returned."""
+    result = result.update if isinstance(result, Command) else result
+    if isinstance(result, list | dict):
+        parts = result.values() if isinstance(result, dict) else result
+        return [message for each in parts for message in messages_in(each)]
+    return [result] if isinstance(result, ToolMessage) else []
+
+
+def _case_id(key: str, attempts: int, kind: str) -> str:
+    return digest([key, attempts, kind]) + digest(key)
+
+
+def _case(
+    messages: Sequence[BaseMessage], execution: Execution, tools: list[Any], kind: str
+) -> Case:
+    question = question_about(
+        before_reply(messages), tools, [cast("ToolCall", execution.call)], None
+    )
+    error = f"it started, and nobody knows what came of it: {execution.text or _STOPPED}"
+    notes = {"unknown_outcome": True, "batch": batch_of(messages)}
+    id = _case_id(execution.key, execution.attempts, kind)
+    return replace(Case.failed(question, error), id=id, notes=notes)
+
+
+def _queue(
+    inbox: Queue, messages: Sequence[BaseMessage], execution: Execution, tools: list[Any]
+) -> ToolMessage:
+    """List a call for a person to check, where its thread cannot wait for that."""
+    inbox.add(_case(messages, execution, tools, "queued").dump(), "queued")
+    result = refusal(cast("ToolCall", execution.call), _UNKNOWN)
+    _finish(inbox.executions, execution.key, execution.attempts, result)
+    return result
+
+
 class _Guard(BaseCallbackHandler):
-    """Watches one call. As a callback, it sees what the tool gets after all other middleware."""
+    """Watches one call. As a callback, it sees what the tool gets after all other middleware.
+
+    The runs inside the tool inherit it, so it also sees a gated tool that one of them would start.
+    """
 
     raise_error = run_inline = True
+    ignore_chain = ignore_llm = ignore_chat_model = True
 
-    def __init__(self, gated: Container[str], state: CallState, request: ToolCallRequest) -> None:
+    def __init__(self, gated: Collection[str], state: CallState, request: ToolCallRequest) -> None:
         self._gated, self._state, self._request = gated, state, request
-        self._is_running = self._has_run = False
+        self._outer: set[str] = set()  # the tools that only a gate further out guards
+        self._running: tuple[UUID, str] | None = None
+        self._parent: UUID | None = None
+        self.is_new = self.may_retry = True
+        self.has_run = False
+        self.error: BaseException | None = None
+
+    @classmethod
+    def of(cls, gated: Collection[str], state: CallState, request: ToolCallRequest) -> "_Guard":
+        """Return the guard in the config that a call's tool will run with, putting one there."""
+        config: RunnableConfig = request.runtime.config
+        manager = cast("BaseCallbackManager", config["callbacks"])
+        guard = cls(gated, state, request)
+        config["callbacks"] = own = manager.copy()
+        for other in (each for each in manager.handlers if isinstance(each, cls)):
+            if other._request.runtime.config is config:  # middleware has sent the request again
+                other.is_new = False
+                return other
+            guard._outer |= {*other._gated, *other._outer}.difference(gated)
+            own.remove_handler(other)
+        own.handlers.insert(0, guard)
+        own.inheritable_handlers.insert(0, guard)
+        return guard
 
     def check(self, name: str, args: dict[str, Any]) -> None:
-        """Raise unless a tool may start with these arguments."""
+        """Raise unless this call's own tool may start with these arguments."""
         if name not in self._gated:
             return
-        if self._is_running or self._has_run:
+        # Without an inbox, to try a failed call again is the user's choice.
+        if self._running or self.has_run or (self.error and not self.may_retry):
             raise _RefusedError(_REPEATED)
         id = self._request.tool_call["id"]
         if signature(ToolCall(id=id, name=name, args=args)) in cleared_in(self._state):
@@ -80,24 +342,44 @@ class _Guard(BaseCallbackHandler):
             raise _RefusedError(_NO_VERDICT)
 
     @override
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
+    def on_tool_start(
+        self,
+        serialized: dict[str, Any],
+        input_str: str,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        **kwargs: Any,
+    ) -> None:
+        name = serialized["name"]
+        is_nested = self._running is not None and parent_run_id != self._parent
+        # A gated tool may be a wrapper around another of its name.
+        if name in self._outer or (
+            is_nested and name in self._gated and self._running != (parent_run_id, name)
+        ):
+            raise ValueError(
+                f"{name} is gated, and would have run unchecked inside another tool. Give the "
+                "sub-agent a ConfidenceMiddleware of its own for it, or take it away from there"
+            )
+        if is_nested:
+            return
         # Callbacks are not shown arguments with reserved names, but may be shown the runtime.
         given = self._request.tool_call["args"]
         args = {name: given[name] for name in FILTERED_ARGS if name in given}
         args |= kwargs.get("inputs") or {}
-        self.check(
-            serialized["name"], {k: v for k, v in args.items() if not isinstance(v, ToolRuntime)}
-        )
-        self._is_running = serialized["name"] in self._gated
+        self.check(name, {k: v for k, v in args.items() if not isinstance(v, ToolRuntime)})
+        self._running, self._parent = (run_id, name), parent_run_id
 
     @override
-    def on_tool_end(self, output: Any, **kwargs: Any) -> None:
-        self._has_run |= self._is_running and getattr(output, "status", None) != "error"
-        self._is_running = False
+    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        if self._running and self._running[0] == run_id:
+            self.has_run |= not self.may_retry or getattr(output, "status", None) != "error"
+            self._running = None
 
     @override
-    def on_tool_error(self, error: BaseException, **kwargs: Any) -> None:
-        self._is_running = False  # to try a failed call again is the user's choice
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if self._running and self._running[0] == run_id:
+            self._running, self.error = None, error
 
 
 def _stream_text(state: CallState) -> None:

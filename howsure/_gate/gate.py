@@ -1,19 +1,23 @@
 """Score a question, and pass its case, hold it back, or pause for a person."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
-from langchain_core.runnables import Runnable
+from langchain_core.messages import ToolCall
+from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import interrupt
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from howsure._core.concurrency import Steps, invoking
-from howsure._core.internals import amended, has_checkpointer, is_sent_to_end
+from howsure._core.internals import amended, drop_bare_resume, has_checkpointer, is_sent_to_end
+from howsure._core.tools import CallData
 from howsure._estimate import Estimate
 from howsure._gate.case import Case, CaseData, Outcome, calls_in
 from howsure._gate.decisions import (
@@ -44,17 +48,73 @@ RESUME_TITLE = "Review"
 _logger = logging.getLogger("howsure")
 
 
+class Execution(NamedTuple):
+    """A gated call that has started.
+
+    Attributes:
+        key: Names it, and is the same each time that it is tried.
+        call: Its `id`, `name` and `args`.
+        status: `started`; `failed`, where it raised; `finished`; or `cleared`, to start again.
+        attempts: How often it has started.
+        text: What it returned or raised, for a person.
+        result: What it returned, as JSON data.
+    """
+
+    key: str
+    call: CallData
+    status: Literal["started", "failed", "finished", "cleared"]
+    attempts: int
+    text: str | None
+    result: Any
+
+
+class Executions(Protocol):
+    """An inbox's record of the gated calls that have started."""
+
+    def lock(self, key: str) -> AbstractContextManager[bool]:
+        """Try for the lock that is held while a call runs; yields whether it was had."""
+
+    def start(self, key: str, batch: str, call: ToolCall, review_id: str | None) -> bool:
+        """Record that a call starts; returns whether it may."""
+
+    def change(self, key: str, attempt: int | None, **values: Any) -> int | None:
+        """Change a call that has no result, if it is at this attempt. Returns which it is at."""
+
+    def of_batch(self, batch: str) -> list[Execution]:
+        """Return the calls of one reply that have started."""
+
+    def in_doubt(self) -> list[CallData]:
+        """Return this thread's calls whose outcome nobody knows."""
+
+    def queued(self, review_ids: Iterable[str]) -> list[CallData]:
+        """Return the calls that still wait in the queue: this thread's, or some reviews'."""
+
+
 class Queue(Protocol):
     """What a gate needs of an inbox, within a run. Any call may be repeated."""
 
-    def begin(self) -> None:
-        """Check the run's config, and close the reviews that its thread has left behind."""
+    @property
+    def executions(self) -> Executions:
+        """Its record of the gated calls that have started."""
+
+    def begin(self, *, if_ahead: bool = False) -> Steps[dict[str, Any]]:
+        """Check the run's config, wait for any worker on its thread, and close what it has left.
+
+        Returns the values that a worker has changed since this run read the thread. With
+        `if_ahead`, that is only where the worker has written later than this run.
+        """
 
     def add(self, case: CaseData, kind: Kind) -> None:
         """Queue a case, unless it is there already."""
 
-    def drop(self, case_id: str) -> None:
+    def drop(self, case_id: str, reason: str) -> None:
         """Close a review that is still open, with no decision."""
+
+    def take(self, is_wanted: Callable[[CaseData], bool]) -> tuple[CaseData, Decision] | None:
+        """Return a decision that this thread's new input has overtaken, to be carried out."""
+
+    def applied(self, case_id: str) -> None:
+        """Note that a decision which was taken has been carried out."""
 
     def record(self, case_id: str, decision: Decision) -> Decision:
         """Store the decision that a thread is resumed with, and return the one that counts.
@@ -157,12 +217,25 @@ class Gate:
         answer = case.answer if outcome in ("accepted", "flagged") else None
         return Ruling(outcome, answer, case.error)
 
-    def review(self, case: Case) -> Ruling:
+    def review(
+        self,
+        case: Case,
+        taken: Mapping[str, Any] | None = None,
+        check: Callable[[CaseData, Any], Decision] = check_decision,
+    ) -> Ruling:
         """Pause until a person decides.
 
         The node runs again from its first line on resume, so the case must come from the state.
+
+        Args:
+            case: What is held.
+            taken: The `id` of a case and its `decision`, if the run has one from the inbox.
+            check: Returns a decision in its standard form, or refuses it.
         """
         data, config = case.dump(), get_config()
+        if taken and taken["id"] == case.id:
+            with suppress(ValueError):  # then the person is asked again
+                return self.decided(case, check(data, taken["decision"]))
         if not has_checkpointer(config):
             raise ValueError(
                 "this answer needs review, and a graph can only pause with a checkpointer: give "
@@ -172,9 +245,11 @@ class Gate:
         count = len(calls_in(data)) or 1
         if is_sent_to_end(config):  # LangGraph itself would only pause again
             if self.inbox is not None:
-                self.inbox.drop(case.id)
+                self.inbox.drop(case.id, CLOSED)
             return self.decided(case, joined([{"type": "reject", "message": CLOSED}] * count))
-        schema = _resume_schema(data, count, self.inbox)
+        if data.get("unknown_outcome"):  # or a late copy of the approval would run the call again
+            drop_bare_resume(config)
+        schema = _resume_schema(case.id, count, partial(check, data), self.inbox)
         try:
             resume = interrupt(review_request(data), response_schema=schema)
         except GraphInterrupt:
@@ -193,6 +268,12 @@ class Gate:
     def _tell(self, case: Case, outcome: Outcome | None) -> None:
         for observer in self.observers:
             observer(case, outcome)
+
+
+def thread_of(config: RunnableConfig) -> str | None:
+    """Return the id of a run's thread, if it has one."""
+    given = config.get("configurable", {}).get("thread_id")
+    return None if given is None else str(given)
 
 
 def auditor(inbox: Queue, rate: float) -> Observer:
@@ -227,7 +308,9 @@ class _Resume(BaseModel):
         return resume
 
 
-def _resume_schema(case: CaseData, count: int, inbox: Queue | None) -> type[_Resume]:
+def _resume_schema(
+    id: str, count: int, check: Callable[[Any], Decision], inbox: Queue | None
+) -> type[_Resume]:
     """Check the decision inside `interrupt`, where a refusal leaves the review open."""
 
     class Resume(_Resume):
@@ -236,7 +319,7 @@ def _resume_schema(case: CaseData, count: int, inbox: Queue | None) -> type[_Res
         @field_validator("decisions")
         @classmethod
         def _check(cls, decisions: list[Decision]) -> list[Decision]:
-            decision = check_decision(case, {"decisions": decisions} if count > 1 else decisions[0])
-            return separate(inbox.record(case["id"], decision) if inbox else decision)
+            decision = check({"decisions": decisions} if count > 1 else decisions[0])
+            return separate(inbox.record(id, decision) if inbox else decision)
 
     return Resume

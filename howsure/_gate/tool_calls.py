@@ -5,20 +5,28 @@ JSON data, under the keys of `CallState`.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise, takewhile
 from typing import Any, Literal, NotRequired, cast
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
 from langgraph.func import task
 from langgraph.graph.message import push_message
 from langgraph.types import interrupt
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
-from howsure._core.concurrency import Steps
+from howsure._core.concurrency import Steps, blocking
 from howsure._core.conversation import bad_finish
 from howsure._core.internals import batched_edits, is_resumed, was_streamed
 from howsure._core.messages import (
@@ -28,11 +36,22 @@ from howsure._core.messages import (
     with_calls,
     with_text,
 )
+from howsure._core.policy import digest
 from howsure._core.tools import CallData, schemas_of, tool_data
-from howsure._gate.case import REPEAT, Case, CaseData
-from howsure._gate.decisions import CLOSED, EXPIRED, Decision, Ruling, remaining
-from howsure._gate.gate import Gate, Threshold
+from howsure._gate.case import Case, CaseData, calls_in
+from howsure._gate.decisions import (
+    CLOSED,
+    EXPIRED,
+    Decision,
+    Ruling,
+    check_decision,
+    remaining,
+    separate,
+)
+from howsure._gate.edits import MisfitError, class_reasons
+from howsure._gate.gate import Executions, Gate, Threshold, thread_of
 from howsure._gate.requests import doubts
+from howsure._model.replies import describe_error
 from howsure._policy import Policy
 from howsure._question import Question
 from howsure.parsers.types.calls import Calls
@@ -41,22 +60,60 @@ Update = dict[str, Any]
 Note = Literal["text", "edit"]
 """That the text which was held with a call is still to be streamed, or that it was edited."""
 
+Rule = Callable[[ToolCall, list[BaseMessage]], str | None]
+"""The user's own test of a call, which returns a reason to hold it."""
+
+WAITING = "This answer is waiting for review."
+DECLINED = "A reviewer did not approve my answer, so I cannot give it."
+_MOST_REPEATS = 10  # after which an agent that will not take no for an answer is stopped
+
+# What the reviewer reads.
 _UNSCORED = "the call was supplied or changed outside the model, so it was not scored"
+_OVERRULED = "A call to {} has been stopped or changed since the user last wrote."
+_MAY_HAVE_RUN = "An earlier call like this one may have run: the agent has no result of it."
+_BESIDE_REFUSED = "It came together with a call that had been stopped before."
+
+# What the agent reads.
 _REJECTED = "This call was not run: a reviewer rejected it. Do not repeat it."
+_REPEATED = "This call was not run: a reviewer has already stopped or changed it. Do not repeat it."
 _ABSTAINED = "This call was not run, because it was not certain enough. Ask the user; do not guess."
 _EXPIRED = "This call was not run: nobody reviewed it in time. Do not repeat it."
 _CLOSED = "This call was not run: its review was closed without a decision."
 _QUEUED = "This call was not run: a person will look at it later. Do not repeat it."
-_QUEUED_BEFORE = "This call was not run: the turn repeats one that a person will look at later."
+_QUEUED_BEFORE = "This call was not run: it repeats one that a person will look at later."
+
+_logger = logging.getLogger("howsure")
 
 
 class HeldCalls(TypedDict):
-    """Calls that were scored and did not pass, and the content that came with them."""
+    """Calls that were scored and did not pass, and the content that came with them.
+
+    Attributes:
+        refused: What the agent is told of each call that nobody will be asked about again.
+    """
 
     case: CaseData
     signatures: list[str]
     content: Any
     was_streamed: NotRequired[bool]
+    refused: NotRequired[dict[str, str]]
+
+
+class Taken(TypedDict):
+    """A decision that the user's next message has overtaken, and that is carried out first.
+
+    Attributes:
+        id: That of its case.
+        decision: The decision, unless the thread had taken it already.
+        input: The ids of the user's new messages.
+        stage: The reply that it is about is `due` to pass the hooks again, and has then been
+            `replayed`. After that the model has `answered` the user.
+    """
+
+    id: str | None
+    decision: Decision | None
+    input: list[str | None]
+    stage: Literal["due", "replayed", "answered"]
 
 
 class CallState(TypedDict, total=False):
@@ -69,6 +126,7 @@ class CallState(TypedDict, total=False):
         howsure_notes: What a reviewer's decision adds to the run of a call, by the call's id.
         howsure_overruled: The calls that a reviewer has stopped or changed since the user's last
             input. These outlast the reply.
+        howsure_taken: The decision that this run carries out before it answers the user.
     """
 
     messages: list[Any]
@@ -77,14 +135,24 @@ class CallState(TypedDict, total=False):
     howsure_cleared: list[str] | None
     howsure_notes: dict[str, Note] | None
     howsure_overruled: list[CallData] | None
+    howsure_taken: Taken | None
 
 
 @dataclass(frozen=True)
 class ToolGate:
-    """A gate, and the threshold of each tool that it guards, by the tool's name."""
+    """A gate for the calls to some tools.
+
+    Attributes:
+        gate: Scores and settles them.
+        thresholds: What a call has to reach, by the name of its tool.
+        hold_if: The user's own rule.
+        declined: What the user reads if the agent has to be stopped.
+    """
 
     gate: Gate
     thresholds: Mapping[str, Threshold]
+    hold_if: Rule | None = None
+    declined: str = DECLINED
 
     def among(self, calls: Iterable[ToolCall]) -> list[ToolCall]:
         """Return the calls that are gated."""
@@ -105,33 +173,49 @@ class ToolGate:
         calls, offers = self.among(reply.tool_calls), list(map(tool_data, tools))
         offered = schemas_of(offers).keys()
         names = (offered & self.thresholds.keys()) | {call["name"] for call in calls}
-        question = _question(sent or messages, offers, calls, sorted(names))
+        question = question_about(sent or messages, offers, calls, sorted(names))
         fault = bad_finish(reply) or ("unreadable" if reply.invalid_tool_calls else None)
         reason = fault and f"the agent's reply was {fault.replace('_', ' ')}"
         if absent := [call["name"] for call in calls if call["name"] not in offered]:
             reason = f"the agent was not offered {absent[0]}"
-        case = yield from self._gate_for(calls).assess(question, reason)
-        # However many samples agree, they do not outvote a person.
-        key, overruled = Calls(question).key, state.get("howsure_overruled") or ()
-        is_repeat = any(key([call]) == key([old]) for call in question.answer for old in overruled)
-        reasons = [REPEAT] if is_repeat else []
-        shown = question.model_copy(update={"question": list(messages)})
-        return replace(case, question=shown, text=str(reply.text).strip() or None, reasons=reasons)
+        refused, reasons = yield blocking(self._objections, state, question, calls, list(messages))
+        gate = self._gate_for(calls)
+        if len(refused) == len(calls):  # no sample could change that
+            case = gate.open(Case.failed(question, _REPEATED))
+        else:
+            case = yield from gate.assess(question, reason)
+        others = [_data(call) for call in reply.tool_calls if call["name"] not in self.thresholds]
+        notes = {
+            "batch": batch_of([*state["messages"], reply]),
+            "others": others,
+            "refused": refused,
+        }
+        return replace(
+            case,
+            question=question.model_copy(update={"question": list(messages)}),
+            text=str(reply.text).strip() or None,
+            reasons=reasons,
+            notes=case.notes | notes,
+        )
 
     def admit(self, state: CallState, reply: AIMessage, case: Case) -> tuple[AIMessage, Update]:
         """Clear a reply's calls or hold them. Returns the reply as it may be shown.
 
         Held calls stay in the reply, so that other middleware sees them.
         """
-        calls = self.among(reply.tool_calls)
+        calls, notes = self.among(reply.tool_calls), dict(case.notes)
+        refused, case = notes.pop("refused"), replace(case, notes=notes)
         gate, signatures = self._gate_for(calls), list(map(signature, calls))
         update: Update = {"howsure_after": _last_id(state["messages"])}
         if (outcome := gate.outcome(case)) in ("accepted", "flagged"):
             gate.settle(case)
             return stamped(reply, case.stamp(outcome)), {**update, "howsure_cleared": signatures}
-        is_out = was_streamed(get_config(), reply.id)
         update["howsure_turn"] = HeldCalls(
-            case=case.dump(), signatures=signatures, content=reply.content, was_streamed=is_out
+            case=case.dump(),
+            signatures=signatures,
+            content=reply.content,
+            was_streamed=was_streamed(get_config(), reply.id),
+            refused=refused,
         )
         # The reasoning may tell what the text does, so it is held too.
         return stamped(unsigned(with_text(reply, "")), case.stamp(None)), update
@@ -142,20 +226,77 @@ class ToolGate:
         cleared, edits = cleared_in(state) if calls else (), batched_edits(state)
         return [c for c in calls if signature(c) not in cleared and c["id"] not in edits]
 
-    def settle(self, state: CallState, tools: Sequence[Any]) -> Update:
-        """Pause on the unsettled calls, or refuse them.
+    def settle(self, state: CallState, tools: Mapping[str, Any]) -> Update:
+        """Pause on the unsettled calls, or refuse them. `tools` has those that can run, by name.
 
         It reads only the state, so a resume finds the same.
         """
         calls, reply = self.unsettled(state), cast("AIMessage", last_reply(state["messages"]))
         gate, held = self._gate_for(calls), _held(state, calls)
-        case = _narrowed(held, calls) if held else gate.open(_unscored(state, reply, calls, tools))
         reply = _with_reasoning(reply, held) if held else reply
+        refused = held.get("refused", {}) if held else {}
+        repeats = [call for call in calls if signature(call) in refused]
+        results = [refusal(call, refused[signature(call)]) for call in repeats]
+        if not (calls := [call for call in calls if signature(call) not in refused]):
+            return self._refuse_again(state, reply, repeats, results)
+        case = _narrowed(held, calls) if held else gate.open(_unscored(state, calls, tools))
         if gate.on_low != "review":
-            return _refuse(gate, state, reply, calls, case)
-        if not held:
-            _drop_stale_decision(calls)
-        return _carry_out(state, reply, calls, case, gate.review(case))
+            update = _refuse(gate, state, reply, calls, case)
+        else:
+            if not held:
+                _drop_stale_decision(calls)
+            ruling = gate.review(case, state.get("howsure_taken"), partial(_fits_tools, tools))
+            update = _carry_out(state, reply, calls, case, ruling)
+        answered = {getattr(each, "tool_call_id", None) for each in update["messages"]}
+        results = [each for each in results if each.tool_call_id not in answered]
+        return {**update, "messages": [*update["messages"], *results]}
+
+    def _objections(
+        self, state: CallState, question: Question, calls: list[ToolCall], messages: list[Any]
+    ) -> tuple[dict[str, str], list[str]]:
+        """Return the calls to refuse outright, and the reasons to hold the rest.
+
+        However many samples agree, they do not outvote a person, nor the user's own rule.
+        """
+        kind, inbox = Calls(question), self.gate.inbox
+        overruled = state.get("howsure_overruled") or ()
+        stopped, names = {kind.key([old]) for old in overruled}, {old["name"] for old in overruled}
+        queued = inbox.executions.queued(_review_ids(state["messages"])) if inbox else []
+        in_doubt = _without_result(inbox.executions, state["messages"]) if inbox else []
+        refused, reasons = {}, []
+        for call, data in zip(calls, question.answer, strict=True):
+            if any(kind.alike(data, old) for old in queued):
+                refused[signature(call)] = _QUEUED_BEFORE
+            elif kind.key([data]) in stopped:
+                refused[signature(call)] = _REPEATED
+            else:
+                reasons += [_OVERRULED.format(call["name"])] if call["name"] in names else []
+                reasons += [_MAY_HAVE_RUN for old in in_doubt if kind.alike(data, old)]
+                reasons += filter(None, [self._own_reason(call, messages)])
+        return refused, list(dict.fromkeys([*reasons, *[_BESIDE_REFUSED] * bool(refused)]))
+
+    def _own_reason(self, call: ToolCall, messages: list[BaseMessage]) -> str | None:
+        try:
+            said: object = self.hold_if and self.hold_if(deepcopy(call), list(messages))
+        except Exception as error:
+            _logger.warning("hold_if failed, so the call is held", exc_info=True)
+            return f"The rule in hold_if failed: {describe_error(error)}"
+        return (
+            (said if isinstance(said, str) else "The rule in hold_if holds it.") if said else None
+        )
+
+    def _refuse_again(
+        self, state: CallState, reply: AIMessage, calls: list[ToolCall], results: list[ToolMessage]
+    ) -> Update:
+        """Answer calls that have all been stopped before, and end a turn that does nothing else."""
+        overruled = [*(state.get("howsure_overruled") or ()), *map(_data, calls)]
+        messages = [stamped(reply, {"outcome": "abstained"}), *results]
+        update = {"howsure_turn": None, "howsure_overruled": overruled, "messages": messages}
+        is_alone = len(results) == len(unanswered(state["messages"]))
+        if is_alone and overruled.count(overruled[-1]) > _MOST_REPEATS:
+            said = AIMessage(self.declined, response_metadata={"outcome": "rejected"})
+            return {**update, "messages": [*messages, said], "jump_to": "end"}
+        return update
 
     def _gate_for(self, calls: Iterable[ToolCall]) -> Gate:
         """A reply's calls have one estimate, which has to reach the threshold of each tool."""
@@ -184,14 +325,134 @@ def unanswered(messages: Sequence[BaseMessage]) -> list[ToolCall]:
     return []
 
 
+def is_overtaken(messages: Sequence[BaseMessage]) -> bool:
+    """Say whether the user has written since the last reply."""
+    return any(m.type == "human" for m in takewhile(lambda m: m.type != "ai", reversed(messages)))
+
+
+def batch_of(messages: Sequence[BaseMessage]) -> str:
+    """Name the last reply by its place in its thread.
+
+    A run that is started twice gets two replies there, and they must not each run the same call.
+    """
+    before, thread = before_reply(messages), thread_of(get_config())
+    asked = next((m.id for m in reversed(before) if m.type == "human"), None)
+    reply = cast("AIMessage", messages[len(before)])
+    own = None if thread and asked else [reply.id, reply.tool_calls[0]["id"]]
+    return digest([thread, asked, _last_id(before), own])
+
+
+def calls_among(case: CaseData, calls: list[ToolCall]) -> list[ToolCall]:
+    """Return those of a reply's calls that a case is about."""
+    return [call for call in calls if _data(call) in calls_in(case)]
+
+
+def held_as(case: CaseData, calls: list[ToolCall], content: Any) -> HeldCalls:
+    """Return a reply's gated calls as they were held. Any that their case lacks was refused."""
+    asked = calls_among(case, calls)
+    refused = {signature(call): _REPEATED for call in calls if call not in asked}
+    return HeldCalls(
+        case=case, signatures=list(map(signature, asked)), content=content, refused=refused
+    )
+
+
+def with_distinct_ids(reply: AIMessage) -> AIMessage:
+    """Give each call an id of its own. Some providers repeat one, and a result answers by id."""
+    seen: Counter[str | None] = Counter()
+    calls = []
+    for call in reply.tool_calls:
+        earlier, seen[call["id"]] = seen[call["id"]], seen[call["id"]] + 1
+        calls.append(ToolCall({**call, "id": f"{call['id']}_{earlier}"}) if earlier else call)
+    return reply if len(seen) == len(calls) else with_calls(reply, calls)
+
+
 def refusal(call: ToolCall, text: str, *private: str) -> ToolMessage:
     """Return the result of a call that did not run. Only the model reads its `private` words."""
-    shown = ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
-    if not private:
-        return shown
-    shown.id = str(uuid4())
-    push_message(shown, state_key=None)  # an id is streamed only once
-    return shown.model_copy(update={"content": " ".join([text, *private])})
+    return ToolMessage(
+        " ".join([text, *private]),
+        id=str(uuid4()),
+        tool_call_id=call["id"],
+        name=call["name"],
+        status="error",
+        response_metadata={"shown": text} if private else {},
+    )
+
+
+@contextmanager
+def announcing(notice: str) -> Iterator[None]:
+    """Stream a notice if the graph pauses here. It does not join the conversation."""
+    try:
+        yield
+    except GraphInterrupt:
+        said = AIMessage(notice, id=str(uuid4()), response_metadata={"outcome": None})
+        push_message(said, state_key=None)
+        raise
+
+
+def stream_refusals(messages: Iterable[BaseMessage]) -> None:
+    """Stream results without their private words. An id is streamed only once."""
+    for message in messages:
+        if shown := message.response_metadata.get("shown"):
+            push_message(message.model_copy(update={"content": shown}), state_key=None)
+
+
+def question_about(
+    messages: Sequence[Any], tools: Sequence[Any], calls: list[ToolCall], gated: list[str] | None
+) -> Question:
+    """Return a question with some calls as its existing answer. A tool that is absent is added."""
+    absent = {call["name"] for call in calls} - schemas_of(map(tool_data, tools)).keys()
+    tools = [*tools, *({"name": name} for name in absent)]
+    asked = list(messages) or [HumanMessage("(no request)")]
+    return Question(asked, tools=tools, answer=list(map(_data, calls)), gated=gated)
+
+
+def before_reply(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    """Return the messages that the last reply follows."""
+    places = reversed(range(len(messages)))
+    return messages[: next(at for at in places if isinstance(messages[at], AIMessage))]
+
+
+def objection_of(tool: Any, args: Mapping[str, Any]) -> str | None:
+    """Return why a tool's own class refuses some arguments. Its validators are in no schema."""
+    kind = getattr(tool, "args_schema", None)
+    try:
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            kind.model_validate(deepcopy(args))
+    except ValidationError as error:
+        injected = kind.model_fields.keys() - tool.tool_call_schema.model_fields.keys()  # type: ignore[union-attr]
+        reasons = {
+            at: why for at, why in class_reasons(error, args).items() if not injected & {*at[:1]}
+        }
+        return str(MisfitError(reasons, f"call to {tool.name}")) if reasons else None
+    return None
+
+
+def _fits_tools(tools: Mapping[str, Any], case: CaseData, decision: Any) -> Decision:
+    """Check a decision, and refuse an edit that its tool would."""
+    checked = check_decision(case, decision)
+    for edit in filter(None, (each.get("edited_action") for each in separate(checked))):
+        if reason := objection_of(tools.get(edit["name"]), edit["args"]):
+            raise ValueError(reason)
+    return checked
+
+
+def _data(call: ToolCall) -> CallData:
+    """Stored as a number, NaN would be shown to the reviewer as null."""
+    args = json.loads(json.dumps(to_jsonable_python(call["args"])), parse_constant=str)
+    return {"name": call["name"], "args": args}
+
+
+def _review_ids(messages: Sequence[BaseMessage]) -> Iterator[str]:
+    return filter(None, (message.response_metadata.get("review_id") for message in messages))
+
+
+def _without_result(executions: Executions, messages: Sequence[BaseMessage]) -> list[CallData]:
+    """Return the calls that have started, and of which the conversation knows no outcome."""
+    found = executions.in_doubt()
+    for at, (message, after) in enumerate(pairwise(messages)):
+        if isinstance(message, AIMessage) and message.tool_calls and after.type != "tool":
+            found += [each.call for each in executions.of_batch(batch_of(messages[: at + 1]))]
+    return found
 
 
 def _height(threshold: Threshold) -> float:
@@ -217,19 +478,8 @@ def _is_current(state: CallState) -> bool:
 def _held(state: CallState, calls: list[ToolCall]) -> HeldCalls | None:
     """Return what was stored of some calls as they were scored, if they all were."""
     held = state.get("howsure_turn") if _is_current(state) else None
-    return held if held and set(map(signature, calls)) <= set(held["signatures"]) else None
-
-
-def _question(
-    messages: Sequence[Any], tools: Sequence[Any], calls: list[ToolCall], gated: list[str] | None
-) -> Question:
-    """Return a question with some calls as its existing answer. A tool that is absent is added."""
-    absent = {call["name"] for call in calls} - schemas_of(map(tool_data, tools)).keys()
-    answer = [{"name": call["name"], "args": to_jsonable_python(call["args"])} for call in calls]
-    # Stored as a number, NaN would be shown to the reviewer as null.
-    answer = json.loads(json.dumps(answer), parse_constant=str)
-    tools = [*tools, *({"name": name} for name in absent)]
-    return Question(list(messages), tools=tools, answer=answer, gated=gated)
+    known = {*held["signatures"], *held.get("refused", ())} if held else set()
+    return held if known.issuperset(map(signature, calls)) else None
 
 
 def _narrowed(held: HeldCalls, calls: list[ToolCall]) -> Case:
@@ -246,12 +496,8 @@ def _with_reasoning(reply: AIMessage, held: HeldCalls) -> AIMessage:
     return whole if unsigned(whole).content == unsigned(reply).content else unsigned(reply)
 
 
-def _unscored(
-    state: CallState, reply: AIMessage, calls: list[ToolCall], tools: Sequence[Any]
-) -> Case:
-    messages = state["messages"]
-    before = messages[: next(at for at, each in enumerate(messages) if each is reply)]
-    question = _question(before or [HumanMessage("(no request)")], tools, calls, None)
+def _unscored(state: CallState, calls: list[ToolCall], tools: Mapping[str, Any]) -> Case:
+    question = question_about(before_reply(state["messages"]), list(tools.values()), calls, None)
     # This task's name is unique, and the same when it runs again on resume.
     id = uuid5(NAMESPACE_OID, get_config()["metadata"]["langgraph_checkpoint_ns"]).hex
     return replace(Case.failed(question, _UNSCORED), id=id)
@@ -260,25 +506,22 @@ def _unscored(
 def _refuse(
     gate: Gate, state: CallState, reply: AIMessage, calls: list[ToolCall], case: Case
 ) -> Update:
-    """A call that is made again is not queued again, or two people might each have it run."""
+    ruling = gate.end(case, "queued" if gate.on_low == "queue" else "abstained")
     update: Update = {"howsure_turn": None}
-    outcome: Literal["queued", "abstained"] = "abstained"
-    if gate.on_low != "queue":
-        results = [refusal(call, _ABSTAINED, *doubts(case.dump())) for call in calls]
-    elif case.reasons:
-        results = [refusal(call, _QUEUED_BEFORE) for call in calls]
-    else:
-        outcome, results = "queued", [refusal(call, _QUEUED) for call in calls]
+    if ruling.outcome == "queued":
+        results = [refusal(call, _QUEUED) for call in calls]
         update["howsure_overruled"] = [*(state.get("howsure_overruled") or ()), *case.answer]
-    gate.end(case, outcome)
-    return {**update, "messages": [stamped(reply, case.stamp(outcome)), *results]}
+    else:
+        results = [refusal(call, _ABSTAINED, *doubts(case.dump())) for call in calls]
+    return {**update, "messages": [stamped(reply, case.stamp(ruling.outcome)), *results]}
 
 
 def _carry_out(
     state: CallState, reply: AIMessage, calls: list[ToolCall], case: Case, ruling: Ruling
 ) -> Update:
     """An edit is written into the reply, so that any later reviewer sees what will run."""
-    reply, held = stamped(reply, case.stamp(ruling.outcome)), _held(state, calls)
+    reply = stamped(reply, {**case.stamp(ruling.outcome), "review_id": case.id})
+    held = _held(state, calls)
     if ruling.message == CLOSED:
         refusals = [refusal(call, _CLOSED) for call in unanswered(state["messages"])]
         return {"howsure_turn": None, "messages": [reply, *refusals], "jump_to": "end"}
@@ -299,14 +542,14 @@ def _carry_out(
             results.append(_in_place_of(call, decision))
         if remaining([shown], decision) != [shown]:
             overruled.append(shown)
-    before = state["messages"][: [m.id for m in state["messages"]].index(reply.id)]
     return {
         "messages": [with_calls(reply, [runs.get(id(c), c) for c in reply.tool_calls]), *results],
-        "howsure_after": _last_id(before),
+        "howsure_after": _last_id(before_reply(state["messages"])),
         "howsure_turn": None,
         "howsure_cleared": [*cleared_in(state), *map(signature, runs.values())],
         "howsure_notes": notes,
-        "howsure_overruled": overruled,
+        # A decision that came before the user's last message does not bind what that asks for.
+        "howsure_overruled": None if is_overtaken(state["messages"]) else overruled,
     }
 
 

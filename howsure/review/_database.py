@@ -81,11 +81,14 @@ class Database:
                 raise
 
     @contextmanager
-    def lock(self, name: str, *, wait: bool = False) -> Iterator[bool]:
-        """Hold a lock across threads and processes; yields whether it was had."""
+    def lock(self, name: str, *, wait: bool = False, alone: bool = False) -> Iterator[bool]:
+        """Hold a lock across threads and processes; yields whether it was had.
+
+        On SQLite names share 4,096 files, since to delete one may give its lock two holders. A
+        lock that can bear that may have a file `alone`, and then waits for no other name.
+        """
         if self._file:
-            # Names share 4,096 files, since a lock file cannot safely be deleted.
-            path = Path(f"{self._file}-locks") / _digest(name).hex()[:3]
+            path = Path(f"{self._file}-locks") / _digest(name).hex()[: None if alone else 3]
             path.parent.mkdir(exist_ok=True)
             lock = FileLock(path, thread_local=False)
             with suppress(Timeout):
@@ -93,6 +96,9 @@ class Database:
             try:
                 yield lock.is_locked
             finally:
+                if alone and lock.is_locked:
+                    with suppress(OSError):  # Windows deletes it as it is released
+                        path.unlink()
                 lock.release()
             return
         key = _advisory_key(name)
@@ -102,8 +108,9 @@ class Database:
             try:
                 yield held
             finally:
-                if held:
-                    connection.execute(select(func.pg_advisory_unlock(key)))
+                with suppress(DBAPIError):  # a lost connection has freed it already
+                    if held:
+                        connection.execute(select(func.pg_advisory_unlock(key)))
 
     def _prepare(self, create: bool) -> None:
         version = self._version()

@@ -24,7 +24,7 @@ from howsure.review._database import Database, InboxUnavailableError
 from howsure.review._review import Review, Status
 from howsure.review._schema import events
 
-Event = Literal["opened", "decided", "applied", "expired"]
+Event = Literal["opened", "decided", "applied", "expired", "dropped"]
 Hook = Callable[[Event, Review], object]
 
 _logger = logging.getLogger("howsure")
@@ -189,8 +189,8 @@ def _put_off(connection: Connection, notice: Notice) -> None:
 def _event_of(was: Status | None, review: Review) -> Event | None:
     if review.status == "open":
         return None if was == "undoable" else "opened"
-    if review.status == "applied":
-        return "applied"
+    if review.status in ("applied", "dropped"):
+        return review.status
     if was in ("open", "undoable") and review.status in ("decided", "recorded", "direct"):
         return "expired" if review.expired else "decided"
     return None

@@ -27,8 +27,8 @@ class Inbox:
         queue: Graphs that share a database each need a queue of their own.
         create: Whether to make the inbox if there is none, rather than raise `FileNotFoundError`.
         on_event: Called as `on_event(event, review)` once a review is `"opened"`, `"decided"`,
-            `"applied"` or `"expired"`. It may be async. It runs on a thread of its own. A call
-            that fails is logged, and made again later.
+            `"applied"`, `"expired"` or `"dropped"`. It may be async. It runs on a thread of its
+            own. A call that fails is logged, and made again later.
     """
 
     def __init__(

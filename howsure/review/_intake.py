@@ -1,15 +1,30 @@
 """A gate's side of the inbox."""
 
 import logging
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
+from sqlalchemy import ColumnElement, select
 
-from howsure._core.checkpoints import Place, load_checkpoint, place_of, save_progress
+from howsure._core.checkpoints import (
+    Place,
+    began_on,
+    changes_by,
+    load_checkpoint,
+    place_of,
+    save_progress,
+)
+from howsure._core.concurrency import POLL_SECONDS, Steps, blocking, sleeping
 from howsure._core.internals import began_at
 from howsure._gate.case import CaseData
-from howsure._gate.decisions import CLOSED, Decision, check_decision
+from howsure._gate.decisions import Decision, check_decision
+from howsure._gate.gate import thread_of
 from howsure._model.replies import describe_error
+from howsure.review._calls import CallLog
+from howsure.review._clock import now
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._resume import ask_again, drop, pauses_on
 from howsure.review._review import AlreadyDecidedError, Kind, Review
@@ -19,33 +34,51 @@ from howsure.review._threads import MARK, asked_in
 
 _logger = logging.getLogger("howsure")
 
+_c = reviews.c
+_DIRECT = {"status": "direct", "error": None, "failed_at": None}
+_LONGEST_WAIT = 600  # seconds, after which a worker is taken to hang
+_RECENT = 5
+
 
 class Intake:
     """Takes a gate's cases, and the decisions that reach its threads without a worker."""
 
     def __init__(self, inbox: Inbox, expires_in: float | None = None) -> None:
         self._store, self._expires_in = store_of(inbox), expires_in
+        self.executions = CallLog(self._store)
 
-    def begin(self) -> None:
-        """Check the run's config, and close the reviews that its thread has left behind."""
-        config = ensure_config()
+    def begin(self, *, if_ahead: bool = False) -> Steps[dict[str, Any]]:
+        """Check the run's config, wait for any worker on its thread, and close what it has left.
+
+        Returns the values that a worker has changed since this run read the thread. With
+        `if_ahead`, that is only where the worker has written later than this run.
+        """
+        read_config(config := ensure_config())
+        if not (start := began_at(config)):
+            return {}
         try:
-            self._drop_left_behind(config)
+            # Once this run's input is saved, no worker starts on the thread's earlier pause.
+            if not (yield blocking(self._save_if_in_review, config)):
+                return {}
+            deadline = time.monotonic() + _LONGEST_WAIT
+            while not (yield blocking(self._is_free, config)) and time.monotonic() < deadline:
+                yield sleeping(POLL_SECONDS)
+            yield blocking(self._drop_left_behind, config, start)
+            return (yield blocking(self._changes, config, if_ahead))  # type: ignore[no-any-return]
         except Exception as error:  # the next worker closes them, and this run may need no inbox
             _logger.warning("earlier reviews could not be closed: %s", describe_error(error))
-        read_config(config)
+            return {}
 
     def add(self, case: CaseData, kind: Kind) -> None:
         """Queue a case, unless it is there already. Whatever led to a pause is saved first."""
         config = ensure_config()
         priority, metadata = read_config(config)
-        thread_id = config["configurable"].get("thread_id")
         pause = _saved_place(config) if kind == "review" else None
         expires_in = None if kind == "audit" else self._expires_in
         is_new = self._store.add(
             case,
             kind,
-            None if thread_id is None else str(thread_id),
+            thread_of(config),
             priority=priority,
             metadata=metadata,
             expires_in=expires_in,
@@ -54,9 +87,23 @@ class Intake:
         if kind == "review" and not is_new:
             ask_again(self._store, case["id"], pause)
 
-    def drop(self, case_id: str) -> None:
+    def drop(self, case_id: str, reason: str) -> None:
         """Close a review that is still open, with no decision."""
-        self._store.change(case_id, "open", status="dropped", error=CLOSED)
+        self._store.change(case_id, "open", status="dropped", error=reason)
+
+    def take(self, is_wanted: Callable[[CaseData], bool]) -> tuple[CaseData, Decision] | None:
+        """Return a decision that this thread's new input has overtaken, to be carried out."""
+        query = self._store.select(*self._on_thread(ensure_config()), _c.decision.is_not(None))
+        for review in self._store.fetch(query.order_by(_c.created_at.desc()).limit(_RECENT)):
+            if review.decision and review.status != "undoable" and is_wanted(review.case):
+                if review.status in ("decided", "dropped"):
+                    self._store.change(review.id, review.status, **_DIRECT)
+                return review.case, review.decision
+        return None
+
+    def applied(self, case_id: str) -> None:
+        """Note that a decision which was taken has been carried out."""
+        self._store.change(case_id, "direct", status="applied", applied_at=now())
 
     def record(self, case_id: str, decision: Decision) -> Decision:
         """Store the decision that a thread is resumed with, and return the one that counts.
@@ -72,11 +119,10 @@ class Intake:
             review = store.find(case_id)
             is_stale = review and review.decision and not _is_stored(review, decision)
             return check_decision(review.case, review.decision) if review and is_stale else decision
-        direct = {"status": "direct", "error": None, "failed_at": None}
         while (review := store.find(case_id)) and review.decision is None:
             if review.status == "dropped":  # the thread was rewound to it
                 ask_again(store, case_id, None)
-            elif store.change(case_id, "open", decision=decision, **direct):
+            elif store.change(case_id, "open", decision=decision, **_DIRECT):
                 return decision
         if review is None:
             return decision
@@ -85,14 +131,47 @@ class Intake:
         if review.status == "undoable":
             store.confirm(review)
         # The caller is carrying the decision, so a worker that has not begun must not.
-        store.change(case_id, "decided", reviews.c.paused_checkpoint.is_(None), **direct)
+        store.change(case_id, "decided", _c.paused_checkpoint.is_(None), **_DIRECT)
         return review.decision if review.expired and review.decision else decision
 
-    def _drop_left_behind(self, config: RunnableConfig) -> None:
+    def _on_thread(self, config: RunnableConfig) -> list[ColumnElement[bool]]:
+        return [
+            _c.queue == self._store.queue,
+            _c.thread_id == thread_of(config),
+            _c.kind == "review",
+        ]
+
+    def _resumed_since(self, config: RunnableConfig) -> ColumnElement[bool]:
+        """Return the condition that a worker may have written after what this run has read."""
+        is_recent = (_c.status == "decided") | (_c.applied_at >= began_on(config))
+        return _c.paused_checkpoint.is_not(None) & is_recent
+
+    def _save_if_in_review(self, config: RunnableConfig) -> bool:
+        is_live = _c.status.in_(("open", "undoable", "decided")) | self._resumed_since(config)
+        found = self._store.count(select(_c.id).where(*self._on_thread(config), is_live), 1)
+        if found:
+            save_progress(config)
+        return bool(found)
+
+    def _is_free(self, config: RunnableConfig) -> bool:
+        """A decision that can still be undone is waited for too, since it came first."""
+        if MARK in config["metadata"]:  # this run is the worker's
+            return True
+        query = self._store.select(*self._on_thread(config), _c.status == "undoable")
+        found = [self._store.find(review.id) for review in self._store.fetch(query)]
+        with self._store.lock_thread(str(thread_of(config))) as is_free:
+            return is_free and not any(each and each.status == "undoable" for each in found)
+
+    def _changes(self, config: RunnableConfig, if_ahead: bool) -> dict[str, Any]:
+        query = self._store.select(*self._on_thread(config), self._resumed_since(config))
+        ids = [] if MARK in config["metadata"] else [each.id for each in self._store.fetch(query)]
+        return changes_by(config, [{MARK: id} for id in ids], if_ahead=if_ahead)
+
+    def _drop_left_behind(self, config: RunnableConfig, start: str) -> None:
         """A pause belongs to one checkpoint, so a run that stands at another has left it."""
-        if not ((start := began_at(config)) and (here := place_of(config))):
+        if not (here := place_of(config)):
             return
-        for id, pause in pauses_on(self._store, str(config["configurable"]["thread_id"])).items():
+        for id, pause in pauses_on(self._store, str(thread_of(config))).items():
             then = pause["checkpoint"] if pause else start
             # Another graph's thread may have the same id, but not the same checkpoints.
             saved = None if then == here["checkpoint"] else load_checkpoint(config, then)

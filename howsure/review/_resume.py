@@ -42,6 +42,7 @@ from howsure.review._threads import (
     is_half_way,
     is_marked,
     is_pausing,
+    is_taking_input,
     waiting,
 )
 
@@ -172,6 +173,8 @@ class Worker:
         if paused is None:
             past = yield from host.history(thread_id)
             if has_left(past, review.id, pauses.get(review.id)):
+                if is_taking_input(past):  # that run may yet carry the decision out
+                    raise NotYetError("the thread has taken new input, and is still running")
                 raise _MovedOnError
             raise NotYetError("this graph has no thread that is paused on this review")
         yield from self._confirm(review, thread_id, state, paused)
@@ -181,7 +184,16 @@ class Worker:
             return None
         if is_own and (yield from host.is_at_breakpoint(thread_id, state)):
             return None
-        return (yield from host.run(review, None))
+        return (yield from self._run(review, None, paused))
+
+    def _run(self, review: Review, input: Command[Any] | None, paused: str | None) -> Steps[Any]:
+        try:
+            result = yield from self._host.run(review, input)
+        except Exception:
+            yield from self._host.keep_input(review, str(paused))
+            raise
+        yield from self._host.keep_input(review, str(paused))
+        return result
 
     def _check_at_rest(self, state: StateSnapshot, pauses: Pauses) -> None:
         if not is_at_rest(state, pauses.values()):
@@ -199,7 +211,7 @@ class Worker:
         if not self._store.change(review.id, "decided", paused_checkpoint=here):
             raise NotYetError("the thread is being resumed by a Command")
         resume = {waiting(state)[review.id]: {"decisions": separate(decision)}}
-        result = yield from self._host.run(review, Command(resume=resume))
+        result = yield from self._run(review, Command(resume=resume), here)
         state = yield from self._host.state(thread_id)
         if review.id in waiting(state):
             raise RuntimeError("the thread is still paused on this review")

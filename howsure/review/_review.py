@@ -39,6 +39,8 @@ class Review:
         expired: Whether its decision is that rejection, and no person's.
         undo_until: When an `undoable` decision becomes final.
         draft: The last decision that was undone, or that the graph refused.
+        results: What came of each of its calls that has started: its `name`, `args`, `text`, and
+            a `status` of `started`, `failed` or `finished`.
     """
 
     id: str
@@ -58,6 +60,7 @@ class Review:
     expired: bool = False
     undo_until: datetime | None = None
     draft: Decision | None = field(default=None, repr=False)
+    results: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
     @property
     def question(self) -> str:
@@ -153,6 +156,8 @@ def is_correct(review: Review, result: Ruling | None = None) -> bool | None:
     `result` is that of the review's decision, if it has been worked out already.
     """
     if review.decision is None or review.expired or review.status == "undoable":
+        return None
+    if review.case.get("unknown_outcome"):  # which asks what happened, not what was right
         return None
     result = result or result_of(review.case, review.decision)
     if review.answer is None or result.outcome == "rejected":

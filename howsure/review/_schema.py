@@ -19,7 +19,7 @@ from sqlalchemy import (
 from sqlalchemy.types import TypeDecorator
 from typing_extensions import override
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class _Utc(TypeDecorator[datetime]):
@@ -71,6 +71,7 @@ reviews = Table(
     Column("dismissed_error", Text),
     Column("is_watched", Boolean, nullable=False, server_default=false()),
     Column("pause", JSON(none_as_null=True)),
+    Column("results", JSON, nullable=False, server_default="[]"),
     Column("policy_id", Text),
     Column("correct", Boolean),
     Column("search_text", Text),
@@ -81,6 +82,23 @@ reviews = Table(
     Index("howsure_reviews_by_status", "queue", "status", "created_at", "id"),
     Index("howsure_reviews_by_decision", "queue", "decided_at", "id"),
     Index("howsure_reviews_by_failure", "queue", "failed_at"),
+)
+
+calls = Table(
+    "howsure_calls",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("queue", Text, nullable=False),
+    Column("thread_id", Text),
+    Column("batch", Text, nullable=False, index=True),
+    Column("review_id", Text, index=True),
+    Column("call", JSON, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("started_at", _Utc, nullable=False),
+    Column("text", JSON(none_as_null=True)),
+    Column("result", JSON(none_as_null=True)),
+    Index("howsure_calls_by_thread", "queue", "thread_id", "status"),
 )
 
 tags = Table(

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from functools import partial
+from itertools import dropwhile
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import httpx
@@ -41,7 +42,7 @@ _REFUSAL = re.compile(rf"\d+ validation errors? for {RESUME_TITLE}\n.*?Value err
 class GraphCall(NamedTuple):
     """A method of a graph, by its sync name, and its arguments. Only a server has `get_thread`."""
 
-    method: Literal["invoke", "get_state", "get_state_history", "get_thread"]
+    method: Literal["invoke", "get_state", "get_state_history", "update_state", "get_thread"]
     arguments: Mapping[str, Any]
 
 
@@ -162,6 +163,11 @@ def has_left(past: list[StateSnapshot], review_id: str, pause: Place | None) -> 
     return any(review_id in review_ids(state.interrupts) for state in past)
 
 
+def is_taking_input(past: list[StateSnapshot]) -> bool:
+    """Say whether a thread, by its history, is on its way and has neither paused nor failed."""
+    return bool(past[0].next) and not any(task.interrupts or task.error for task in past[0].tasks)
+
+
 def is_at_rest(state: StateSnapshot, pauses: Iterable[Place | None]) -> bool:
     """Say whether every task of the latest step has finished, paused or failed."""
     queued = {pause["task"] for pause in pauses if pause}
@@ -251,12 +257,38 @@ class Host:
                 raise RefusedError(explain(error)) from error
             raise
 
+    def keep_input(self, review: Review, paused: str) -> Steps[None]:
+        """Add the messages of a run that began beside a worker's, and that it has overtaken.
+
+        That happens to a run which meets no gate, or none soon. A gate waits for the worker.
+        """
+        thread = self._at(str(review.thread_id))
+        inputs = yield from self._call(
+            "get_state_history", thread, filter={"source": "input"}, limit=1
+        )
+        if not inputs or str(checkpoint_id(inputs[0])) < paused:
+            return
+        ours, *past = yield from self.history(str(review.thread_id))
+        theirs = next((each for each in past if not is_marked(each, review.id)), None)
+        if theirs is None or not is_marked(ours, review.id):
+            return
+        known = {getattr(message, "id", None) for message in _messages(ours)}
+        new = [each for each in _messages(theirs) if getattr(each, "id", None) not in known]
+        lost = list(dropwhile(lambda message: message.type != "human", new))
+        # A run that has not ended may be half-way through a reply.
+        if lost := [each for each in lost if each.type == "human" or not theirs.next]:
+            yield from self._call("update_state", thread, values={"messages": lost})
+
     def _call(self, method: Any, config: RunnableConfig, **arguments: Any) -> Steps[Any]:
         return (yield GraphCall(method, {"config": config, **arguments}))
 
     def _at(self, thread_id: str, **where: Any) -> RunnableConfig:
         own = {**self._config.get("configurable", {}), "thread_id": thread_id, **where}
         return {**self._config, "configurable": own}
+
+
+def _messages(state: StateSnapshot) -> list[Any]:
+    return list(state.values.get("messages", ())) if isinstance(state.values, dict) else []
 
 
 def check_compiled(graph: Pregel[Any, Any, Any, Any]) -> None:
@@ -303,6 +335,10 @@ class Server(Host):
             if refusal := _REFUSAL.match(str(said.get("message"))):
                 raise RefusedError(refusal[1]) from error
             raise RemoteException(f"{said.get('error')}: {said.get('message')}") from error
+
+    @override
+    def keep_input(self, review: Review, paused: str) -> Steps[None]:
+        yield from ()  # the server runs one thing at a time on a thread
 
     def _thread(self, thread_id: str) -> Steps[Any]:
         try:

@@ -1,0 +1,117 @@
+"""The record of gated calls that have started, by which none runs twice.
+
+A call's row is written before its tool starts. Its lock says only whether the process that
+started it is still at work, so a lost lock sends the call to a person and never runs it again.
+"""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from langchain_core.messages import ToolCall
+from langchain_core.runnables import ensure_config
+from pydantic_core import to_jsonable_python
+from sqlalchemy import ColumnElement, select
+
+from howsure._core.tools import CallData
+from howsure._gate.case import calls_in
+from howsure._gate.gate import Execution, thread_of
+from howsure.review._clock import now
+from howsure.review._rows import insert_into
+from howsure.review._schema import calls, reviews
+from howsure.review._store import ReviewStore
+
+_c = calls.c
+_UNKNOWN = _c.status.in_(("started", "failed"))
+
+
+class CallLog:
+    """The calls of one queue. Its methods are those of the gate's `Executions`."""
+
+    def __init__(self, store: ReviewStore) -> None:
+        self._store, self._database = store, store.database
+
+    def lock(self, key: str) -> AbstractContextManager[bool]:
+        """Try for a call's lock, which a crash frees."""
+        return self._database.lock(f"call:{key}", alone=True)
+
+    def start(self, key: str, batch: str, call: ToolCall, review_id: str | None) -> bool:
+        """Record that a call starts, unless it has started before and nobody has cleared it."""
+        row = {
+            "key": key,
+            "queue": self._store.queue,
+            "thread_id": thread_of(ensure_config()),
+            "batch": batch,
+            "review_id": review_id,
+            "call": {
+                "id": call["id"],
+                "name": call["name"],
+                "args": to_jsonable_python(
+                    call["args"], serialize_unknown=True, inf_nan_mode="strings"
+                ),
+            },
+            "status": "started",
+            "attempts": 1,
+            "started_at": now(),
+        }
+        again = {"status": "started", "attempts": _c.attempts + 1, "text": None}
+        with self._database.connect() as connection:
+            insert = insert_into(connection, calls).values(row)
+            upsert = insert.on_conflict_do_update(
+                index_elements=["key"], set_=again, where=_c.status == "cleared"
+            )
+            is_new = connection.execute(upsert.returning(_c.key)).first() is not None
+        if is_new:
+            self._show(review_id)
+        return is_new
+
+    def change(self, key: str, attempt: int | None, **values: Any) -> int | None:
+        """Change a call that has no result, if it is at this attempt. Returns which it is at."""
+        is_same = [] if attempt is None else [_c.attempts == attempt]
+        update = calls.update().where(_c.key == key, _c.status != "finished", *is_same)
+        update = update.values(values).returning(_c.review_id, _c.attempts)
+        with self._database.connect() as connection:
+            row = connection.execute(update).first()
+        if row is None:
+            return None
+        self._show(row.review_id)
+        return int(row.attempts)
+
+    def of_batch(self, batch: str) -> list[Execution]:
+        """Return the calls of one reply that have started."""
+        return self._fetch(_c.batch == batch)
+
+    def in_doubt(self) -> list[CallData]:
+        """Return this thread's calls whose outcome nobody knows."""
+        thread_id = thread_of(ensure_config())
+        own = (_c.queue == self._store.queue) & (_c.thread_id == thread_id)
+        return [each.call for each in self._fetch(own & _UNKNOWN)] if thread_id else []
+
+    def queued(self, review_ids: Iterable[str]) -> list[CallData]:
+        """Return the calls that still wait in the queue: this thread's, or some reviews'."""
+        thread_id, r = thread_of(ensure_config()), reviews.c
+        own = (r.thread_id == thread_id) if thread_id else r.id.in_(list(review_ids))
+        query = self._store.select(own, r.status.in_(("open", "undoable")), r.kind == "queued")
+        found = (self._store.find(review.id) for review in self._store.fetch(query))
+        waiting = (each for each in found if each and each.status in ("open", "undoable"))
+        return [call for review in waiting for call in calls_in(review.case)]
+
+    def _fetch(self, condition: ColumnElement[bool]) -> list[Execution]:
+        query = select(*(_c[name] for name in Execution._fields)).where(condition)
+        with self._database.connect() as connection:
+            return [Execution(*row) for row in connection.execute(query.order_by(_c.started_at))]
+
+    def _show(self, review_id: str | None) -> None:
+        """Put on a review what has come of its calls."""
+        if review_id is None:
+            return
+        query = select(_c.call, _c.status, _c.text).where(_c.review_id == review_id)
+        with self._database.transaction(f"results:{review_id}") as connection:
+            results = [
+                {"name": call["name"], "args": call["args"], "status": status, "text": text}
+                for call, status, text in connection.execute(query.order_by(_c.started_at))
+                if status != "cleared"
+            ]
+            connection.execute(
+                reviews.update().where(reviews.c.id == review_id).values(results=results)
+            )

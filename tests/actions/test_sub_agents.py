@@ -1,0 +1,93 @@
+"""A gated tool never runs unchecked inside a nested run."""
+
+import pytest
+from deepagents import create_deep_agent
+from langchain.agents import create_agent
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+
+from howsure import ConfidenceMiddleware
+from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call
+from tests.actions.support import Desk, check_history, refund_once
+
+
+def gate(score=0.1, **options):
+    return ConfidenceMiddleware(
+        FakeEstimator(score), **{"tools": ["refund"], **options}, answers=False
+    )
+
+
+def delegating(call):
+    if "task" in call.tools and call.messages[-1].type != "tool":
+        return tool_call("task", description="Refund it.", subagent_type="general-purpose")
+    return refund_once(call)
+
+
+@pytest.fixture(params=["sync", "async"])
+def deep(request, inbox):
+    def hire(script=delegating, **options):
+        desk.agent = create_deep_agent(
+            ScriptedChatModel(script), [desk.refund], checkpointer=InMemorySaver(), **options
+        )
+        return desk
+
+    desk = Desk("middleware", request.param, inbox)
+    return hire
+
+
+def test_a_sub_agent_with_the_tool_and_no_gate_is_refused(deep):
+    desk = deep(middleware=[gate()])
+    with pytest.raises(ValueError, match="Give the sub-agent a ConfidenceMiddleware"):
+        desk.send("Refund me.")
+    assert desk.paid == []
+
+
+def test_a_sub_agent_with_a_gate_of_its_own_is_reviewed(deep, inbox):
+    own = {"name": "general-purpose", "description": "Helps.", "system_prompt": "Help."}
+    desk = deep(
+        middleware=[gate(inbox=inbox)], subagents=[{**own, "middleware": [gate(inbox=inbox)]}]
+    )
+    assert ("__interrupt__" in desk.send("Refund me."), desk.paid) == (True, [])
+    desk.decide("approve"), desk.apply()
+    assert (desk.paid, desk.said("ai")[-1]) == ([40], "Done.")
+
+
+def test_a_deep_agent_carries_out_an_approval_before_the_next_message(deep, inbox):
+    desk = deep(refund_once, middleware=[gate(inbox=inbox)])
+    desk.send("Refund me."), desk.decide("approve")
+    desk.send("Any news?")
+    assert (desk.paid, desk.said("tool")) == ([40], ["Refunded 40."])
+    check_history(desk.messages)
+
+
+@pytest.mark.parametrize("inner", ["none", "other tool", "direct", "gated"])
+def test_a_supervisor_that_calls_an_agent_as_a_tool(desk, inner):
+    def look() -> str:
+        """Look."""
+        return "Seen."
+
+    middleware = {"gated": [gate(1)], "other tool": [gate(tools=["look"])]}.get(inner, [])
+    clerk = create_agent(ScriptedChatModel(refund_once), [desk.refund, look], middleware=middleware)
+
+    def ask_clerk() -> str:
+        """Hand the job on."""
+        if inner == "direct":
+            return tool(desk.refund).invoke({"amount": 40})
+        return clerk.invoke({"messages": "Refund it."})["messages"][-1].text
+
+    desk.hire([tool_call("ask_clerk"), "Done."], tools=[desk.refund, ask_clerk])
+    if inner == "gated":
+        desk.send("Refund me.")
+    else:
+        with pytest.raises(ValueError, match="refund is gated, and would have run unchecked"):
+            desk.send("Refund me.")
+    assert desk.paid == [40] * (inner == "gated")
+
+
+def test_a_gated_tool_may_wrap_another_of_its_name(desk):
+    def refund(amount: float) -> str:
+        """Pay, and log it."""
+        return tool(desk.refund).invoke({"amount": amount})
+
+    desk.hire(score=1, tools=[refund]).send("Refund me.")
+    assert desk.paid == [40]
