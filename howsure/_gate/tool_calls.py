@@ -179,11 +179,7 @@ class ToolGate:
         if absent := [call["name"] for call in calls if call["name"] not in offered]:
             reason = f"the agent was not offered {absent[0]}"
         refused, reasons = yield blocking(self._objections, state, question, calls, list(messages))
-        gate = self._gate_for(calls)
-        if len(refused) == len(calls):  # no sample could change that
-            case = gate.open(Case.failed(question, _REPEATED))
-        else:
-            case = yield from gate.assess(question, reason)
+        case = yield from self._gate_for(calls).assess(question, reason)
         others = [_data(call) for call in reply.tool_calls if call["name"] not in self.thresholds]
         notes = {
             "batch": batch_of([*state["messages"], reply]),

@@ -165,7 +165,9 @@ def has_left(past: list[StateSnapshot], review_id: str, pause: Place | None) -> 
 
 def is_taking_input(past: list[StateSnapshot]) -> bool:
     """Say whether a thread, by its history, is on its way and has neither paused nor failed."""
-    return bool(past[0].next) and not any(task.interrupts or task.error for task in past[0].tasks)
+    is_run = (past[0].metadata or {}).get("source") in ("input", "loop")
+    is_stopped = any(task.interrupts or task.error for task in past[0].tasks)
+    return is_run and bool(past[0].next) and not is_stopped
 
 
 def is_at_rest(state: StateSnapshot, pauses: Iterable[Place | None]) -> bool:

@@ -277,22 +277,20 @@ def insisting(shop, again):
 def test_samples_do_not_outvote_a_reviewer(shop, run, decision):
     agent = insisting(shop, refund(4000.0, reason="other"))
     run(agent, ASK, THREAD)
-    (pause,) = run(agent, resume(decision), THREAD)["__interrupt__"]
-    assert (4000 in shop.refunds, pause.value["confidence"]) == (False, 1)
-    assert "repeating a call" in pause.value["action_requests"][0]["description"]
-    run(agent, resume("approve"), THREAD)
-    assert shop.refunds.count(4000) == 1
+    *_, refused, last = run(agent, resume(decision), THREAD)["messages"]
+    assert (4000 in shop.refunds, last.text) == (False, "Done.")
+    assert "already stopped or changed it" in refused.text
 
 
-def test_a_rejection_holds_only_that_call_and_only_until_the_user_writes(shop):
+def test_a_rejection_holds_the_tool_only_until_the_user_writes(shop):
     agent = insisting(shop, refund(40))
     agent.invoke(ASK, THREAD)
-    agent.invoke(resume("reject"), THREAD)
-    assert shop.refunds == [40]
+    (pause,) = agent.invoke(resume("reject"), THREAD)["__interrupt__"]
+    assert (shop.refunds, pause.value["confidence"]) == ([], 1)
     agent = insisting(shop, refund(4000))
-    for given in (ASK, resume("reject"), resume("reject"), {"messages": "It was 4000."}):
+    for given in (ASK, resume("reject"), {"messages": "It was 4000."}):
         agent.invoke(given, THREAD)
-    assert shop.refunds == [40, 4000]
+    assert shop.refunds == [4000]
 
 
 def paying(shop, function, **fields):

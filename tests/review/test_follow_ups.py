@@ -106,7 +106,7 @@ def test_a_thread_that_is_rewound_to_a_closed_review_takes_a_decision(inbox):
 def test_a_follow_up_does_not_fail_for_want_of_the_inbox(inbox, monkeypatch, caplog):
     gate = create_gate(FakeEstimator(0.9, answer="A"), inbox=inbox, checkpointer=InMemorySaver())
     gate.invoke("Which?", thread("t"))
-    monkeypatch.setattr(_intake, "pauses_on", lambda *_: 1 / 0)
+    monkeypatch.setattr(_intake.Intake, "_save_if_in_review", lambda *_: 1 / 0)
     assert gate.invoke("Which?", thread("t"))["outcome"] == "accepted"
     assert "could not be closed" in caplog.text
 

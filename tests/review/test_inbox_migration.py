@@ -74,7 +74,7 @@ def test_nothing_is_lost_and_old_rows_take_part_in_what_is_new(released, monkeyp
     before = contents(released)["howsure_reviews"]["rows"]
     inbox = Inbox(released, queue="desk", create=False)
     after = contents(released)
-    assert after["howsure_format"]["rows"] == [{"version": 2}]
+    assert after["howsure_format"]["rows"] == [{"version": 3}]
     assert within(after["howsure_reviews"]["rows"], before) == before
 
     verdicts = list(read(RELEASE / "verdicts.json").values())
@@ -101,7 +101,7 @@ def test_an_upgraded_inbox_has_the_tables_of_a_new_one(released):
 
 def test_many_may_open_it_at_once(released):
     assert at_once(4, lambda n: len(Inbox(released, queue="desk").pending())) == [2] * 4
-    assert contents(released)["howsure_format"]["rows"] == [{"version": 2}]
+    assert contents(released)["howsure_format"]["rows"] == [{"version": 3}]
 
 
 def open_and_die(url, words):

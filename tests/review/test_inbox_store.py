@@ -130,8 +130,8 @@ def test_what_a_verdict_says_of_the_answer(inbox, question, said, decision, corr
 
 def test_a_newer_format_is_refused(database):
     with Inbox(database)._store.database.connect() as connection:
-        connection.execute(text("UPDATE howsure_format SET version = 3"))
-    with pytest.raises(ValueError, match="has format 3; upgrade howsure"):
+        connection.execute(text("UPDATE howsure_format SET version = 4"))
+    with pytest.raises(ValueError, match="has format 4; upgrade howsure"):
         Inbox(database)
 
 
