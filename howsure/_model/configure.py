@@ -46,17 +46,19 @@ from howsure._model.wrappers import Model, bindings, chat_models
 BIND_KEY = "howsure_bind"
 """Where an agent leaves its own way of binding, which has settings that are not JSON data."""
 
+MARK = "draw mark"
+"""What keeps draws apart where there is no seed, as a name among the rejected parameters."""
+
 Bind = Callable[[BaseChatModel], Model]
-_logger = logging.getLogger("howsure")
-_Adapt = Callable[[list[BaseMessage]], tuple[list[BaseMessage], dict[str, Any]]]
+
+_NO_REASONING = 'reasoning_effort="none" (on the command line, --setting reasoning_effort=none)'
 _LOGPROBS = ("logprobs", "top_logprobs")
-NO_REASONING = 'reasoning_effort="none" (on the command line, --setting reasoning_effort=none)'
 _ON_SERVER = ("history", "workspace")
 _NARROWEST_TOP_P = 0.1  # the likeliest token alone nearly always reaches this
-MARK = "draw mark"
-"""Its name among the parameters that a provider has turned down."""
-_MOST_STOPS = 4
-_random = SystemRandom()
+_MOST_STOPS = 4  # OpenAI refuses more
+
+_logger = logging.getLogger("howsure")
+_random = SystemRandom()  # or a program that seeds `random` would repeat its requests
 
 
 def binder(tools: Sequence[ToolData], config: RunnableConfig) -> Bind:
@@ -120,18 +122,18 @@ def tuned_call(
         bound = {**bound, **ChainMap(*bindings(equipped))}
     provider, name = provider_of(model, bound), str(bound.get("model") or name_of(model))
     if tuning.top is not None:
-        check_efforts(name, reasoning_efforts(model, bound))
+        _check_efforts(name, reasoning_efforts(model, bound))
     _note_history(model, bound, tuning)
     if tuning.temperature is not None and _drops_temperature(model, bound, provider, tuning):
         tuning = replace(tuning, rejected=tuning.rejected | {"temperature"})
-    update = changed_fields(model, provider, tuning)
-    arguments = overridden(bound, tuning, provider.whole)
+    update = _changed_fields(model, provider, tuning)
+    arguments = _overridden(bound, tuning, provider.whole)
     is_wanted = tuning.temperature is not None and "temperature" not in tuning.rejected
     if is_wanted and "temperature" not in update:
         arguments["temperature"] = tuning.temperature
     if tuning.top is not None:
-        arguments |= arguments_for(tuning.top)
-    set_apart(vars(model), update, arguments, provider, tuning)
+        arguments |= {"logprobs": True, **({"top_logprobs": tuning.top} if tuning.top else {})}
+    _set_apart(vars(model), update, arguments, provider, tuning)
     # A model that needs no change is not copied: LangChain's fakes lose their place in a copy.
     if update or model.cache or get_llm_cache() is not None:
         model = _copy(model, update, tuning)
@@ -192,7 +194,7 @@ def _drops_temperature(
             is_ruled_out = is_ruled_out or withholds_temperature(model, bound)
         found = [is_ruled_out]
         if tuning.copies.setdefault(key, found) is found and is_ruled_out:
-            way = f"; it takes one with {NO_REASONING}" if "none" in levels else ""
+            way = f"; it takes one with {_NO_REASONING}" if "none" in levels else ""
             _logger.warning("%s is sent no temperature, so its calls use its default%s", name, way)
     return bool(tuning.copies[key][0])
 
@@ -240,17 +242,12 @@ def _structured(model: BaseChatModel, name: str, form: ReplyFormat) -> Model:
     return chain.first if isinstance(chain, RunnableSequence) else chain
 
 
-def check_efforts(model: str, efforts: list[str]) -> None:
+def _check_efforts(model: str, efforts: list[str]) -> None:
     """Raise if a model is set to reason. `efforts` are then those that it takes."""
     if "none" in efforts:
-        raise NoProbabilitiesError(model, "it reasons otherwise", NO_REASONING)
+        raise NoProbabilitiesError(model, "it reasons otherwise", _NO_REASONING)
     if efforts:
         raise NoProbabilitiesError(model, "its reasoning cannot be turned off")
-
-
-def arguments_for(top: int) -> dict[str, Any]:
-    """Return what asks a client for each token's probability, and for so many top tokens."""
-    return {"logprobs": True, **({"top_logprobs": top} if top else {})}
 
 
 def _is_greedy(name: str, value: Any) -> bool:
@@ -288,7 +285,7 @@ def warn_if_greedy(model: Model, temperature: float | None) -> None:
         warnings.warn(f"the model has {setting}, so its samples {outcome}", stacklevel=5)
 
 
-def changed_fields(model: BaseChatModel, provider: Provider, tuning: Tuning) -> dict[str, Any]:
+def _changed_fields(model: BaseChatModel, provider: Provider, tuning: Tuning) -> dict[str, Any]:
     """Return the fields in which a call's copy of a model differs from it."""
     values, fields = vars(model), type(model).model_fields
 
@@ -304,9 +301,9 @@ def changed_fields(model: BaseChatModel, provider: Provider, tuning: Tuning) -> 
         # An unknown client may mean something else by such a name.
         is_state = kind in _ON_SERVER and (provider is not UNKNOWN or name == "mcp_servers")
         if kind == "extras" and isinstance(value, Mapping):
-            update[name] = overridden(value, tuning)
+            update[name] = _overridden(value, tuning)
         elif kind == "seed":
-            update[name] = seed_for(value, tuning)
+            update[name] = _seed_for(value, tuning)
         elif is_state or (kind == "format" and value and not tuning.verbatim):
             update[name] = None
         elif kind == "stop" and value and not tuning.verbatim:
@@ -319,7 +316,18 @@ def changed_fields(model: BaseChatModel, provider: Provider, tuning: Tuning) -> 
     return update | _requested(model, tuning)
 
 
-def overridden(
+def _requested(model: BaseChatModel, tuning: Tuning) -> dict[str, Any]:
+    values, update = vars(model), dict[str, Any]()
+    if tuning.top is not None and values.get("top_logprobs"):
+        update["top_logprobs"] = None
+    if "n" in values and tuning.n and "n" not in tuning.rejected:
+        update["n"] = tuning.n
+    if model.rate_limiter:
+        update["rate_limiter"] = tuning.pace(model.rate_limiter)
+    return update
+
+
+def _overridden(
     parameters: Mapping[str, Any], tuning: Tuning, whole: str | None = None
 ) -> dict[str, Any]:
     """Return a request's fixed parameters as a call needs them.
@@ -349,28 +357,16 @@ def _changed(name: str, value: Any, tuning: Tuning, whole: str | None) -> Any:
     if kind == "temperature" and tuning.temperature is not None:
         return tuning.temperature
     if kind == "seed":
-        return seed_for(value, tuning)
+        return _seed_for(value, tuning)
     if kind == "stop" and value and not tuning.verbatim:
         return _harmless(value)
     if kind == "extras" and isinstance(value, Mapping | BaseModel):
         inner = value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
         is_whole = to_snake(name) == whole and tuning.temperature is not None
-        changed = overridden({"temperature": 0, **inner} if is_whole else inner, tuning)
+        changed = _overridden({"temperature": 0, **inner} if is_whole else inner, tuning)
         # Bedrock's client takes no null inside a set of parameters.
         return {k: v for k, v in changed.items() if v is not None or inner.get(k) is None}
     return value
-
-
-def _requested(model: BaseChatModel, tuning: Tuning) -> dict[str, Any]:
-    values = vars(model)
-    update: dict[str, Any] = {}
-    if tuning.top is not None and values.get("top_logprobs"):
-        update["top_logprobs"] = None
-    if "n" in values and tuning.n and "n" not in tuning.rejected:
-        update["n"] = tuning.n
-    if model.rate_limiter:
-        update["rate_limiter"] = tuning.pace(model.rate_limiter)
-    return update
 
 
 def _harmless(stops: str | list[str]) -> list[str] | None:
@@ -379,7 +375,11 @@ def _harmless(stops: str | list[str]) -> list[str] | None:
     return [stop for stop in stops if any(map(str.isalpha, stop))] or None
 
 
-def seed_for(own: int | None, tuning: Tuning) -> int | None:
+# A gateway's cache answers equal requests with one reply, so a guess would look sure. The rest of
+# this file makes each random draw a request of its own, with no change to its prompt.
+
+
+def _seed_for(own: int | None, tuning: Tuning) -> int | None:
     """Give each draw a seed of its own: one shared seed would make all samples the same."""
     base = own if tuning.seed is None else tuning.seed
     if base is None or "seed" in tuning.rejected:
@@ -395,7 +395,7 @@ def apart_by(provider: Provider, tuning: Tuning) -> str | None:
     return MARK if provider.mark and is_drawn and MARK not in tuning.rejected else None
 
 
-def set_apart(
+def _set_apart(
     fields: Mapping[str, Any],
     update: dict[str, Any],
     arguments: dict[str, Any],
@@ -406,7 +406,7 @@ def set_apart(
     if (added := apart_by(provider, tuning)) == MARK:
         _mark({**fields, **update}, update, arguments, provider.mark)
     elif added and provider.seed and not _has_seed(update, arguments):
-        seed = _random.getrandbits(31) if tuning.seed is None else seed_for(None, tuning)
+        seed = _random.getrandbits(31) if tuning.seed is None else _seed_for(None, tuning)
         own = arguments if provider.binds else update
         arguments.get(provider.whole or "", own)[provider.seed] = seed
 

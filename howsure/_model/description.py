@@ -34,9 +34,10 @@ PARAMETERS = (
 )
 _THINKING = re.compile(r"(?<![a-z])(?:think|thinking|reasoning|effort|task_budget)(?![a-z])")
 _OTHER = re.compile(r"header|key|secret|auth|password|token(?!s)|metadata|schema")
+_PLAIN_PATH = re.compile(r"(/[a-z]{1,12}(\d[a-z]{0,5})?)*/?")
+
 NO_KEY = "none"
 """The key for a server that needs none, where the client insists on one."""
-_PLAIN_PATH = re.compile(r"(/[a-z]{1,12}(\d[a-z]{0,5})?)*/?")
 
 
 def describe_model(model: Model, config: RunnableConfig | None = None) -> Description:

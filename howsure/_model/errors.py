@@ -44,6 +44,7 @@ _CODES = ("code", "type", "status", "reason", "error_code")
 _WORDS = ("message", "msg", "error", "detail", "description", "param", "loc", "field", "raw")
 _NESTS = ("details", "metadata", "innererror", "fieldviolations")
 _DELAYS = {"retry-after-ms": 0.001, "retry-after": 1, "x-amz-retry-after": 0.001, "retrydelay": 1}
+
 _NO_MODEL = "the provider does not know the model, or the address is wrong"
 _MISTAKES: dict[Cause | None, str] = {
     "key": "the provider did not accept the API key",
@@ -54,17 +55,21 @@ _MISTAKES: dict[Cause | None, str] = {
 }
 _FORBIDDEN = "the provider forbids the request"
 _MISSING = "the provider did not find something that this request refers to"
+
+# Servers echo keys, and errors end up in logs, runs and checkpoints.
 _KEY_SHAPED = re.compile(
     r"\b(?:sk|gsk|xai|hf)[-_][\w*-]{12,}|\bAIza[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}"
     r"|(?<=://)[^\s/@:]{1,100}:[^\s/@]{1,200}(?=@)|(?<=x-amz-security-token:)[\w+/=]+"
 )
 _SECRET_HEADER = re.compile(r"key|auth|token|secret", re.IGNORECASE)
-_SHORTEST = 8
+_SHORTEST = 8  # a shorter key, such as "none", may be a word of the message
 
 
 @dataclass(frozen=True)
 class Failure:
     """A failed call, whichever client made it.
+
+    Only the provider's own fields count, since an error's text can hold the user's words too.
 
     Attributes:
         status: The HTTP status, if a server answered.
@@ -219,7 +224,10 @@ def note_mistake(error: Exception, failure: Failure, sent: Sent, *, has_answered
 
 
 def mistake_in(error: Exception) -> str | None:
-    """Return the mistake that makes further calls pointless, if an error shows one."""
+    """Return the mistake that makes further calls pointless, if an error shows one.
+
+    Such an error is raised, or every question would go to review.
+    """
     if isinstance(error, NoProbabilitiesError):
         return str(error)
     if _has_note(error, _MISSING):

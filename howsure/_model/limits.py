@@ -34,9 +34,11 @@ BLOCKING_KEY = "howsure_blocks_loop"
 
 BEGAN_KEY = "__howsure_began"
 """When a question began, by `time.monotonic`. The underscores keep it out of traces."""
-T = TypeVar("T")
+
 SYNC_CLIENT_KEY = "howsure_sync_client"
 """Set by a sync batch, whose event loop the model's async client must not get tied to."""
+
+T = TypeVar("T")
 
 
 def began(config: RunnableConfig) -> float:

@@ -21,6 +21,8 @@ _ABSENT = 2.0  # a call that has not asked for so long is on an event loop that 
 _IDLE = 60.0
 
 _UNLUCKY = 12  # so many strikes may be chance
+
+# For finding the rate.
 _SLOWEST = 1.0  # calls a second; under a lower limit the pauses do the rest
 _SHORT_PAUSE, _LONG_PAUSE = 0.5, 2.0  # seconds
 _MARGIN = 0.93  # of the rate that was refused

@@ -39,7 +39,10 @@ _lock = threading.Lock()
 
 
 class Unretried:
-    """Copies of one model, made again whenever it or its SDK's clients change."""
+    """Copies of one model that leave a 429 to us, made again whenever it or its clients change.
+
+    A client's own retry slows no other call, and its sleep would count against the timeout.
+    """
 
     def __init__(self, model: BaseChatModel) -> None:
         self._model, self._provider = model, provider_of(model)

@@ -35,11 +35,11 @@ _COMPLAINT = re.compile(
     r"|not (?:allow|permit|enabled)"
 )
 
+_LOGPROBS = re.compile(r"log.?prob")
+_TOO_MANY = re.compile(r"top.?log|\bmax|greater|exceed|less than|at most|between")
 _FEWER_TOKENS = (5, 2, 0)
 
 _logger = logging.getLogger("howsure")
-_NAMED = re.compile(r"log.?prob")
-_TOO_MANY = re.compile(r"top.?log|\bmax|greater|exceed|less than|at most|between")
 
 
 @dataclass
@@ -98,7 +98,8 @@ class AdaptingModel(StandIn):
         failure = Failure.of(error)
         if self._give_way(error, failure):
             return True
-        if self._tuning.top is not None and is_refusal(failure):
+        is_turned_down = failure.may_be_of_a_parameter or failure.status == 403  # as OpenAI does
+        if self._tuning.top is not None and is_turned_down and _LOGPROBS.search(failure.message):
             return self._ask_for_fewer(error, failure)
         return self._suspect(failure, bound)
 
@@ -121,7 +122,7 @@ class AdaptingModel(StandIn):
     def _ask_for_fewer(self, error: Exception, failure: Failure) -> bool:
         """Go down to fewer top tokens. The probabilities themselves are not optional."""
         tuning = self._tuning
-        if not (tuning.top and is_too_many(failure)):
+        if not (tuning.top and _TOO_MANY.search(failure.message)):
             self.refusal = error
             return False
         self._tuning = _within(replace(tuning, rejected=tuning.rejected | {f"top {tuning.top}"}))
@@ -172,14 +173,3 @@ def _within(tuning: Tuning) -> Tuning:
         return tuning
     counts = (count for count in (tuning.top, *_FEWER_TOKENS) if count <= tuning.top)
     return replace(tuning, top=next(n for n in counts if f"top {n}" not in tuning.rejected))
-
-
-def is_refusal(failure: Failure) -> bool:
-    """Say whether a provider, or a client before any request, has turned the parameters down."""
-    is_turned_down = failure.may_be_of_a_parameter or failure.status == 403
-    return is_turned_down and bool(_NAMED.search(failure.message))
-
-
-def is_too_many(refusal: Failure) -> bool:
-    """Say whether the number of top tokens may be what was refused."""
-    return bool(_TOO_MANY.search(refusal.message))
