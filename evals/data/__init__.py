@@ -2,11 +2,10 @@
 
 from howsure.evals.data._dataset import Dataset, Row
 from howsure.evals.data._grading import is_correct
-from howsure.evals.data.benchmarks.catalogue import BENCHMARKS
+from howsure.evals.data.benchmarks.catalogue import BENCHMARKS, open_benchmark
 from howsure.evals.data.benchmarks.metrics import task_metrics
-from howsure.evals.data.benchmarks.opening import open_benchmark
-from howsure.evals.data.files.opening import open_file, read_records
-from howsure.evals.data.files.writing import write_rows
+from howsure.evals.data.files.api import open_file, read_records
+from howsure.evals.data.files.write import write_rows
 
 __all__ = [
     "BENCHMARKS",

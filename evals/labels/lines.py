@@ -12,8 +12,8 @@ from howsure._core.policy import digest
 from howsure._question import Question, dump_question, explain
 from howsure.evals.data import Row, is_correct, read_records
 from howsure.evals.data._grading import is_among
-from howsure.evals.data.files.calls import accepted_calls
 from howsure.evals.data.files.exports import NOTES, is_labelled
+from howsure.evals.data.files.rows import accepted_calls
 from howsure.parsers.text.numbers import agree
 from howsure.parsers.types import answer_type_of
 

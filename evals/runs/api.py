@@ -24,7 +24,7 @@ from howsure._model.description import describe_model, source_of
 from howsure._model.rate_limit import MAX_WAIT
 from howsure._policy import Policy
 from howsure.evals.data import BENCHMARKS, Dataset, open_benchmark, open_file
-from howsure.evals.data.files.inputs import open_inputs
+from howsure.evals.data.files.api import open_inputs
 from howsure.evals.runs import output
 from howsure.evals.runs.exemplars import make_room
 from howsure.evals.runs.forecast import Forecast

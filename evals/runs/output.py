@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from howsure._core.estimate import every_call
 from howsure._policy import Policy
 from howsure.evals.data import read_records, write_rows
-from howsure.evals.data.files.delimited import read_exactly
+from howsure.evals.data.files.read import read_exactly
 from howsure.evals.runs.queueing import REVIEWED, RowQueue, verdict_columns
 from howsure.evals.runs.run import UNFINISHED, Result
 from howsure.evals.runs.store import as_json

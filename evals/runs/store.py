@@ -16,7 +16,7 @@ from howsure._estimator.setup import Setup, upgrade_run
 from howsure._model.caller import dump_call, load_call
 from howsure._question import dump_question, load_question, load_untyped
 from howsure.evals.data import Row
-from howsure.evals.data.files.lists import as_texts
+from howsure.evals.data.files.cells import as_texts
 from howsure.parsers.types import answer_type_of
 
 FORMAT_VERSION = 2

@@ -1,14 +1,19 @@
-"""The benchmarks: where each is published, and how it is read, posed and scored."""
+"""The benchmarks: where each is published, and how it is opened, posed and scored."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from random import Random
 
-from howsure.evals.data.benchmarks import readers as read
-from howsure.evals.data.benchmarks import tasks as pose
+from howsure._question import explain
+from howsure.evals.data._dataset import Dataset, Row, select
+from howsure.evals.data.benchmarks import tasks
 from howsure.evals.data.benchmarks.download import Download
-from howsure.evals.data.files.entries import Entries, Entry
+from howsure.evals.data.files.cells import Entries, Entry
+from howsure.evals.data.files.columns import fold
+from howsure.local._weights import cache_folder
+from howsure.parsers.types import answer_type_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Benchmark:
     """
 
     read: Callable[[Path], Entries]
-    pose: Callable[[Entry], pose.Posed]
+    pose: Callable[[Entry], tasks.Posed]
     files: tuple[str, ...]
     training: tuple[str, ...] = ()
     downloads: tuple[Download, ...] = ()
@@ -43,50 +48,50 @@ def _github(folder: str, *names: str) -> tuple[Download, ...]:
     return tuple(Download(f"https://raw.githubusercontent.com/{folder}/{name}") for name in names)
 
 
-def _big_bench(task: str, posing: Callable[[Entry], pose.Posed]) -> Benchmark:
+def _big_bench(task: str, posing: Callable[[Entry], tasks.Posed]) -> Benchmark:
     downloads = _github(f"google/BIG-bench/main/bigbench/benchmark_tasks/{task}", "task.json")
-    return Benchmark(read.objects, posing, ("task.json", f"{task}.json"), (), downloads)
+    return Benchmark(tasks.read_objects, posing, ("task.json", f"{task}.json"), (), downloads)
 
 
 def _mmlu(subject: str) -> Benchmark:
     test, dev = f"{subject}_test.csv", f"{subject}_dev.csv"
     archive = Download("https://people.eecs.berkeley.edu/~hendrycks/data.tar", (test, dev))
-    return Benchmark(read.mmlu, pose.mmlu, (test,), (f"{subject}_dev*.csv",), (archive,))
+    return Benchmark(tasks.read_mmlu, tasks.mmlu, (test,), (f"{subject}_dev*.csv",), (archive,))
 
 
-def _glue(archive: str, posing: Callable[[Entry], pose.Posed], metric: str) -> Benchmark:
+def _glue(archive: str, posing: Callable[[Entry], tasks.Posed], metric: str) -> Benchmark:
     download = Download(f"{_GLUE}/data/{archive}", ("dev.tsv", "train.tsv"))
     files = ("dev.tsv", "dev.sample*.tsv", "dev*.tsv")
-    return Benchmark(read.tsv, posing, files, ("train*.tsv",), (download,), metric)
+    return Benchmark(tasks.read_tsv, posing, files, ("train*.tsv",), (download,), metric)
 
 
-def _superglue(archive: str, posing: Callable[[Entry], pose.Posed]) -> Benchmark:
+def _superglue(archive: str, posing: Callable[[Entry], tasks.Posed]) -> Benchmark:
     download = Download(f"{_GLUE}/superglue/data/v2/{archive}", ("val.jsonl", "train.jsonl"))
     return Benchmark(
-        read.objects, posing, ("val.jsonl", "val*.jsonl"), ("train*.jsonl",), (download,)
+        tasks.read_objects, posing, ("val.jsonl", "val*.jsonl"), ("train*.jsonl",), (download,)
     )
 
 
 def _lexglue(
-    task: str, posing: Callable[[Entry], pose.Posed], metric: str, *more: Download
+    task: str, posing: Callable[[Entry], tasks.Posed], metric: str, *more: Download
 ) -> Benchmark:
     whole = f"{task}.jsonl"
     archive = Download(f"https://zenodo.org/record/5532997/files/{task}.tar.gz", (whole,))
     files = (whole, "val*.jsonl", "test*.jsonl", f"{task}*.jsonl")
-    training = partial(read.lexglue, training=True)
+    training = partial(tasks.read_lexglue, training=True)
     return Benchmark(
-        read.lexglue, posing, files, (whole, files[-1]), (archive, *more), metric, training
+        tasks.read_lexglue, posing, files, (whole, files[-1]), (archive, *more), metric, training
     )
 
 
 def _mednli(path: Path) -> Entries:
-    return read.tsv(path) if path.suffix == ".tsv" else read.objects(path)
+    return tasks.read_tsv(path) if path.suffix == ".tsv" else tasks.read_objects(path)
 
 
 BENCHMARKS: Mapping[str, Benchmark] = {
     "gsm8k": Benchmark(
-        read.objects,
-        pose.gsm8k,
+        tasks.read_objects,
+        tasks.gsm8k,
         ("test.jsonl",),
         ("train.jsonl", "train.*.jsonl"),
         _github(
@@ -94,25 +99,25 @@ BENCHMARKS: Mapping[str, Benchmark] = {
         ),
     ),
     "svamp": Benchmark(
-        read.objects,
-        pose.svamp,
+        tasks.read_objects,
+        tasks.svamp,
         ("SVAMP.json",),
         (),
         _github("arkilpatel/SVAMP/main", "SVAMP.json"),
     ),
-    "strategyqa": _big_bench("strategyqa", pose.strategyqa),
-    "sports-understanding": _big_bench("sports_understanding", pose.sports),
-    "date-understanding": replace(_big_bench("date_understanding", pose.dates), shuffle=True),
-    "object-counting": _big_bench("object_counting", pose.object_counting),
+    "strategyqa": _big_bench("strategyqa", tasks.strategyqa),
+    "sports-understanding": _big_bench("sports_understanding", tasks.sports),
+    "date-understanding": replace(_big_bench("date_understanding", tasks.dates), shuffle=True),
+    "object-counting": _big_bench("object_counting", tasks.object_counting),
     "mmlu-professional-law": _mmlu("professional_law"),
     "mmlu-business-ethics": _mmlu("business_ethics"),
-    "qqp": _glue("QQP-clean.zip", pose.qqp, "binary-f1"),
-    "qnli": _glue("QNLIv2.zip", pose.qnli, "accuracy"),
-    "boolq": _superglue("BoolQ.zip", pose.boolq),
-    "wic": _superglue("WiC.zip", pose.wic),
+    "qqp": _glue("QQP-clean.zip", tasks.qqp, "binary-f1"),
+    "qnli": _glue("QNLIv2.zip", tasks.qnli, "accuracy"),
+    "boolq": _superglue("BoolQ.zip", tasks.boolq),
+    "wic": _superglue("WiC.zip", tasks.wic),
     "bc5cdr-chem": Benchmark(
-        read.conll,
-        pose.chemicals,
+        tasks.read_conll,
+        tasks.chemicals,
         ("devel.tsv", "devel*.tsv"),
         ("train.tsv", "train.*.tsv"),
         _github(
@@ -123,8 +128,8 @@ BENCHMARKS: Mapping[str, Benchmark] = {
         "bio-f1",
     ),
     "ddi": Benchmark(
-        read.drug_pairs,
-        pose.ddi,
+        tasks.read_drug_pairs,
+        tasks.ddi,
         ("dev.tsv", "dev.positive.tsv", "dev*.tsv", "xml_dev", "*.xml"),
         ("train*.tsv", "xml_train"),
         (
@@ -136,19 +141,19 @@ BENCHMARKS: Mapping[str, Benchmark] = {
         "class-f1",
     ),
     "mednli": Benchmark(
-        _mednli, pose.mednli, ("mli_dev_v1.jsonl", "dev.tsv"), ("mli_train_v1.jsonl", "train.tsv")
+        _mednli, tasks.mednli, ("mli_dev_v1.jsonl", "dev.tsv"), ("mli_train_v1.jsonl", "train.tsv")
     ),
     "eur-lex": _lexglue(
         "eurlex",
-        pose.eurlex,
+        tasks.eurlex,
         "class-f1",
         *_github("nlpaueb/multi-eurlex/master/data", "eurovoc_descriptors.json"),
     ),
-    "ledgar": _lexglue("ledgar", pose.ledgar, "class-f1"),
-    "unfair-tos": _lexglue("unfair_tos", pose.unfair_tos, "class-f1-with-none"),
+    "ledgar": _lexglue("ledgar", tasks.ledgar, "class-f1"),
+    "unfair-tos": _lexglue("unfair_tos", tasks.unfair_tos, "class-f1-with-none"),
     "arc-easy": Benchmark(
-        read.objects,
-        pose.arc,
+        tasks.read_objects,
+        tasks.arc,
         ("ARC-Easy-Dev.jsonl",),
         ("ARC-Easy-Train*.jsonl",),
         (
@@ -159,8 +164,8 @@ BENCHMARKS: Mapping[str, Benchmark] = {
         ),
     ),
     "nq-open": Benchmark(
-        read.objects,
-        pose.nq_open,
+        tasks.read_objects,
+        tasks.nq_open,
         ("NQ-open.dev.jsonl", "NQ-open.dev*.jsonl"),
         ("NQ-open.train*.jsonl", "NQ-open.efficientqa.dev*.jsonl"),
         _github(
@@ -170,3 +175,95 @@ BENCHMARKS: Mapping[str, Benchmark] = {
         ),
     ),
 }
+
+
+def open_benchmark(
+    name: str, *, data: str | Path | None = None, limit: int | None = None, seed: int | None = 0
+) -> Dataset:
+    """Return a benchmark's rows, from the user's copy or else from the publisher.
+
+    Args:
+        name: One of `BENCHMARKS`, in any case and with any separators.
+        data: The file, its folder, or a folder with a subfolder for each benchmark.
+        limit: The size of a sample to take.
+        seed: Seeds the sample, the exemplars and any shuffling of options.
+
+    Raises:
+        ValueError: If the name is unknown, or the file is missing or not in the published layout.
+        OSError: If the download fails.
+    """
+    known = next((key for key in BENCHMARKS if fold(key) == fold(name)), None)
+    if known is None:
+        raise ValueError(f"unknown benchmark {name!r}; use one of {', '.join(BENCHMARKS)}")
+    benchmark, seed = BENCHMARKS[known], seed or 0
+    path = _locate(known, _download(known) if data is None else Path(data).expanduser())
+    rows = list(_rows(benchmark, benchmark.read, path, seed, ""))
+    if not rows:
+        raise ValueError(f"{path} has no {known} rows to score")
+    training = _find(path.parent, benchmark.training)
+    read = benchmark.read_training or benchmark.read
+    return Dataset(
+        known,
+        list(dict.fromkeys(column for row in rows for column in row.columns)),
+        benchmark.metric,
+        rows.__iter__,
+        select(len(rows), limit, seed),
+        seed,
+        partial(_rows, benchmark, read, training, seed, "train-") if training else tuple,
+    )
+
+
+def _download(name: str) -> Path:
+    if not (downloads := BENCHMARKS[name].downloads):
+        raise ValueError(
+            f"{name} is under a data-use agreement and is never downloaded; "
+            "pass your own copy with --data"
+        )
+    folder = cache_folder() / "benchmarks" / name
+    for download in downloads:
+        download.fetch(folder)
+    return folder
+
+
+def _locate(name: str, data: Path) -> Path:
+    if data.is_file():
+        return data
+    if not data.is_dir():
+        raise ValueError(f"there is no file or folder {data}")
+    own = [path for path in sorted([*data.glob("*"), *data.glob("benchmarks/*")]) if path.is_dir()]
+    folders = [path for path in own if fold(path.name) == fold(name)]
+    # Benchmarks share file names, so another's folder must not pass for this one's.
+    if fold(data.resolve().name) not in {fold(other) for other in BENCHMARKS if other != name}:
+        folders.append(data)
+    patterns = BENCHMARKS[name].files
+    for folder in folders:
+        if found := _find(folder, patterns):
+            return found
+    raise ValueError(f"found no {name} file in {data}: looked for {', '.join(patterns)}")
+
+
+def _find(folder: Path, patterns: Sequence[str]) -> Path | None:
+    found = next((path for pattern in patterns for path in sorted(folder.glob(pattern))), None)
+    return folder if found and found.suffix == ".xml" else found  # XML is a file per document
+
+
+def _rows(
+    benchmark: Benchmark, read: Callable[[Path], Entries], path: Path, seed: int, prefix: str
+) -> Iterator[Row]:
+    place = ""
+    try:
+        for number, (where, entry) in enumerate(read(path), start=1):
+            place = f"{where}: "
+            question, accepted = benchmark.pose(entry)
+            if benchmark.shuffle and (choices := question.choices):
+                shuffled = Random(f"{seed}:{number}").sample(choices, len(choices))
+                question = question.model_copy(update={"choices": shuffled})
+            gold = tuple(map(answer_type_of(question).adopt, accepted))
+            entry.pop("options", None)  # the question has them
+            yield Row(f"{prefix}{number}", question, gold, entry)
+            place = ""
+    except ValueError as error:
+        raise ValueError(f"{path}: {place}{explain(error)}") from None
+    except (LookupError, TypeError, AttributeError) as error:
+        reason = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path}: {place}not in the published layout ({reason})") from None

@@ -1,22 +1,228 @@
-"""Settle a file's columns, and stop or warn where their roles are in doubt."""
+"""Work out which of a file's columns plays which part, and stop or warn where that is in doubt."""
 
 import logging
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from string import ascii_lowercase
+from typing import Any
 
-from howsure.evals.data.files.entries import Entry
-from howsure.evals.data.files.exports import is_labelled, is_verdict, lacks_gold
-from howsure.evals.data.files.headers import CLAIMS, HINTS, MACHINE, RETRIEVED, TRUTH, fold, words
-from howsure.evals.data.files.roles import Roles
-from howsure.evals.data.files.tables import is_blank
-from howsure.evals.data.files.verdicts import verdict_column
+from howsure.evals.data.files.cells import Entry, is_blank
+from howsure.evals.data.files.exports import GROUPS, is_labelled, is_verdict, lacks_gold
+from howsure.parsers.text import lexicon
 
+NAMES = {
+    "question": (
+        *("question", "questions", "questiontext", "prompt", "query", "input", "userinput"),
+        "messages",
+    ),
+    "choices": ("choices", "options"),
+    "answer_type": ("answertype",),
+    "context": ("retrievedcontexts", "retrievalcontext", "context", "contexts", "passage"),
+    "answer": ("answer", "response", "actualoutput", "provideroutput"),
+    "gold": (
+        *("gold", "goldanswer", "goldlabel", "groundtruth", "correctanswer"),
+        *("expected", "expectedanswer", "referenceanswer", "answerkey"),
+        *("groundtruths", "expectedoutput", "ideal", "referenceoutputs", "revieweranswer"),
+    ),
+    "correct": (),  # a header alone does not tell it from the gold
+    "id": ("id",),
+    "tools": ("tools",),
+    "gated": ("gated",),
+}
+"""The folded headers that settle a role, the most fitting first."""
+
+PERHAPS_GOLD = ("answers", "label", "labels", "target", "reference")
+RETRIEVED = ("contexts", "retrievedcontexts", "retrievalcontext")
+"""Beside these, as in Ragas, `answer` is what the application said."""
+
+# Words in a header that raise a doubt and settle nothing. They are singular.
+TRUTH = {"gold", "golden", "truth", "gt", "true", "correct", "corrected", "expected", "ideal"}
+MACHINE = {"prediction", "predicted", "pred", "generated", "generation", "llm"}
+_REPLY = {"answer", "response", "output", "reply", "completion", "actual"}
+_KEY = {"reference", "target", "label", "correction", "human"}
+CLAIMS = _REPLY | _KEY | {"confidence", "verdict", "rating", "passed"}
+"""Last words of the headers that hold another answer, or a judgement of one."""
+
+HINTS = {
+    "context": {"context", "passage", "document", "doc", "source", "chunk", "evidence", "article"}
+    | {"paragraph", "snippet", "retrieved", "instruction", "input", "prompt"},
+    "answer": _REPLY | MACHINE,
+    "gold": TRUTH - {"correct"} | _KEY | {"solution", "answer", "output"},
+}
+
+_MEMBER = re.compile(r"(inputs?|vars|outputs?|reference(?:_outputs)?)\.(.+)|(input|output)_(.+)")
+_OF_A_RUN = {"referenceoutputs", "runtype", "traceid", "run", "executiontime", "latency"}
 Found = Mapping[str, Sequence[str]]
-
 _OFTEN = 0.3
 """The share of rows in which two columns agree if both answer the questions."""
-
 _log = logging.getLogger("howsure")
+FLAGS = {"1": True, "1.0": True, "y": True, "t": True, "wahr": True, "vrai": True}
+FLAGS |= {"0": False, "0.0": False, "n": False, "f": False, "falsch": False, "faux": False}
+"""How spreadsheets write a truth value."""
+_HEADERS = ("correct", "iscorrect")
+_VERDICTS = {
+    **FLAGS,
+    **lexicon.TRUTH_WORDS,
+    **dict.fromkeys([*lexicon.YES, "right"], True),
+    **dict.fromkeys([*lexicon.NO, "wrong"], False),
+}
+
+
+def fold(header: object) -> str:
+    """Reduce a header to its letters and digits, less the number given to a repeated one."""
+    text = unicodedata.normalize("NFKC", re.sub(r" \(\d+\)$", "", str(header))).casefold()
+    return re.sub(r"[\W_]", "", text) or text
+
+
+def words(header: str) -> list[str]:
+    """Return the words of a header, in lower case and singular."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).casefold()
+    return [word.removesuffix("s") for word in re.findall(r"[^\W\d_]+", spaced)] or [header]
+
+
+def usual_names(headers: Iterable[str]) -> dict[str, str]:
+    """Return the name in `NAMES` or `PERHAPS_GOLD` that each header stands for, or else its own."""
+    names = {header: fold(header) for header in headers}
+    if set(names.values()) & set(NAMES["question"]):
+        return names
+    groups: dict[str, dict[str, str]] = {"inp": {}, "out": {}, "ref": {}}
+    for header in names:
+        if member := _MEMBER.fullmatch(header):
+            group = (member[1] or member[3]).replace("vars", "inputs")
+            groups[group[:3]][header] = fold(member[2] or member[4])
+    inputs, outputs, references = groups.values()
+    asked = _principal(inputs, (*NAMES["question"], "messages"))
+    # Without a dot, a header such as input_tokens need not be one of LangSmith's.
+    asked = [header for header in asked if "." in header or inputs[header] in NAMES["question"]]
+    if not asked:
+        return names | {header: "question" for header in names if header in GROUPS[:2]}
+    # A data set's outputs are its gold. Those of a run or an experiment are the model's.
+    is_run = bool(references or _OF_A_RUN & set(names.values()))
+    replies = (*NAMES["answer"], *NAMES["gold"], *PERHAPS_GOLD, "output", "result")
+    return (
+        names
+        | {header: name for header, name in inputs.items() if name != "id"}
+        | {header: name for header, name in outputs.items() if name in NAMES["context"]}
+        | {header: "question" for header in asked if inputs[header] not in NAMES["question"]}
+        | dict.fromkeys(_principal(outputs, replies), "response" if is_run else "target")
+        | dict.fromkeys(_principal(references, replies), "gold")
+    )
+
+
+def _principal(group: Mapping[str, str], wanted: Collection[str]) -> list[str]:
+    """Return the members with a wanted name, or the only one."""
+    members = {header: name for header, name in group.items() if name not in NAMES["context"]}
+    return [header for header, name in members.items() if name in wanted or len(members) == 1]
+
+
+class Roles:
+    """The headers that the caller named for some roles, and the usual ones for the rest."""
+
+    def __init__(self, named: Mapping[str, str] | None) -> None:
+        if not isinstance(named, Mapping | None):
+            raise TypeError('columns gives each role its header, as in {"question": "Text"}')
+        self.named = {role: name for role, name in (named or {}).items() if name is not None}
+        if unknown := [role for role in self.named if role not in NAMES]:
+            raise ValueError(f"unknown role {unknown[0]!r}; use one of {', '.join(NAMES)}")
+
+    def fit(self, cells: Iterable[object]) -> int:
+        """Count the roles that some cells name; 0 unless the question is among them."""
+        names = usual_names(str(cell) for cell in cells if cell is not None)
+        group = self.named.get("question", "").partition(".")[0]
+        if not self._find("question", names) and not (group in GROUPS and group in names):
+            return 0
+        return max(1, sum(bool(self._find(role, names)) for role in NAMES))
+
+    def missing(self, role: str, headers: Sequence[object]) -> ValueError:
+        """Return the error for a role that no header fills."""
+        seen = f"found {', '.join(repr(str(h)) for h in headers if h is not None):.300}"
+        if name := self.named.get(role):
+            return ValueError(f"there is no column {name!r} for the {role}; {seen}")
+        return ValueError(f"there is no {role} column; {seen}. Name it with --{role}-column")
+
+    def assign(
+        self, headers: Sequence[str], filled: Collection[str], *, needs_gold: bool
+    ) -> dict[str, list[str]]:
+        """Return each role's headers: several where entries spell one differently.
+
+        A column that is `filled` goes before a blank one. The extra role `options` has the columns
+        that hold one choice each, and `presumed` has the gold if its header leaves that open.
+        """
+        names = usual_names(headers)
+        found = {role: self._find(role, names) for role in self.named}
+        taken = {header for own in found.values() for header in own}
+        free = {header: name for header, name in names.items() if header not in taken}
+        in_use = {header: name for header, name in free.items() if header in filled}
+        for role in NAMES:
+            if role not in self.named:
+                found[role] = self._find(role, in_use) or self._find(role, free)
+            if not found[role] and (self.named.get(role) or role == "question"):
+                raise self.missing(role, headers)
+        found["presumed"] = []
+        if needs_gold and not (found["gold"] or found["correct"]):
+            claims = PERHAPS_GOLD if "answer" in self.named else ("answer", *PERHAPS_GOLD)
+            found["gold"] = found["presumed"] = [h for h, name in free.items() if name in claims]
+            found["answer"] = [header for header in found["answer"] if header not in found["gold"]]
+            if not found["gold"]:
+                raise self.missing("gold", headers)
+        for role in ("question", "context", "answer"):
+            if shared := set(found[role]) & {*found["gold"], *found["correct"]}:
+                raise ValueError(
+                    f"the column {shared.pop()!r} cannot be both the gold and the {role}, "
+                    "because the model would see it"
+                )
+        if needs_gold and found["correct"] and not found["answer"]:
+            raise self.missing("answer", headers)
+        found["options"] = [] if found["choices"] or "choices" in self.named else _options(free)
+        return found
+
+    def _find(self, role: str, names: Mapping[str, str]) -> list[str]:
+        if (named := self.named.get(role)) is not None:
+            alike = [header for header in names if named and fold(header) == fold(named)]
+            return [named] if named in alike else alike
+        matches = [[h for h, name in names.items() if name == usual] for usual in NAMES[role]]
+        if role == "answer":  # none goes before another, so they must agree
+            return [header for match in matches for header in match]
+        return next(filter(None, matches), [])
+
+
+class Anchor(Roles):
+    """For a table of something else: one column takes the question's place in finding a header."""
+
+    def __init__(self, column: str) -> None:
+        super().__init__({"question": column})
+
+    def missing(self, role: str, headers: Sequence[object]) -> ValueError:
+        """Return the error for a table without that column."""
+        return ValueError(f"there is no column {self.named['question']!r}")
+
+
+class Unanchored(Roles):
+    """For a table of which no column is known: any row may be the header."""
+
+    def __init__(self) -> None:
+        super().__init__({"question": "any"})
+
+    def fit(self, cells: Iterable[object]) -> int:
+        """Prefer a row that names the gold or an id."""
+        names = {fold(cell) for cell in cells if cell is not None}
+        return bool(names) + bool(names & {*NAMES["gold"], *NAMES["id"]})
+
+
+def _options(headers: Iterable[str]) -> list[str]:
+    """Return a run of columns such as A, B, C or "Option 1", "Option 2"."""
+    by_name = {fold(header): header for header in headers}
+    numbers = [str(number) for number in range(1, 27)]
+    series = [(stem, ends) for stem in ("option", "choice") for ends in (ascii_lowercase, numbers)]
+    for stem, ends in [*series, ("", ascii_lowercase)]:
+        run: list[str] = []
+        while len(run) < len(ends) and (header := by_name.get(stem + ends[len(run)])):
+            run.append(header)
+        if len(run) > 1:
+            return run
+    return []
 
 
 def settle(
@@ -123,3 +329,26 @@ def _unused(found: Found, headers: Sequence[str]) -> list[str]:
 
 def _listed(headers: Iterable[str]) -> str:
     return ", ".join(map(repr, headers))
+
+
+def as_verdict(cell: Any) -> bool | None:
+    """Return what a cell says, if the whole of it is a yes or a no."""
+    return _VERDICTS.get(str(cell).strip().casefold())
+
+
+def verdict_column(
+    found: Mapping[str, Sequence[str]], headers: Sequence[str], entries: Iterable[Entry]
+) -> str | None:
+    """Return the column headed `correct`, unless it or another one may hold the gold.
+
+    Beside answers that are themselves a yes or a no, it could as well be the right answer.
+    """
+    header = next((header for header in headers if fold(header) in _HEADERS), None)
+    if header is None or found["gold"] or any(fold(each) in PERHAPS_GOLD for each in headers):
+        return None
+    labels, answers = Counter[bool](), Counter[bool]()
+    for entry in entries:
+        for tally, names in ((labels, [header]), (answers, found["answer"])):
+            cells = (entry[name] for name in names if not is_blank(entry.get(name)))
+            tally.update(as_verdict(cell) is not None for cell in cells)
+    return header if labels[True] > labels[False] and answers[False] > answers[True] else None

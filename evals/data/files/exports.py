@@ -6,9 +6,11 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from howsure.evals.data.files.entries import Entry
-from howsure.evals.data.files.headers import GROUPS
-from howsure.evals.data.files.writing import unguarded
+from howsure.evals.data.files.cells import Entry
+from howsure.evals.data.files.write import unguarded
+
+GROUPS = ("inputs", "vars", "outputs", "reference_outputs")
+"""The columns in which LangSmith and promptfoo keep an object of further columns."""
 
 NOTES = "howsure"
 """The column in which `howsure label` keeps what is neither question nor gold."""
