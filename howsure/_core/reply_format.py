@@ -4,9 +4,9 @@ One description serves three readers: the prompt spells it out, a provider's str
 takes it as a JSON schema, and the embedded model turns it into a grammar.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 
@@ -23,20 +23,6 @@ DRAW_KEY = "howsure_sample"
 """The key of a call's metadata that holds the index of the sample being drawn."""
 
 
-class Query(NamedTuple):
-    """A question with two answers.
-
-    Attributes:
-        messages: The conversation that asks it.
-        words: The answer that affirms it and the one that does not. They start differently.
-        value: What a line says if it is affirmed.
-    """
-
-    messages: Sequence[BaseMessage]
-    words: tuple[str, str]
-    value: str
-
-
 @dataclass(frozen=True)
 class Line:
     """One `label: content` line of a reply.
@@ -50,8 +36,6 @@ class Line:
         schema: The JSON schema of a value. Arrays and objects are written as JSON on one line;
             strings, numbers and members of an `enum` are written bare, and a string of
             the format `code` in a fenced block.
-        quiz: Returns queries, and the value if none is affirmed. If every line has one, the
-            embedded model answers these in turn, and does not read the call's messages.
         instead: The label and the placeholder for a model that may refuse to write out its
             reasoning.
     """
@@ -60,7 +44,6 @@ class Line:
     kind: Literal["prose", "percent", "value", "steps"]
     placeholder: str
     schema: Mapping[str, Any] = field(default_factory=dict)
-    quiz: Callable[[], tuple[Sequence[Query], str]] | None = field(default=None, compare=False)
     instead: tuple[str, str] | None = None
 
 

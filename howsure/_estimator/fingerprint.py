@@ -92,9 +92,8 @@ class _Listener(Offline):
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        queries = (query for line in request.form if line.quiz for query in line.quiz()[0])
         other = reworded(request.messages, request.rewording if self._rewords else {})
-        for messages in (request.messages, other, *(query.messages for query in queries)):
+        for messages in (request.messages, other):
             self.heard.add(digest([(message.type, message.content) for message in messages]))
         if request.questions:
             self.heard.add(digest(request.asks()))

@@ -63,7 +63,6 @@ class Request:
         clock: That of the call's deadline, which is stopped while a rate limit holds it back.
         divisible: Whether the step can ask in parts. A context overflow is then no failure, but a
             reply with the fault `too_long` and the provider's error, which a run stores.
-        quiz_prompts: The instructions of the form's quiz, which shape a reply as `messages` do.
         rewording: Our own texts in the messages, each with what to say in its place to a model
             that may refuse to write out its reasoning.
         questions: For a decision model, what to ask about the messages, by name.
@@ -82,7 +81,6 @@ class Request:
     clock: Clock = _NO_CLOCK
     top: int | None = None
     divisible: bool = False
-    quiz_prompts: Sequence[str] = ()
     rewording: Mapping[str, str] = field(default_factory=dict)
     questions: Mapping[str, Question] = field(default_factory=dict)
 

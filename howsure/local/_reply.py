@@ -56,16 +56,14 @@ class Reply:
         """Whether the limit or a stop string has ended the reply."""
         return self.cut_off or self._stopped()
 
-    def write(self, text: str, weighed: Piece | None = None) -> None:
-        """Add given text. Its tokens are certain, unless it has been `weighed` as one."""
+    def write(self, text: str) -> None:
+        """Add given text. Its tokens are certain."""
         tokens = self._vocabulary.continuation(text)
         if self._takes(len(tokens)):
             self.tokens += tokens
             self._written += text
-            certain = (
-                Piece(data, 0.0, [(data, 0.0)]) for data in map(self._vocabulary.piece, tokens)
-            )
-            self.pieces += [weighed] if weighed else certain
+            pieces = map(self._vocabulary.piece, tokens)
+            self.pieces += [Piece(data, 0.0, [(data, 0.0)]) for data in pieces]
 
     def fill(
         self,

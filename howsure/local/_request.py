@@ -8,11 +8,10 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from pydantic import BaseModel, ConfigDict, Field
 
-from howsure._core.reply_format import Query, ReplyFormat
+from howsure._core.reply_format import ReplyFormat
 from howsure.local._lines import write_lines
 from howsure.local._logprobs import logprobs_of
 from howsure.local._messages import check_readable, to_turns
-from howsure.local._quiz import quiz_lines
 from howsure.local._reply import Predict, Reply
 from howsure.local._tools import Toolbox, write_words
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from howsure.local._context import Context
 
 _ASK_FOR_OUTCOME = "\n\nTell me the outcome in plain words."
-_WAYS_TO_START = 16  # no two words can start with more tokens than this
 
 
 class Settings(BaseModel):
@@ -67,9 +65,7 @@ class Request:
         Raises:
             ContextOverflowError: The prompt leaves no room for it.
         """
-        start = partial(self._start, model_name, context, predict, top=self._top)
-        if self._lines and all(line.quiz for line in self._lines):
-            return self._quizzed(model_name, context, predict)
+        start = partial(self._start, model_name, context, predict)
         tools = list(self._toolbox.offered.values())
         turns = to_turns(self._messages, tools, context.vocabulary.quote)
         after_result = any(isinstance(last, ToolMessage) for last in self._messages[-1:])
@@ -85,26 +81,12 @@ class Request:
             message = write_words(reply)
         return self._described(message, reply, model_name)
 
-    def _quizzed(self, model_name: str, context: "Context", predict: Predict) -> AIMessage:
-        start = partial(self._start, model_name, context, predict, top=_WAYS_TO_START)
-        asked: list[Reply] = []
-
-        def ask(query: Query) -> Reply:
-            asked.append(start(to_turns(query.messages, (), context.vocabulary.quote)))
-            return asked[-1]
-
-        reply = start([{"role": "user", "content": ""}])
-        quiz_lines(reply, self._lines, ask)
-        reply.prompt = [token for each in asked for token in each.prompt]  # which is the usage
-        return self._described(AIMessage(reply.text), reply, model_name)
-
     def _start(
         self,
         model_name: str,
         context: "Context",
         predict: Predict,
         turns: list[dict[str, str]],
-        top: int | None,
     ) -> Reply:
         from howsure.local._sampler import Sampler  # needs llama-cpp-python
 
@@ -115,7 +97,7 @@ class Request:
                 f"The prompt has {len(prompt)} tokens, and the context of {model_name} "
                 f"holds {context.size}. Shorten the prompt or raise context_size."
             )
-        sampler = Sampler(vocabulary, settings.temperature, settings.seed, top)
+        sampler = Sampler(vocabulary, settings.temperature, settings.seed, self._top)
         room = min(settings.max_tokens, context.size - len(prompt))
         return Reply(prompt, predict, vocabulary, sampler, room, self._stop)
 

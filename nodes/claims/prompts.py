@@ -1,14 +1,11 @@
 """What `claims` says to a model. What calls share comes first, so that prefix caches hit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from howsure._core.reply_format import Line
 from howsure._model.caller import Request
-from howsure.nodes.claims import quiz
 from howsure.nodes.claims.evidence import Passage, aside, quoted
 from howsure.nodes.claims.state import Check, ClaimState
 from howsure.nodes.messages import join, last_request
@@ -41,7 +38,6 @@ WORDING = {
         "unsupported: the sentence says something, even one detail, that the passages do not.\n"
         f"contradicted: a passage says otherwise.\n{_FILLER}"
     ),
-    **quiz.WORDING,
 }
 _OF_TOOLS = (
     "A tool call's arguments show only what was asked for. After an error, nothing was done or "
@@ -62,11 +58,7 @@ def request_for(
     evidence = [text for passage in check.passages for text in (passage.origin, passage.shown)]
     numbers = dict(zip(check.places, free_numbers([*evidence, asked, *shown.values()])))  # noqa: B905
     verdicts = {"enum": _verdicts(len(check.passages), may_be_filler=bool(state["evidence"]))}
-    queries = quiz.Quiz(settings, state, check.passages)
-    form = tuple(
-        Line(f"Sentence {number}", "value", "verdict", verdicts, partial(queries.of, place))
-        for place, number in numbers.items()
-    )
+    form = tuple(Line(f"Sentence {n}", "value", "verdict", verdicts) for n in numbers.values())
     purpose = "check" if check.passages else "screen"
     material = join(
         _passages(check.passages),
@@ -78,7 +70,7 @@ def request_for(
     temperature = settings.temperature_of(check.voter) if state["evidence"] else settings.greedy
     top = _TOP if settings.formula.needs_confidence else None
     request = Request(purpose, messages, form, temperature, check.voter, top=top, divisible=True)
-    return replace(request, quiz_prompts=tuple(queries.prompts.values())), numbers
+    return request, numbers
 
 
 def _verdicts(passages: int, *, may_be_filler: bool) -> list[str]:

@@ -86,18 +86,6 @@ def test_a_dry_run_counts_the_calls_that_are_made(rows, tmp_path, changes, calls
     assert len(model.calls) == 2 * calls
 
 
-@pytest.mark.parametrize("name", ["check_one", "screen_one"])
-def test_no_reply_is_reused_under_another_prompt_of_the_embedded_model(rows, tmp_path, name):
-    model, out = ScriptedChatModel(HONEST), tmp_path / "run"
-    evaluate(rows(), model, "claims", out=out)
-    with pytest.raises(ValueError, match="other settings"):
-        evaluate(rows(), model, "claims", out=out, prompts={name: "Be strict."})
-    evaluate(rows(), model, "claims:samples=2", out=out)
-    assert len(model.calls) == 2
-    evaluate(rows(), model, "claims:samples=3", out=out, prompts={name: "Be strict."})
-    assert len(model.calls) == 4
-
-
 def test_verify_passes_over_other_methods_and_is_needed_to_rescore(rows, tmp_path):
     model, out = ScriptedChatModel("Answer: A kettle\nConfidence: 90%"), tmp_path / "run"
     evaluate(rows(), model, ["claims", "cot"], out=out, verify=is_stated, judge=False)
