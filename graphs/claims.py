@@ -1,32 +1,37 @@
 """A long answer, scored claim by claim.
 
-    prepare -> write -> split -+-> divide -> check -> widen -> check_rest -------+-> aggregate
-                               +-> screen -> select -> sample (x K) -> gather    |
-                                                    -> check_sample (x K) -------+
+    prepare -> write -> split -> divide -> check -> widen -> check_rest -> select -+-> aggregate
+                                                                                   |       ^
+                                         sample (x K) <----------------------------+       |
+                                           +-> gather -> check_sample (x K) ---------------+
 
-The upper path is for a question with evidence, and `check_rest` for what did not fit one call.
-`write` runs only where there is no answer, and small talk ends at `widen` or `select`. The user's
-`verify` takes the place of `screen` and of every check.
+`write` runs only where there is no answer. `check` reads the evidence, and `check_rest` what did
+not fit one call. Without evidence, `screen` takes their place and only finds the filler. Samples
+are drawn for what is then still open. A `verify` takes the place of every check.
 """
 
+from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from langchain_core.runnables import Runnable
 from langgraph.graph import END, START
 from langgraph.types import Send
 from typing_extensions import override
 
 from howsure._core.estimate import Sample
+from howsure._core.functions import describe_function
 from howsure._question import Question
-from howsure.graphs.claim_checks import ClaimChecks
 from howsure.graphs.compiled import Builder
-from howsure.graphs.parts import Assembly, Method, Sampling, Source, send
+from howsure.graphs.parts import Assembly, Comparison, Method, Sampling, Source, send
 from howsure.graphs.sampled import check_repeats
-from howsure.nodes.claims import steps
-from howsure.nodes.claims.prompts import WORDING
-from howsure.nodes.claims.scoring import aggregate
-from howsure.nodes.claims.state import ClaimState
+from howsure.nodes.claims import judge, steps
+from howsure.nodes.claims.evidence import NOTHING_FOUND
+from howsure.nodes.claims.score import aggregate
+from howsure.nodes.claims.steps import ClaimState
+from howsure.nodes.claims.verifier import Verify, verify_evidence, verify_samples
+from howsure.nodes.node import Node, asking_node
 from howsure.nodes.sampling import prepare
 from howsure.nodes.state import Input, Output, Settings
 
@@ -35,7 +40,7 @@ class Plain(Source):
     """Asks for a whole answer in prose, with no confidence."""
 
     name = "plain"
-    wording = WORDING
+    wording = judge.WORDING
     opens_with_prompt = False
     has_claims = True
 
@@ -44,6 +49,8 @@ class Plain(Source):
         question = super().complete(input, given, settings)
         if not question.tools:
             check_is_text(question.answer_type)
+            if "context" in question.model_fields_set and not question.context:
+                return question.model_copy(update={"context": [NOTHING_FOUND]})
         return question
 
     @override
@@ -57,7 +64,7 @@ class Plain(Source):
 
 
 class ByClaim(Sampling):
-    """Draws samples only for an answer that has no evidence, and asserts something."""
+    """Draws samples only for the claims that the evidence, if there is any, leaves open."""
 
     name = "claims"
     is_random = True
@@ -118,6 +125,87 @@ class ByClaim(Sampling):
         return self.call_keys(["write"], {} if has_answer else {0: settings.greedy}, settings)
 
 
+class ClaimChecks(Comparison):
+    """Who compares sentences with passages."""
+
+    @abstractmethod
+    def wire(self, graph: Builder, assembly: Assembly) -> None:
+        """Add what leads from `split` to `select`, and from `sample` to `aggregate`."""
+
+    @abstractmethod
+    def calls(self, settings: Settings) -> Sequence[Hashable]:
+        """Return a token for each call of one check."""
+
+
+class ByVerdicts(ClaimChecks):
+    """The judge gives the verdicts. Without one, each member of a panel checks the evidence."""
+
+    asks_panel = True
+
+    @override
+    def node(self, assembly: Assembly) -> Runnable[Any, Any]:
+        return Node(judge.check, assembly.method.settings, assembly.judge)
+
+    @override
+    def wire(self, graph: Builder, assembly: Assembly) -> None:
+        voters = 1 if assembly.has_judge else len(assembly.method.settings.panel)
+        judging = self.node(assembly)
+        checking = judging if assembly.has_judge else assembly.calling(judge.check)
+        graph.add_node("divide", assembly.pure(partial(steps.divide, voters)))
+        graph.add_node("screen", judging).add_node("check", checking)
+        graph.add_node("widen", assembly.pure(steps.widen)).add_node("check_rest", checking)
+        graph.add_node("gather", assembly.pure(steps.gather)).add_node("check_sample", judging)
+
+        graph.add_edge("split", "divide")
+        graph.add_conditional_edges("divide", _check_or_screen, ["check", "screen", "select"])
+        graph.add_edge("screen", "select").add_edge("check", "widen")
+        graph.add_edge("sample", "gather")
+        for first, node, last in (
+            ("widen", "check_rest", "select"),
+            ("gather", "check_sample", "aggregate"),
+        ):
+            graph.add_conditional_edges(first, partial(_fan_out, node, last), [node, last])
+            graph.add_edge(node, last)
+
+    @override
+    def calls(self, settings: Settings) -> Sequence[Hashable]:
+        return [("check", settings.formula.name)]
+
+    @override
+    def describe(self, judge: dict[str, Any] | bool) -> dict[str, Any]:
+        return super().describe(judge) | {"judge": judge}
+
+
+class ByVerify(ClaimChecks):
+    """The user's `verify` scores every sentence. No judge is called."""
+
+    def __init__(self, verify: Verify) -> None:
+        self._verify = verify
+
+    @override
+    def node(self, assembly: Assembly) -> Runnable[Any, Any]:
+        return asking_node(partial(verify_evidence, self._verify), "verify")
+
+    @override
+    def wire(self, graph: Builder, assembly: Assembly) -> None:
+        samples = asking_node(partial(verify_samples, self._verify), "verify_samples")
+        graph.add_node("verify", self.node(assembly)).add_node("verify_samples", samples)
+        graph.add_edge("split", "verify").add_edge("verify", "select")
+        graph.add_edge("sample", "verify_samples").add_edge("verify_samples", "aggregate")
+
+    @override
+    def calls(self, settings: Settings) -> Sequence[Hashable]:
+        return []
+
+    @override
+    def plain(self) -> Comparison:
+        return ByVerify(lambda claim, evidence: 0)
+
+    @override
+    def describe(self, judge: dict[str, Any] | bool) -> dict[str, Any]:
+        return super().describe(judge) | {"verify": describe_function(self._verify)}
+
+
 def check_is_text(answer_type: object) -> None:
     """Refuse an answer type that has no sentences."""
     if answer_type != "text":
@@ -132,6 +220,15 @@ def _checks_of(method: Method) -> ClaimChecks:
 
 def _write_or_split(state: ClaimState) -> str:
     return "write" if state["samples"] else "split"
+
+
+def _check_or_screen(state: ClaimState) -> list[Send] | str:
+    first = {**state, "checks": steps.first_part(state)}
+    return _fan_out("check" if state["evidence"] else "screen", "select", first)
+
+
+def _fan_out(node: str, otherwise: str, state: Mapping[str, Any]) -> list[Send] | str:
+    return [Send(node, {**state, "checks": [check]}) for check in state["checks"]] or otherwise
 
 
 def _sample_or_finish(state: ClaimState) -> list[Send] | str:

@@ -192,6 +192,8 @@ class Method:
     def complete(self, input: Any, **given: Any) -> Question:
         """Return the question that an input stands for, with this method's defaults."""
         question = self.source.complete(input, given, self.settings)
+        if question.question == "" and not self.source.has_claims:
+            raise ValueError("the question is empty; only 'claims' checks a text without one")
         if self.source.takes_questions and not question.tools:
             self.comparison.check(question.answer_type)
         return question

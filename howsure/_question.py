@@ -50,7 +50,9 @@ class Question(Frozen):
         answer_type: A type's name or a pydantic class. The default is `choice` where there are
             choices, and `text` otherwise.
         context: Passages to answer from: a string, or a list of strings or documents.
-        answer: An existing answer to score, instead of finding one.
+        context_ids: The `id` of each passage that was a document. It is filled in for you.
+        answer: An existing answer to score, instead of finding one. With a context, `claims`
+            checks it even if there is no question.
         tools: Anything that `bind_tools` takes. The answer is then a list of calls, each with a
             `name` and `args`, and `answer_type` is `calls`.
         gated: The names of the tools whose calls count; by default all.
@@ -65,6 +67,7 @@ class Question(Frozen):
     answer: Any = None
     # Runs compare their stored rows, so a question without these is dumped without them.
     tools: list[ToolData] | None = Field(default=None, exclude_if=lambda tools: tools is None)
+    context_ids: list[str | None] = Field(default=[], exclude_if=lambda ids: not ids)
     gated: list[str] | None = Field(default=None, exclude_if=lambda names: names is None)
 
     def __init__(self, question: Any = None, **fields: Any) -> None:
@@ -101,8 +104,8 @@ class Question(Frozen):
             if reply is not None and "answer" not in fields:
                 fields["answer"] = whole_text(reply)
         if not (asked.strip() if isinstance(asked, str) else asked):
-            raise ValueError("the question is empty")
-        return {**fields, "question": asked}
+            asked = _no_question(fields)
+        return {**fields, **_context_fields(fields), "question": asked}
 
     @field_validator("answer_type", mode="before")
     @classmethod
@@ -130,12 +133,6 @@ class Question(Frozen):
         if repeated := [choice for choice, count in counts.items() if count > 1]:
             raise ValueError(f"the choice {repeated[0]!r} is given more than once")
         return choices
-
-    @field_validator("context", mode="before")
-    @classmethod
-    def _list_passages(cls, context: Any) -> list[str]:
-        items = context if isinstance(context, list | tuple) else [context]
-        return [passage for passage in map(_passage, items) if passage.strip()]
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -230,6 +227,25 @@ def _nests_deeper(schema: type[BaseModel], most: int) -> bool:
         fields = [field.annotation for kind in classes for field in kind.model_fields.values()]
         level = [*fields, *(argument for kind in level for argument in get_args(kind))]
     return bool(level)
+
+
+def _no_question(fields: Mapping[str, Any]) -> str:
+    if not {"context", "answer"} <= fields.keys():
+        raise ValueError("the question is empty")
+    return ""
+
+
+def _context_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the passages that are not blank as text, and beside them their documents' ids."""
+    if (context := fields.get("context")) is None:
+        return {}
+    items = context if isinstance(context, list | tuple) else [context]
+    ids = fields.get("context_ids", ())
+    if len(ids) != len(items) or any(isinstance(item, Document) for item in items):
+        ids = [item.id if isinstance(item, Document) else None for item in items]
+    kept = [(text, id) for text, id in zip(map(_passage, items), ids, strict=True) if text.strip()]
+    ids = [id for _, id in kept]
+    return {"context": [text for text, _ in kept], "context_ids": ids if any(ids) else []}
 
 
 def _passage(item: Any) -> str:

@@ -35,7 +35,7 @@ from howsure.evals.runs.run import Run, RunStoppedError
 from howsure.evals.runs.store import RunStore, as_json
 from howsure.graphs.chain import CHAIN
 from howsure.graphs.parts import Method
-from howsure.nodes.claims.verifying import Verify
+from howsure.nodes.claims.verifier import Verify
 from howsure.nodes.node import Compare
 from howsure.nodes.scoring.fields import Rule
 from howsure.nodes.scoring.matching import Key

@@ -13,7 +13,7 @@ from howsure.evals.runs import exemplars
 from howsure.evals.runs.models import check_same
 from howsure.evals.runs.store import RunStore
 from howsure.graphs.tool_calls import for_calls
-from howsure.nodes.claims.evidence import evidence_of
+from howsure.nodes.claims.evidence import has_evidence
 
 INCIDENTAL = ("repair", "judge", "plan_hints")
 """The purposes of the calls that depend on what the model says, and so cannot be foreseen."""
@@ -70,9 +70,7 @@ def count_calls(
             return method.planned_calls(**has._asdict())
 
         for position, row in enumerate(dataset):
-            has = _Has(
-                row.question.answer is not None, by_claim and bool(evidence_of(row.question))
-            )
+            has = _Has(row.question.answer is not None, by_claim and has_evidence(row.question))
             kinds.add(has)
             done, paid = set[str](), 0
             if (at := stored_at.get(position)) is not None:

@@ -37,7 +37,7 @@ from howsure._gate.gate import Gate
 from howsure._gate.tool_calls import DECLINED, WAITING, Update
 from howsure._model.replies import bad_text
 from howsure._question import Question, explain
-from howsure.nodes.claims.provider_results import provider_results
+from howsure.nodes.claims.evidence import provider_results
 from howsure.parsers.text.markup import without_thinking
 from howsure.parsers.types import answer_type_of
 
@@ -325,7 +325,7 @@ def _question(request: ModelRequest[Any], draft: ModelResponse[Any]) -> tuple[Qu
             kind, answer = "text", text
     found = provider_results([*request.messages, *draft.result])
     # With no answer, a question would take an earlier reply at the conversation's end for one.
-    question = Question(conversation(request), context=found, answer_type=kind, answer="")
+    question = Question(conversation(request), context=found or None, answer_type=kind, answer="")
     question = question.model_copy(update={"answer": answer})
     return question, fault and f"the agent's reply was {fault}"
 

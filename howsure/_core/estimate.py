@@ -174,6 +174,7 @@ class Claim(Frozen):
         end: Where it ends.
         confidence: A score in [0, 1]. It is 0 where no verdict could be read.
         source: The passage or tool result that supports it, if one does.
+        source_id: The `id` of the `Document` that the source came from, if it has one.
         verdict: What the judge found. `filler` asserts nothing, and `lost` could not be checked.
             It is `None` where the checks disagree, and for a score from `verify`.
     """
@@ -183,6 +184,7 @@ class Claim(Frozen):
     end: int
     confidence: float = Field(ge=0, le=1)
     source: str | None = None
+    source_id: str | None = Field(default=None, exclude_if=lambda id: id is None)
     verdict: ClaimVerdict | None = None
 
 

@@ -1,19 +1,64 @@
-"""What a policy or a run records of a function of the user's."""
+"""The functions that stand in for a judge, and what a policy or a run records of them."""
 
 import dis
 import inspect
 import re
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from howsure._core.policy import digest
 
 _PLAIN = (str, int, float)
 _READS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
+
+
+class Statement(NamedTuple):
+    """A sentence of an answer, with what it takes to understand it.
+
+    Attributes:
+        text: The sentence.
+        lead: The heading, lead-in or table header that it stands under.
+        before: The sentence before it.
+        question: What the answer replies to.
+    """
+
+    text: str
+    lead: str = ""
+    before: str = ""
+    question: str = ""
+
+
+class Support(NamedTuple):
+    """How well the passages support a statement, and the index of the one that does most."""
+
+    score: float
+    passage: int | None = None
+    is_filler: bool = False
+
+
+class Verifier(ABC):
+    """A `verify` that takes all of an answer's sentences and passages at once.
+
+    Attributes:
+        description: What a policy records of it.
+    """
+
+    description: str
+
+    @abstractmethod
+    def support(
+        self, statements: Sequence[Statement], passages: Sequence[tuple[str, str]]
+    ) -> list[Support]:
+        """Score each statement. A passage is what it is about, if that is known, and its text."""
+
+    def __call__(self, claim: str, evidence: str) -> float:
+        """Return how well one passage supports one sentence, from 0 to 1."""
+        return self.support([Statement(claim)], [("", evidence)])[0].score
 
 
 @dataclass(frozen=True)
@@ -33,7 +78,7 @@ def describe_function(function: Any) -> str:
     The digests tell two lambdas apart, and change with a prompt that is written in the function.
     Unlike the bytecode, they do not change with each version of Python.
     """
-    if isinstance(function, Absent):
+    if isinstance(function, Absent | Verifier):
         return function.description
     bound: list[Any] = []
     while isinstance(function, partial):

@@ -24,7 +24,7 @@ from howsure._model.rate_limit import MAX_WAIT
 from howsure._model.wrappers import Model, decision_models
 from howsure._question import TypeName, to_question
 from howsure.graphs.chain import CHAIN, OwnChain, Rerun
-from howsure.graphs.claim_checks import ByVerdicts, ByVerify
+from howsure.graphs.claims import ByVerdicts, ByVerify
 from howsure.graphs.decision import Deciding, DecidingOrAsking
 from howsure.graphs.early_stop import InRounds
 from howsure.graphs.methods import METHODS, PROMPTS, SOURCES, Preset
@@ -40,7 +40,7 @@ from howsure.graphs.parts import (
     Source,
 )
 from howsure.graphs.sampled import Sampled
-from howsure.nodes.claims.verifying import Verify
+from howsure.nodes.claims.verifier import Verify
 from howsure.nodes.formulas import Formula
 from howsure.nodes.messages import Example
 from howsure.nodes.node import Compare, takes

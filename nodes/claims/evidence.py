@@ -1,15 +1,26 @@
-"""What an answer may rest on: the context, what tools have returned, and the system's own word."""
+"""What an answer may rest on: the context, tools' results, documents and the system's own word."""
 
+import base64
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+import regex
+from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 
+from howsure._core.display import as_text
 from howsure._question import Question
-from howsure.nodes.claims.provider_results import provider_results
+from howsure.parsers.claims.echoes import Echoes, is_prose, values_in
+from howsure.parsers.claims.excerpts import terms_of
 
-_LONGEST_ASIDE = 2_000  # characters
+NOTHING_FOUND = "(No passage was found.)"
+"""Stands for a context that was given, and is empty."""
+
+_DOCUMENT_BLOCKS = ("document", "text-plain", "file", "resource", "search_result")
+_DATA_URL = regex.compile(r"data:(?P<media_type>[^;,]+)[^,]*;base64,(?P<data>.*)", regex.DOTALL)
+_TEXT_TYPE = regex.compile(r"text/|application/(?:json|xml)")
 
 
 class Passage(NamedTuple):
@@ -17,42 +28,111 @@ class Passage(NamedTuple):
 
     Attributes:
         text: All of it, exactly as it was given.
-        shown: The part of it that a judge reads in one call.
-        origin: What the judge is told of where it comes from.
-        is_failure: Whether it is a tool's error, which shows only that the tool failed.
+        shown: What is read in one check: it may be a piece, and it has no echo of the agent.
+        origin: What a judge is told of where it comes from.
+        subject: The same for a verifier, which could take the agent's words for evidence.
+        reference: Where in the conversation it is.
+        documents: The id and the text of each `Document` that it was made from.
+        is_retrieved: Whether it was looked up for this conversation. The answer then has to rest
+            on the evidence alone. A system message or a document need not cover all of it.
+        has_content: False for a tool's error, or where nothing was found.
     """
 
     text: str
     shown: str
     origin: str = ""
-    is_failure: bool = False
+    subject: str = ""
+    reference: str = ""
+    documents: tuple[tuple[str | None, str], ...] = ()
+    is_retrieved: bool = True
+    has_content: bool = True
 
     @classmethod
-    def of(cls, text: str, origin: str = "", *, is_failure: bool = False) -> "Passage":
+    def of(cls, text: str, origin: str = "", **fields: Any) -> "Passage":
         """Return a passage that is shown whole."""
-        return cls(text, text, origin, is_failure)
+        has_content = bool(text.strip()) and text != NOTHING_FOUND
+        return cls(text, text, origin, has_content=has_content, **fields)
+
+    def id_for(self, sentence: str) -> str | None:
+        """Return the id of the document that has most of a sentence's words."""
+        terms = terms_of(sentence)
+        shared = [(len(terms & terms_of(text)), sentence in text) for _, text in self.documents]
+        is_clear = shared and shared.count(max(shared)) == 1
+        return self.documents[shared.index(max(shared))][0] if is_clear else None
+
+
+def has_evidence(question: Question) -> bool:
+    """Say whether `claims` has anything to check an answer against, other than samples."""
+    return bool(evidence_of(question))
 
 
 def evidence_of(question: Question) -> list[Passage]:
-    """Return a question's evidence. What the user and the assistant have said is none.
+    """Return a question's evidence, in the order in which a judge reads it."""
+    found = [] if isinstance(question.question, str) else evidence_in(question.question)
+    ids = question.context_ids or [None] * len(question.context)
+    context: dict[str, Passage] = {}
+    for text, id in zip(question.context, ids, strict=True):
+        context.setdefault(text, Passage.of(text, documents=((id, text),)))
+    given = [each for each in found if not each.is_retrieved]
+    results = [each for each in found[len(given) :] if each.origin or each.text not in context]
+    return [*given, *context.values(), *results]
+
+
+def evidence_in(messages: Sequence[BaseMessage]) -> list[Passage]:
+    """Return the evidence in some messages. What the user and the assistant have said is none.
 
     A tool that failed, or found nothing, counts. Without it the answer would be checked against
     samples, which may all say that the tool worked.
     """
-    messages = [] if isinstance(question.question, str) else question.question
-    texts = dict.fromkeys([*question.context, *provider_results(messages)])
-    found = [*map(Passage.of, texts), *(result for _, result in _tool_results(messages))]
-    systems = (str(m.text) for m in messages if isinstance(m, SystemMessage) and m.text.strip())
-    return found and [*(Passage.of(text, "the system message") for text in systems), *found]
+    given: list[Passage] = []
+    results: list[Passage] = []
+    calls: dict[str | None, dict[str, Any]] = {}
+    echoes = Echoes()
+
+    def add_result(id: str | None, name: str | None, content: Any, has_failed: bool) -> None:
+        text, call = "\n".join(_texts(content)), calls.get(id)
+        shown = echoes.taken_from(text, call)
+        kind = "error" if has_failed else "result"
+        origin = f"the {kind} of the tool call {quoted(call or name or 'unnamed')}"
+        passage = Passage.of(text, origin, subject=_subject(call), reference=f"tool:{id}")
+        has_content = passage.has_content and not has_failed
+        results.append(passage._replace(shown=shown, has_content=has_content))
+
+    for message in messages:
+        if isinstance(message, AIMessage):
+            calls |= {call["id"]: {call["name"]: call["args"]} for call in message.tool_calls}
+            echoes.add([call["args"] for call in message.tool_calls])
+        elif isinstance(message, ToolMessage):
+            has_failed = message.status == "error"
+            add_result(message.tool_call_id, message.name, message.content, has_failed)
+            results[-1] = results[-1]._replace(documents=tuple(_documents(message.artifact)))
+        else:
+            given += _given(message)
+            for block in _blocks(message, "tool_result"):  # Anthropic's own form of a result
+                has_failed = bool(block.get("is_error"))
+                add_result(block.get("tool_use_id"), None, block.get("content"), has_failed)
+    from_providers = {
+        text: Passage.of(text, reference=f"message:{message.id}")
+        for message in messages
+        for text in provider_results([message])
+    }
+    return [*given, *from_providers.values(), *results]
 
 
 def references(messages: Sequence[BaseMessage]) -> dict[str, str]:
     """Return, by its text, where in a conversation each passage is."""
-    return {
-        **{str(m.text): "system" for m in messages if isinstance(m, SystemMessage)},
-        **{text: f"message:{m.id}" for m in messages for text in provider_results([m])},
-        **{result.text: f"tool:{id}" for id, result in _tool_results(messages)},
-    }
+    return {passage.text: passage.reference for passage in evidence_in(messages)}
+
+
+def provider_results(messages: Iterable[BaseMessage]) -> list[str]:
+    """Return what the tools that a provider ran have found, and each passage cited from it.
+
+    It comes inside the model's own replies.
+    """
+    # Plain text has no blocks, and asking a message for them is slow.
+    replies = (m for m in messages if isinstance(m, AIMessage) and not _is_plain(m))
+    found = (text for reply in replies for b in reply.content_blocks for text in _results(b))
+    return list(dict.fromkeys(found))
 
 
 def quoted(value: Any) -> str:
@@ -61,35 +141,23 @@ def quoted(value: Any) -> str:
     return text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
 
 
-def aside(text: str) -> str:
-    """Shorten a text that is shown only to make sense of the sentences."""
-    half = _LONGEST_ASIDE // 2
-    return text if len(text) <= _LONGEST_ASIDE else f"{text[:half]} [...] {text[-half:]}"
+def _given(message: BaseMessage) -> Iterator[Passage]:
+    """Yield a system message's text, and each document that is attached to a message."""
+    is_system = isinstance(message, SystemMessage)
+    reference = "system" if is_system else f"message:{message.id}"
+    texts = [(str(message.text), "the system message")] if is_system else []
+    texts += [("\n".join(_texts(b)), "a document") for b in _blocks(message, *_DOCUMENT_BLOCKS)]
+    for text, origin in texts:
+        if text.strip():
+            yield Passage.of(text, origin, reference=reference, is_retrieved=False)
 
 
-def _tool_results(messages: Sequence[BaseMessage]) -> Iterator[tuple[str | None, Passage]]:
-    """Yield each result with the id of its call."""
-    calls: dict[str | None, str] = {}
-    for message in messages:
-        if isinstance(message, AIMessage):
-            calls |= {c["id"]: quoted({c["name"]: c["args"]}) for c in message.tool_calls}
-        elif isinstance(message, ToolMessage):
-            call = calls.get(message.tool_call_id) or quoted(message.name or "unnamed")
-            yield message.tool_call_id, _result(call, message.content, message.status == "error")
-        elif not isinstance(message.content, str):  # Anthropic's own form of a result
-            for block in message.content:
-                if isinstance(block, dict) and block.get("type") == "tool_result":
-                    call = calls.get(id := block.get("tool_use_id")) or quoted("unnamed")
-                    yield id, _result(call, block.get("content"), bool(block.get("is_error")))
-
-
-def _result(call: str, content: Any, has_failed: bool) -> Passage:
-    origin = f"the {'error' if has_failed else 'result'} of the tool call {call}"
-    return Passage.of("\n".join(_texts(content)), origin, is_failure=has_failed)
+def _blocks(message: BaseMessage, *types: str) -> list[dict[str, Any]]:
+    return [b for b in message.content if isinstance(b, dict) and b.get("type") in types]
 
 
 def _texts(content: Any) -> Iterator[str]:
-    """Yield what content blocks hold as text or data. An image or a sound supports nothing."""
+    """Yield what content blocks hold as text or data. An image, a sound or a PDF is not read."""
     if isinstance(content, str):
         yield content
     elif isinstance(content, list):
@@ -97,4 +165,61 @@ def _texts(content: Any) -> Iterator[str]:
     elif isinstance(content, dict) and ("json" in content or "type" not in content):
         yield quoted(content.get("json", content))
     elif isinstance(content, dict):
-        yield from _texts(content.get("text") or content.get("content"))
+        inner = (content.get(key) for key in ("source", "resource", "file"))
+        held = next((each for each in inner if isinstance(each, dict)), content)
+        yield from _texts(held.get("text") or held.get("content") or _file_text(held))
+
+
+def _file_text(file: dict[str, Any]) -> str | None:
+    if url := _DATA_URL.match(file.get("file_data") or ""):
+        file = url.groupdict()
+    data = file.get("data") or file.get("base64") or file.get("blob")
+    media_type = file.get("media_type") or file.get("mime_type") or file.get("mimeType") or ""
+    if isinstance(data, str) and file.get("type") == "text":
+        return data
+    if isinstance(data, str) and _TEXT_TYPE.match(media_type):
+        with suppress(ValueError):
+            return base64.b64decode(data).decode()
+    return None
+
+
+def _documents(artifact: Any) -> Iterator[tuple[str | None, str]]:
+    """Find the documents in a tool's artifact. After JSON, each is a dict."""
+    if isinstance(artifact, Document):
+        yield artifact.id, artifact.page_content
+    elif isinstance(artifact, dict) and isinstance(text := artifact.get("page_content"), str):
+        yield None if artifact.get("id") is None else str(artifact["id"]), text
+    elif isinstance(artifact, dict | list | tuple):
+        for item in artifact.values() if isinstance(artifact, dict) else artifact:
+            yield from _documents(item)
+
+
+def _subject(call: dict[str, Any] | None) -> str:
+    """Return the names and numbers in a call. Without them, "shipped" is about no order."""
+    return "".join(
+        f"{name.replace('_', ' ')} "
+        f"({', '.join(f'{key} {v}' for key, v in values_in(args) if not is_prose(str(v)))}):"
+        for name, args in (call or {}).items()
+    )
+
+
+def _is_plain(reply: AIMessage) -> bool:
+    return isinstance(reply.content, str) and not (
+        reply.additional_kwargs.keys() - {"turn_usage", "refusal"}
+        or "grounding_metadata" in reply.response_metadata
+    )
+
+
+def _results(block: Any) -> Iterator[str]:
+    if block["type"] == "server_tool_result" and (output := block.get("output")):
+        yield f"A tool returned: {as_text(_legible(output))}"
+    for note in block.get("annotations") or ():
+        # A citation with a place in the reply quotes the reply, which no sample may see.
+        if note.get("cited_text") and note.get("end_index") is None:
+            yield f"{note.get('title') or note.get('url') or 'A source'}: {note['cited_text']}"
+
+
+def _legible(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _legible(v) for key, v in data.items() if not key.startswith("encrypted_")}
+    return list(map(_legible, data)) if isinstance(data, list) else data

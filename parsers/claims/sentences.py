@@ -20,6 +20,20 @@ _NEW_LINE = regex.compile(r"(?>\r\n?|\n)(?![ \t>]*+\p{Ll})")
 # Before an amount, ">" may be a sign and not the mark of a quote.
 _BLOCK_MARKS = regex.compile(r"(?:[\s\x1c-\x1f]|>(?!=| ?[\p{N}\p{Sc}])|(?:[-+*•]|#{1,6})(?=\s))*+")
 _CLOSING_MARKS = regex.compile(r"(?<=\S)(?:[*_~`]|\[\^\w+\])++(?!\w)")
+_FOOTNOTES = regex.compile(r"(?<=\S)(?:[⁰¹²³⁴-⁹]|<sup>[^<]*+</sup>)++(?=\s|$)")
+_NUMBERED_CITATIONS = regex.compile(r"(?:\[\^?[\d, –-]++\]|【[^【】]*+】|[\s,.])++")
+# A quotation opens before a word and closes after one. A single mark may be an apostrophe, so it
+# closes only after punctuation. Any other mark is stray, such as that of inches.
+_QUOTE_MARKS = regex.compile(
+    r"""(?P<pair>(?<![\w.!?])"(?=\S)[^"]*+(?<=[^\s\d])" | “[^“”]*+” | „[^„“]*+“ | `[^`]*+(?<=\S)`
+        | (?<![\w.!?])['‘](?=\p{L})(?:[^'‘’]|(?<=\w)['’](?=\w))*+(?<=[.!?,])['’])
+    | (?P<closing>(?<=\S)(?:["”`]|['’](?!\w))) | ["“`] | (?<!\w)['‘]""",
+    regex.VERBOSE,
+)
+_LIST_MARK = regex.compile(
+    r"(?<=^[ >]*|(?P<stop>[.!?]\S? +|[。！？] *)|(?P<colon>[:：]\** *)|[,;] +(?:\p{Ll}{1,3} )?)"
+    r"(?P<number>\d{1,2})[.)](?= +\S)"
+)
 _BRACKETED = regex.compile(r"[(\[（【][^()\[\]（）【】]*+[)\]）】]")
 _BRACKET = regex.compile(r"(?P<opening>[(\[（【])|[)\]）】]")
 _MOUTH = regex.compile(r"(?<=(?<!\S)[:;][-']?)[()](?!\w)")  # that of ":(" is no bracket
@@ -34,6 +48,7 @@ _CITATIONS = regex.compile(
 )
 _AROUND_STOP = regex.compile(r"(?<=\b(?P<last>\p{L}{2,12}|\d\d?)\. )(?P<next>\p{Lu}\p{Ll}+)?")
 _BEFORE_AMOUNT = regex.compile(r"(?<=\b\p{L}{1,6}\. )\d")
+_LOWER_CASE = regex.compile(r" *\p{Ll}")
 _LETTER = regex.compile(r"\p{L}")
 _LEGIBLE = regex.compile(r"[\p{L}\p{N}]")
 _SYMBOL = regex.compile(r"[\p{So}\p{Sc}`]")  # a tick, a price band or code needs no letter
@@ -75,10 +90,12 @@ def split_sentences(answer: str) -> list[Sentence]:
         span = offsets[block.first], offsets[block.end]
         for start, end in [span] if block.is_whole else _prose(answer, *span):
             start, end = _trimmed(answer, start, end)
-            has_symbol = _SYMBOL.search(answer, start, end)
-            if _LEGIBLE.search(answer, start, end) or (has_symbol and not sentences):
-                sentences.append(Sentence(answer[start:end], start, end, leads))
-            elif has_symbol:
+            text = answer[start:end]
+            is_cited = text[:1] in ("[", "【") and _NUMBERED_CITATIONS.fullmatch(text)
+            is_mark = is_cited or (_SYMBOL.search(text) and not _LEGIBLE.search(text))
+            if not (is_mark and sentences) and (is_mark or _LEGIBLE.search(text)):
+                sentences.append(Sentence(text, start, end, leads))
+            elif is_mark:
                 last = sentences.pop()
                 sentences.append(last._replace(text=answer[last.start : end], end=end))
         counts[block.end] = len(sentences)
@@ -122,7 +139,7 @@ def _prose(answer: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         cuts = [opening + cut for cut in _starts(line)]
         for previous, cut in pairwise(cuts):
             if _LETTER.search(answer, previous, cut) and cut > opening:
-                marks = _CLOSING_MARKS.match(answer, cut)
+                marks = _CLOSING_MARKS.match(answer, cut) or _FOOTNOTES.match(answer, cut)
                 cut = marks.end() if marks else cut
                 yield opening, cut
                 opening = cut
@@ -134,16 +151,34 @@ def _starts(line: str) -> list[int]:
 
     A citation after a full stop belongs to the sentence before it.
     """
-    line = _MOUTH.sub("/", line)
+    line = _QUOTE_MARKS.sub(_unless_stray, _MOUTH.sub("/", line))
+    items = _list_marks(line)
+    for mark in items:  # whose full stop ends no sentence
+        line = f"{line[: mark.end() - 1]}/{line[mark.end() :]}"
     first = _LETTER.search(line)
     has_capitals = not (first and first[0].islower())
-    starts = _boundaries("en", line)
-    inside = _in_brackets(line)
-    return [
+    starts = [
         cited.end() if at and (cited := _CITATIONS.match(line, at)) else at
-        for at in starts
-        if at not in inside
-        and not (at and ((has_capitals and line[at : at + 1].islower()) or _is_cut_short(line, at)))
+        for at in _boundaries("en", line)
+        if not (at and ((has_capitals and _LOWER_CASE.match(line, at)) or _is_cut_short(line, at)))
+    ]
+    starts += [mark.start() for mark in items if mark["stop"] or mark["colon"]]
+    inside = _in_brackets(line)
+    return sorted({*starts} - inside)
+
+
+def _unless_stray(mark: regex.Match[str]) -> str:
+    """Put something harmless in place of a mark that would hold sentences together."""
+    return mark["pair"] or (" " if mark["closing"] else "/")
+
+
+def _list_marks(line: str) -> list[regex.Match[str]]:
+    """Return the numbers of a list on one line. They count up, and a colon leads to one."""
+    return [
+        mark
+        for one, next in pairwise(_LIST_MARK.finditer(line))
+        if int(next["number"]) == int(one["number"]) + 1 and not next["colon"]
+        for mark in (one, next)
     ]
 
 

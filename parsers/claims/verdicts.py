@@ -26,6 +26,8 @@ _VERDICT = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SPEAKS_OF_ONE = re.compile("support|contradict|filler|claim", re.IGNORECASE)
+_PASSES = re.compile(rf"{_MARKS}(?:{'|'.join(PASSING)})\b", re.IGNORECASE)
+_FAULTS = re.compile(r"(?i)unsupport|contradict|(?:\bnot?|n['’]t)\b[^.\n]{0,30}support")
 
 
 class Verdict(NamedTuple):
@@ -52,16 +54,38 @@ def read_verdicts(reply: str, sentences: Mapping[int, str]) -> dict[int, Verdict
     It is `None` where it is unclear, or where the reply comes back to the sentence. A passing
     verdict is unclear if anything is added to it, since that may take it back.
     """
-    spoken = _spoken(reply)
-    entries = [entry for entry in _ENTRY.finditer(spoken) if int(entry["number"]) in sentences]
-    ends = [*(entry.start() for entry in entries), len(spoken)][1:]
     verdicts: dict[int, Verdict | None] = {}
-    for entry, end in zip(entries, ends, strict=True):
+    for entry, end in _entries(_spoken(reply), sentences):
         if (number := int(entry["number"])) in verdicts:
             verdicts[number] = None
         elif not entry["echo"] and _SPEAKS_OF_ONE.search(entry["rest"]):
             verdicts[number] = _verdict(entry, end, sentences[number])
     return verdicts
+
+
+def doubted(reply: str, sentences: Mapping[int, str]) -> set[int]:
+    """Return the sentences against which a reply may have spoken, in whatever words.
+
+    Those are all of which it says anything that does not start with a passing verdict. A fault
+    that names no sentence counts against each that has no entry.
+    """
+    spoken, numbers = _spoken(reply), set()
+    entries = _entries(spoken, sentences)
+    for entry, end in entries:
+        number = int(entry["number"])
+        said = spoken[entry.start("rest") : end].replace(sentences[number], "", 1)
+        if _letters(said) and (not _PASSES.match(said) or _FAULTS.search(said)):
+            numbers.add(number)
+    if _FAULTS.search(spoken, 0, entries[0][0].start() if entries else len(spoken)):
+        numbers |= sentences.keys() - {int(entry["number"]) for entry, _ in entries}
+    return numbers
+
+
+def _entries(spoken: str, sentences: Mapping[int, str]) -> list[tuple[re.Match[str], int]]:
+    """Return each place where a reply takes up a sentence, and where it leaves off."""
+    entries = [entry for entry in _ENTRY.finditer(spoken) if int(entry["number"]) in sentences]
+    ends = [*(entry.start() for entry in entries), len(spoken)][1:]
+    return list(zip(entries, ends, strict=True))
 
 
 def _verdict(entry: re.Match[str], end: int, sentence: str) -> Verdict | None:

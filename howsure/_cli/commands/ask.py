@@ -34,7 +34,7 @@ def ask(
     from howsure._model.connect import load_weights, resolve_model
 
     asked = Question(
-        question, choices=choice, answer_type=answer_type, context=context, answer=answer
+        question, choices=choice, answer_type=answer_type, context=context or None, answer=answer
     )
     policy = open_policy(policy_file, any_setup)
     models = list(map(resolve_model, calling.open()))

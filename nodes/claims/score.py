@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from howsure._core.estimate import Claim, every_call
 from howsure._estimate import Estimate
-from howsure.nodes.claims.state import ClaimState, Finding
+from howsure.nodes.claims.steps import ClaimState, Finding, open_places
 from howsure.nodes.scoring.aggregate import finished, spent
 from howsure.nodes.state import Settings, State
 from howsure.parsers.claims.sentences import Sentence
@@ -26,8 +26,8 @@ def aggregate(settings: Settings, state: ClaimState) -> State:
         raise state["errors"][0]
     given = state["asked"].question.answer
     answer = samples[0].answer if given is None else given
-    claims = _by_evidence(state) if state["evidence"] else _by_samples(state)
-    verdicts = [found.verdict for found in (*state["screened"], *state["findings"])]
+    claims = _claims(state)
+    verdicts = [found.verdict for found in (*state["findings"], *state["votes"])]
     is_partial = "lost" in verdicts or any(sample.fault for sample in samples)
     estimate = Estimate(
         answer=answer,
@@ -40,32 +40,28 @@ def aggregate(settings: Settings, state: ClaimState) -> State:
     return finished(estimate)
 
 
-def _by_evidence(state: ClaimState) -> list[Claim]:
-    """A claim scores the mean over those who checked it."""
-    votes = _votes(state["findings"])
-    return [
-        _claim(sentence, fsum(map(_SCORE, votes[at])) / len(votes[at]), votes[at], sourced=True)
-        for at, sentence in enumerate(state["sentences"])
-    ]
+def _claims(state: ClaimState) -> list[Claim]:
+    """A claim scores the mean over those who checked it against the evidence.
 
-
-def _by_samples(state: ClaimState) -> list[Claim]:
-    """A claim scores the mean of its share of supporting samples and the answer's mean share."""
-    votes, drawn = _votes(state["findings"]), sum(sample.index > 0 for sample in state["samples"])
-    settled = {found.place: found for found in state["screened"] if found.verdict is not None}
-    shares = {
-        at: fsum(map(_SCORE, votes[at])) / max(1, drawn)
-        for at in range(len(state["sentences"]))
-        if at not in settled or settled[at].verdict == "lost"
-    }
+    One that was left to samples scores the mean of its share of supporting samples and the answer's
+    mean share.
+    """
+    findings, votes = _votes(state["findings"]), _votes(state["votes"])
+    drawn = sum(sample.index > 0 for sample in state["samples"])
+    sampled = set(open_places(state) if drawn else ())
+    # A sentence whose first check was lost might have been left to them too.
+    lost = {found.place for found in state["findings"] if found.verdict == "lost"}
+    shares = {at: fsum(map(_SCORE, votes[at])) / max(1, drawn) for at in sampled | lost}
     mean = fsum(shares.values()) / max(1, len(shares))
 
     def claim(at: int, sentence: Sentence) -> Claim:
-        if at in settled:
-            return _claim(sentence, settled[at].score, [settled[at]])
+        if at not in sampled:
+            own = findings[at]
+            return _claim(sentence, fsum(map(_SCORE, own)) / len(own), own)
         if all(vote.verdict == "lost" for vote in votes[at]):
             return _claim(sentence, 0.0, [Finding(0, at)])
-        return _claim(sentence, (shares[at] + mean) / 2, votes[at])
+        unsourced = [vote._replace(source=None) for vote in votes[at]]
+        return _claim(sentence, (shares[at] + mean) / 2, unsourced)
 
     return [claim(at, sentence) for at, sentence in enumerate(state["sentences"])]
 
@@ -93,16 +89,15 @@ def _over_parts(parts: Sequence[Finding]) -> Finding:
     return min(parts, key=_SCORE)
 
 
-def _claim(
-    sentence: Sentence, score: float, votes: Sequence[Finding], *, sourced: bool = False
-) -> Claim:
+def _claim(sentence: Sentence, score: float, votes: Sequence[Finding]) -> Claim:
     verdict, *others = {vote.verdict for vote in votes}
-    sources = (vote.source for vote in votes if sourced and vote.source)
+    source = next((vote.source for vote in votes if vote.source and vote.source.text), None)
     return Claim(
         text=sentence.text,
         start=sentence.start,
         end=sentence.end,
         confidence=round(score, 12),
-        source=next(sources, None),
+        source=source.text if source else None,
+        source_id=source.id_for(sentence.text) if source else None,
         verdict=None if others else verdict,
     )
