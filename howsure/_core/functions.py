@@ -23,13 +23,13 @@ class Statement(NamedTuple):
     Attributes:
         text: The sentence.
         lead: The heading, lead-in or table header that it stands under.
-        before: The sentence before it.
+        after: The next sentence, if this one leads in to it.
         question: What the answer replies to.
     """
 
     text: str
     lead: str = ""
-    before: str = ""
+    after: str = ""
     question: str = ""
 
 

@@ -73,8 +73,10 @@ def _verify(verify: Verify, state: ClaimState, check: Check) -> Asking[list[Find
 def _statement(state: ClaimState, place: int) -> Statement:
     sentences, sentence = state["sentences"], state["sentences"][place]
     lead = sentences[sentence.leads[-1]].text if sentence.leads else ""
-    before = sentences[place - 1].text if place else ""
-    return Statement(sentence.text, lead, before, last_request(state["asked"].question))
+    leads_in = sentence.text.rstrip("*").endswith(":")
+    following = sentences[place + 1 : place + 2]
+    rest = (each.text for each in following if leads_in or place in each.leads)
+    return Statement(sentence.text, lead, next(rest, ""), last_request(state["asked"].question))
 
 
 def _best(verify: Verify, claim: str, texts: Sequence[str]) -> Asking[tuple[Support, bool]]:

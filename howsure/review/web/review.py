@@ -1,9 +1,9 @@
 """What the page shows of one review."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from markupsafe import Markup
@@ -14,6 +14,7 @@ from howsure._gate.case import CaseData, allowed_decisions, calls_in, reasons_in
 from howsure._gate.decisions import result_of
 from howsure._gate.edits import MisfitError
 from howsure._question import explain
+from howsure.parsers.claims.excerpts import Excerpts
 from howsure.review._review import Review
 from howsure.review.web.form import (
     Sheet,
@@ -40,9 +41,7 @@ ClaimData = dict[str, Any]
 _SHORT = 80
 _EVEN_ODDS = 0.5
 _VERDICTS = {"contradicted": "Contradicted", "lost": "Could not be checked"}
-_PIECE = re.compile(r"\S.{0,400}?(?:[.!?](?=\s)|[。！？]|$)|\S.{400}", re.MULTILINE)
 _MOST_SEARCHED = 200_000
-_LEAST_SHARED = 0.25
 _NOTE = Markup('<aside class="claim" id="claim-{0}" data-number="{0}"><b>{1}</b> ({2}).{3}</aside>')
 _LONG_QUESTION = 240
 
@@ -55,8 +54,9 @@ def reply(case: CaseData, passages: Sequence[str]) -> Markup | None:
     if len(answer) <= _SHORT and "\n" not in answer and not claims:
         return None
     doubtful = [claim for claim in claims if _is_doubtful(case, claim)]
-    pieces = _PIECE.findall("\n".join(passages)[:_MOST_SEARCHED]) if doubtful else []
-    evidence = {piece: _trigrams(piece) for piece in pieces}
+    starts = accumulate(map(len, passages), initial=0) if doubtful else ()
+    searched = zip(passages, starts, strict=False)
+    evidence = Excerpts([text[: max(0, _MOST_SEARCHED - start)] for text, start in searched])
     notes = (_note(case, number, claim, evidence) for number, claim in enumerate(doubtful, 1))
     marks = [Mark(c["start"], c["end"], note) for c, note in zip(doubtful, notes, strict=True)]
     return markdown(answer, marks)
@@ -76,13 +76,12 @@ def _is_doubtful(case: CaseData, claim: ClaimData) -> bool:
     return bool(claim["confidence"] < _bar(case))
 
 
-def _note(case: CaseData, number: int, claim: ClaimData, evidence: dict[str, set[str]]) -> Markup:
+def _note(case: CaseData, number: int, claim: ClaimData, evidence: Excerpts) -> Markup:
     """Where the judge names no passage, the one that is worded most alike saves a search."""
     verdict = "Weakly supported" if claim["confidence"] >= _EVEN_ODDS else "Not supported"
-    lead, passage, own = "Its source", claim.get("source"), _trigrams(claim["text"])
-    if not passage and evidence:
-        lead, passage = "Nearest in wording", max(evidence, key=lambda p: len(own & evidence[p]))
-        passage = passage if len(own & evidence[passage]) > _LEAST_SHARED * len(own) else None
+    lead, passage = "Its source", claim.get("source")
+    if not passage:
+        lead, passage = "Nearest in wording", evidence.nearest(claim["text"])
     quoted = Markup(' {}: <blockquote dir="auto">{}</blockquote>')
     return _NOTE.format(
         number,
@@ -90,12 +89,6 @@ def _note(case: CaseData, number: int, claim: ClaimData, evidence: dict[str, set
         percents_apart(claim["confidence"], _bar(case))[0],
         quoted.format(lead, visible(passage)) if passage else "",
     )
-
-
-def _trigrams(text: str) -> set[str]:
-    """Runs of letters, unlike words, can be compared in any script."""
-    letters = "".join(re.findall(r"\w", text.casefold()))
-    return {letters[at : at + 3] for at in range(len(letters) - 2)}
 
 
 def details(

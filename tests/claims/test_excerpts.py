@@ -7,9 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from howsure.nodes.claims.evidence import Passage
-from howsure.nodes.claims.excerpts import closest, excerpts_of
-from howsure.parsers.claims.outline import outline
+from howsure.parsers.claims.excerpts import Excerpts, as_text
 
 ORDERS = [
     {"id": 1000 + n, "item": "kettle", "status": "lost" if n == 7 else "delivered"}
@@ -27,15 +25,15 @@ def fields(form):
     return [form(key, value) for order in ORDERS for key, value in order.items()]
 
 
-def texts(text, shown=None):
-    return [excerpt.text for excerpt in excerpts_of([Passage(text, shown or text)])]
+def picked(sentence, *passages, room=300):
+    return as_text(Excerpts(passages).closest(sentence, room)[1:])
 
 
 LAYOUTS = {
     "JSON": json.dumps({"orders": ORDERS}),
     "indented JSON": json.dumps({"orders": ORDERS}, indent=2),
     "fenced JSON": f"Found:\n```json\n{json.dumps(ORDERS, indent=2)}\n```",
-    "JSON that stops short": json.dumps(ORDERS)[:-9],
+    "JSON that stops short": json.dumps({"orders": ORDERS})[:-57],
     "JSON lines": "\n".join(map(json.dumps, ORDERS)),
     "columns and rows": json.dumps([[*ORDERS[0]], *([*order.values()] for order in ORDERS)]),
     "repr": f"Result: {ORDERS!r}",
@@ -50,55 +48,42 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_a_value_keeps_its_key_and_its_record(name):
-    [lost] = [text for text in texts(LAYOUTS[name]) if "lost" in text]
-    assert re.findall(r"\d+", lost) == ["1007"]
-    assert "status" in lost.lower()
-    found = closest("Order 1007 was delivered.", excerpts_of([Passage.of(LAYOUTS[name])]))
-    assert lost in [excerpt.text for excerpt in found]
+def test_a_value_keeps_its_key_and_no_other_record_comes_with_it(name):
+    text = picked("Order 1007 was delivered.", LAYOUTS[name])
+    assert {*re.findall(r"\d+", text)} == {"1007"}
+    assert ("status" in text.lower(), "lost" in text, "delivered" in text) == (True, True, False)
 
 
-@pytest.mark.parametrize("name", ["indented JSON", "CSV"])
-def test_a_later_piece_keeps_the_keys_and_has_only_its_own_records(name):
-    text = LAYOUTS[name]
-    found = texts(text, text[text.index("lost") :])
-    assert re.findall(r"\d+", " ".join(found)) == [str(id) for id in range(1007, 1020)]
-    assert "status" in found[0]
+def test_each_record_that_is_named_is_picked():
+    plans = [{"name": f"{name} plan", "price": n} for n, name in enumerate(["Free", "Pro", "Team"])]
+    text = picked("The Pro plan costs less than the Team plan.", json.dumps(plans))
+    assert text == "name: Pro plan.\nprice: 1.\nname: Team plan.\nprice: 2."
 
 
 @pytest.mark.parametrize(
     ("layout", "wanted"),
     [
-        ("Covered:\n- theft\n\nNot covered:\n\n- fire\n- water", "[Not covered: ... - water]"),
-        ("Covered:\nTheft\nNot covered:\nFire\nwater", "[Not covered: ... Fire water]"),
-        ("## Covered\nTheft.\n## Excluded\nAny water.", "[## Excluded ... Any water.]"),
-        ("Refused:\nid,cause\n1,fire\n2,water", "[Refused: ... id,cause ... 2,water]"),
+        ("Covered:\n- theft\n\nNot covered:\n\n- fire\n- water", "Not covered:\nwater"),
+        ("Covered:\nTheft\nNot covered:\nFire\nwater", "Not covered:\nwater"),
+        ("## Covered\nTheft.\n## Excluded\nAny water.", "Excluded\nAny water."),
+        ('{"cover": {"waterDamage": false, "fire": true}}', "cover water Damage: no."),
+        ('{"water": null}', "water: unknown."),
     ],
 )
 def test_an_item_keeps_what_it_is_listed_under(layout, wanted):
-    assert texts(f"{FILLER}\n\n{layout}")[-1] == wanted
+    assert Excerpts([f"{FILLER}\n\n{layout}"]).nearest("Water.") == wanted
 
 
 def test_a_long_value_is_cut_into_sentences_that_keep_its_records_name():
     record = {"text": f"{FILLER}\n保修两年。", "title": "Pot"}
-    assert texts(json.dumps(record))[-1] == '[{"title": "Pot", ..., "text": "保修两年。", ...}]'
+    assert Excerpts([json.dumps(record)]).nearest("保修三年") == "title: Pot.\ntext:\n保修两年。"
 
 
-def test_a_short_layout_is_whole():
-    text = json.dumps(ORDERS[:2], indent=2)
-    assert texts(text) == [text]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        f"{FILLER}\n\n{FILLER}",
-        "The shop, which opened in the spring of last year, sells\nkettles, pots and pans.",
-        'Note: send {"id": 7} to us [1]. See [[Kettle]] too.',
-    ],
-)
-def test_prose_has_no_layout(text):
-    assert outline(text) == []
+def test_a_sentence_gets_what_covers_its_words_in_the_order_given():
+    passages = ["Parking is free.", FILLER, "We ship on Mondays."]
+    found = picked("It shipped, and you can park.", *passages, room=40)
+    assert found == "Parking is free.\nWe ship on Mondays."
+    assert Excerpts(passages).nearest("The moon is far away.") is None
 
 
 PIECES = [
@@ -119,4 +104,4 @@ PIECES = [
 def test_no_word_is_left_out(pattern):
     numbers = iter(range(60))
     text = re.sub("@", lambda found: f" w{next(numbers)}w ", pattern)
-    assert {*re.findall(r"w\d+w", text)} == {*re.findall(r"w\d+w", " ".join(texts(text)))}
+    assert {*re.findall(r"w\d+w", text)} == {*re.findall(r"w\d+w", picked("", text, room=10**6))}
