@@ -22,7 +22,7 @@ from langchain.agents.middleware import ModelCallLimitMiddleware
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from pydantic import BaseModel, StringConstraints
 
-from howsure import ConfidenceMiddleware, Inbox
+from howsure import ConfidenceMiddleware, Inbox, create_estimator
 
 FOLDER = Path("chat-demo")
 ORDERS = {
@@ -49,8 +49,9 @@ def look_up_order(order: int) -> str:
 class Chats:
     """The conversations, each of which runs for its customer or for a reviewer, never for both."""
 
-    def __init__(self, model, inbox, checkpointer):
-        gate = ConfidenceMiddleware(method="claims", notices=NOTICES, retries=1, inbox=inbox)
+    def __init__(self, model, inbox, checkpointer, verify):
+        estimator = create_estimator(model, "claims", verify=verify)
+        gate = ConfidenceMiddleware(estimator, notices=NOTICES, retries=1, inbox=inbox)
         self.agent = create_agent(
             model,
             [look_up_order],
@@ -97,14 +98,14 @@ class Chats:
             await asyncio.sleep(0.5)
 
 
-def create_app(model):
+def create_app(model, verify=None):
     """Return the web application. A cookie that cannot be guessed names the conversation."""
 
     @asynccontextmanager
     async def lifespan(app):
         FOLDER.mkdir(exist_ok=True)
         async with AsyncSqliteSaver.from_conn_string(str(FOLDER / "threads.db")) as checkpointer:
-            app.state.chats = Chats(model, Inbox(FOLDER / "inbox.db"), checkpointer)
+            app.state.chats = Chats(model, Inbox(FOLDER / "inbox.db"), checkpointer, verify)
             worker = asyncio.create_task(app.state.chats.apply_decisions())
             yield
             worker.cancel()
@@ -133,12 +134,17 @@ def create_app(model):
 
 def main(model="local"):
     """Serve the chat on this machine."""
+    verify = None
     if model == "local":
-        from howsure.local import LocalChatModel
+        from howsure.local import LocalChatModel, LocalVerifier
 
         model = LocalChatModel(max_tokens=120)
+        try:
+            verify = LocalVerifier()
+        except ImportError as error:
+            print(f"{error}. Until then the embedded model checks itself, no better than chance.")
     print(f"To decide held replies: howsure review serve --inbox {FOLDER / 'inbox.db'}")
-    uvicorn.run(create_app(model), host="127.0.0.1", port=8000, access_log=False)
+    uvicorn.run(create_app(model, verify), host="127.0.0.1", port=8000, access_log=False)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ class Plain(Source):
         question = super().complete(input, given, settings)
         if not question.tools:
             check_is_text(question.answer_type)
-            if "context" in question.model_fields_set and not question.context:
+            if question.found_nothing:
                 return question.model_copy(update={"context": [NOTHING_FOUND]})
         return question
 

@@ -80,6 +80,11 @@ class Question(Frozen):
             return self.question
         return "\n".join(message.text for message in self.question)
 
+    @property
+    def found_nothing(self) -> bool:
+        """Whether a context was given, and has no text."""
+        return "context" in self.model_fields_set and not self.context
+
     @model_validator(mode="before")
     @classmethod
     def _fill_in(cls, data: Any) -> Any:
@@ -314,6 +319,8 @@ def dump_question(question: Question) -> dict[str, Any]:
     if not isinstance(asked := question.question, str):
         question = question.model_copy(update={"question": list(map(without_bytes, asked))})
     data = question.model_dump(mode="json", exclude={"answer_type"})
+    if question.found_nothing:
+        data["context"] = [""]
     if isinstance(question, ChainQuestion):
         data |= {name: pack(getattr(question, name)) for name in _PACKED}
     kind = question.answer_type
@@ -336,6 +343,7 @@ def load_question(data: Mapping[str, Any]) -> Question:
         answer = restore_instance(kind, answer)
     fields = {name: value for name, value in data.items() if name not in _PACKED}
     fields |= {"answer_type": kind, "answer": answer, "question": with_bytes(data.get("question"))}
+    fields["context"] = data.get("context") or None  # unlike [""], which has found nothing
     if data.get("chain_input") is None:
         return Question(**fields)
     fields |= {name: Packed(data.get(name)) for name in _PACKED}

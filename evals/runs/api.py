@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from howsure._core.validate import whole_number
 from howsure._estimator.estimator import Estimator, assembly_of, is_chain
-from howsure._estimator.factory import connect_all
+from howsure._estimator.factory import connect_all, without_model
 from howsure._estimator.labels import MethodOptions, parse, split_labels
 from howsure._estimator.setup import (
     RULES,
@@ -276,8 +276,9 @@ def plan(
     }
     if is_chain(model):
         return _chain_job(source, model, labels, options, common, needs_gold=needs_gold)
-    for label in labels:  # a mistyped one must not cost a download
-        parse(label)
+    methods = [parse(label)[0] for label in labels]  # a mistyped one must not cost a download
+    if model is None:
+        shared |= without_model(methods, options)
     dataset = make_room(_open(source, options, needs_gold=needs_gold), shots)
     given = listed(model)
     models, judging = list(map(resolve_model, given)), resolve_model(judge) if judge else None

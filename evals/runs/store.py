@@ -131,8 +131,15 @@ class RunStore:
         """Say whether the row at a position has this one's question, and its gold or none."""
         old, new = json.loads(self._row_text(position)), json.loads(_dump_row(row))
         # Version 0.1 took a cell's list of passages for one passage.
-        if list(map(as_texts, old["question"].get("context", ()))) == [row.question.context]:
+        if (
+            list(map(as_texts, old["question"].get("context", ())))
+            == [row.question.context]
+            != [[]]
+        ):
             old["question"]["context"] = row.question.context
+        # Before 0.3, a context that had found nothing was stored as none.
+        if row.question.found_nothing and not old["question"].get("context"):
+            old["question"]["context"] = new["question"]["context"]
         # It also kept an existing number without its unit.
         if row.question.answer_type == "number" and not isinstance(old["question"]["answer"], str):
             new["question"]["answer"] = answer_type_of(row.question).given()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from howsure import Policy
     from howsure._model.wrappers import Model
     from howsure.evals.runs.api import Options
+    from howsure.local import LocalVerifier
 
 MethodName = Annotated[
     str, typer.Option("--method", help="The method; see docs/reference/methods.md.")
@@ -80,6 +81,13 @@ class ModelFlags:
             "each. The value is JSON or plain text. 2:NAME=VALUE is for the second --model only.",
         ),
     ] = None
+    verify: Annotated[
+        str | None,
+        typer.Option(
+            help="For claims, in place of a judge: local (the local verifier), or local:NAME for "
+            "another Hugging Face model. Without --model, no chat model is used."
+        ),
+    ] = None
     samples: Annotated[
         int | None, typer.Option(help="The number of samples besides the first.")
     ] = None
@@ -105,14 +113,27 @@ class ModelFlags:
         ),
     ] = None
 
-    def open(self) -> "list[Model | str]":
+    def open(self) -> "list[Model | str] | None":
         """Return the models, or their names where those say it all."""
+        if self.verify and not (self.model or self.base_url or self.setting):
+            return None
         return open_models(self.model, self.base_url, self.setting or ())
 
     def options(self) -> dict[str, Any]:
         """Return the others that have a value, as `create_estimator` and a run take them."""
         given = {name: value for name, value in vars(self).items() if value is not None}
+        if self.verify:
+            given["verify"] = _verifier(self.verify)
         return {name: value for name, value in given.items() if name not in _OF_A_MODEL}
+
+
+def _verifier(name: str) -> "LocalVerifier":
+    from howsure.local import LocalVerifier
+
+    kind, _, model = name.partition(":")
+    if kind != "local":
+        raise ValueError(f"--verify takes local or local:NAME, not {name!r}")
+    return LocalVerifier(model) if model else LocalVerifier()
 
 
 def open_models(

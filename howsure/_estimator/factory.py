@@ -91,6 +91,7 @@ def create_estimator(
         model: A chat model, a wrapped one, `"provider:name"`, `"local"` or `"local:PATH.gguf"`.
             It is never changed. A list of them is a panel, whose members give the samples in turn.
             A decision model, or `"decision:provider:name"`, answers a closed question in one call.
+            With `None`, `claims` checks an existing answer against its evidence alone.
         method: A preset of `prompt`, `sampling`, `aggregation` and `samples`.
         samples: The number of branches, K. A panel's default is one reply from each member.
         prompt: The one-answer method that each branch uses.
@@ -114,8 +115,9 @@ def create_estimator(
         key: A function of one answer, in place of `compare`. Two agree if its results are equal.
         fields: A rule for some paths of a pydantic answer: `unordered`, `ignore`, or a function of
             two values.
-        verify: For `claims`, your own check in place of the judge. It is sync or async, takes a
-            sentence and a passage, and returns how well that supports it, from 0 to 1.
+        verify: For `claims`, a `LocalVerifier` or your own check, in place of the judge. Yours is
+            sync or async, and says from 0 to 1 how well a passage supports a sentence:
+            `verify(claim, passage)`.
         answer_type: The answer type of questions that name none.
         choices: The choices of questions that give none.
         early_stop: The gate's threshold. Samples are then drawn in small rounds, until it is
@@ -136,6 +138,8 @@ def create_estimator(
         ValueError: If an option is not valid. The message lists the valid ones.
     """
     options = dict(locals())
+    if model is None:
+        options |= without_model([method], options)
     models = list(map(resolve_model, listed(model)))
     composed = compose(method, options, panel_of(models))
     judging = resolve_model(judge) if judge else None
@@ -144,6 +148,15 @@ def create_estimator(
 
 DEFAULTS: Mapping[str, Any] = create_estimator.__kwdefaults__ or {}
 """Each option's default. The signature above is the one list of them."""
+
+
+def without_model(methods: Sequence[str], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that `None` for the model implies, if the others can do without one."""
+    if set(methods) != {"claims"} or not (options.get("verify") or options.get("judge")):
+        raise TypeError("the model can be None only for the method 'claims', with verify or judge")
+    if options.get("samples"):
+        raise ValueError("samples need a model to draw them from, not None")
+    return {"samples": 0}
 
 
 def create_method(method: str, panel: Panel = ALONE, **options: Any) -> Method:
@@ -346,7 +359,8 @@ def resolve_preset(name: str, options: Mapping[str, Any], members: int = 1) -> P
     tables, preset = preset.tables(), preset._replace(**chosen)
     for part, table in tables._asdict().items():
         one_of(part, getattr(preset, part), table)
-    whole_number("samples", preset.samples, most=MOST_SAMPLES)
+    least = 0 if preset.parts()[0].has_claims else 1  # evidence can do without them
+    whole_number("samples", preset.samples, most=MOST_SAMPLES, least=least)
     return preset
 
 

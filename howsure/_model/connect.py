@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from itertools import combinations, count
-from typing import Any
+from typing import Any, NoReturn
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -24,8 +24,25 @@ from howsure._model.limits import Limited, Slots
 from howsure._model.prompt_cache import Caching, Warming
 from howsure._model.wrappers import Model, bindings, chat_models, decision_models
 
-Models = Model | str | Sequence[Model | str]
-"""One model, or the members of a panel."""
+Models = Model | str | Sequence[Model | str] | None
+"""One model, the members of a panel, or none for a method that can do without."""
+
+
+class NoModel(BaseChatModel):
+    """Takes the place of `None`, so that runs and policies describe it as they do any model."""
+
+    model_name: str = "none"
+
+    @property
+    def _llm_type(self) -> str:
+        return "none"
+
+    def _generate(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise ValueError("with no model, only an existing answer can be checked: give `answer`")
+
+    def bind_tools(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Raise, as it has no samples of a call to give."""
+        raise ValueError("scoring tool calls needs a chat model, not None")
 
 # `init_chat_model` has no counterpart for these.
 _DECISION_MODELS = {
@@ -51,6 +68,8 @@ def connect(
 
 def listed(models: Models) -> list[Model | str]:
     """Return the members of a panel, or a list of the one model."""
+    if models is None:
+        return [NoModel()]
     if isinstance(models, str) or not isinstance(models, Sequence):
         return [models]
     if not models:

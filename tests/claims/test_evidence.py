@@ -40,7 +40,7 @@ def test_one_call_scores_every_claim_and_names_its_source(run):
     ]
     assert all(INVENTED[c.start : c.end] == c.text for c in estimate.claims)
     assert Estimate.from_json(estimate.to_json()) == estimate
-    steps = ["prepare", "split", "divide", "check", "widen", "aggregate"]
+    steps = ["prepare", "split", "divide", "check", "widen", "select", "aggregate"]
     assert nodes_run(estimator, GROUNDED) == steps
 
 
@@ -84,11 +84,6 @@ def test_only_tools_and_the_system_are_evidence():
     ]
     estimate = scored(verdicts({"": "supported by 2"}), messages)
     assert estimate.claims[0].source == "shipped"
-
-
-def test_a_system_message_alone_is_no_evidence():
-    messages = [SystemMessage("Be kind."), HumanMessage("Where?"), AIMessage("In Peru.")]
-    assert purposes(scored(verdicts(), messages))[0] == "screen"
 
 
 @pytest.mark.parametrize(

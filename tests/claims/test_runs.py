@@ -8,6 +8,7 @@ from howsure._cli import main
 from howsure.evals import Run, evaluate, score
 from howsure.evals.data import write_rows
 from howsure.evals.report import write_report
+from howsure.evals.report.recommendation import python_for
 from howsure.testing import ScriptedChatModel, verdicts
 from tests.claims.shop import ANSWER, GROUNDED, HONEST, INVENTED, PASSAGES
 from tests.provider_server import Reply
@@ -96,6 +97,44 @@ def test_verify_passes_over_other_methods_and_is_needed_to_rescore(rows, tmp_pat
         list(run.rescore("claims"))
     with pytest.raises(ValueError, match="only with the method 'claims'"):
         evaluate(rows(), model, "cot", out=tmp_path / "other", verify=is_stated)
+
+
+def test_a_run_and_its_policy_need_no_model(rows, tmp_path):
+    run = evaluate(rows(48), None, "claims", out=tmp_path / "run", verify=is_stated)
+    assert confidences(run.rescore("claims")) == confidences(run.results("claims"))
+    assert "create_estimator(None, 'claims'" in python_for(run, "claims")
+    policy = fit_policy(Run.open(run.path), max_error=0.2)
+    gate = create_gate(create_estimator(None, "claims", verify=is_stated), policy=policy)
+    assert gate.invoke({**GROUNDED, "answer": ANSWER})["outcome"] == "accepted"
+    with pytest.raises(ValueError, match="model"):
+        create_gate(
+            create_estimator(ScriptedChatModel(""), "claims", verify=is_stated), policy=policy
+        )
+
+
+def test_a_row_whose_retrieval_found_nothing_is_scored_as_it_is_live(rows, tmp_path):
+    model = ScriptedChatModel(ANSWER)
+    for _ in range(2):
+        run = evaluate(rows(context=[]), model, "claims", out=tmp_path / "run", verify=is_stated)
+        assert (confidences(run.results("claims")), model.calls) == ([0, 0], [])
+
+
+def test_the_commands_take_a_verifier_and_no_model(rows, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("howsure.local.LocalVerifier", lambda: is_stated)
+    flags, out = ["--method", "claims", "--verify", "local"], tmp_path / "out.jsonl"
+    assert main(["ask", "--context", PASSAGES[0], "--answer", PASSAGES[0], "--json", *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["confidence"] == 1
+    assert main(["score", str(rows()), "--out", str(out), *flags]) == 0
+    assert [json.loads(line)["confidence"] for line in out.read_text().splitlines()] == [0, 1]
+    assert main(["ask", "Why?", "--verify", "other"]) != 0
+    assert "local or local:NAME" in capsys.readouterr().err
+
+
+def test_a_file_with_no_question_is_checked_against_its_sources(tmp_path):
+    rows = [{"context": PASSAGES[0], "answer": each} for each in (PASSAGES[0], "It is $5.")]
+    write_rows(path := tmp_path / "rows.jsonl", list(rows[0]), rows)
+    run = score(path, None, "claims", out=tmp_path / "out.jsonl", verify=is_stated)
+    assert confidences(run.results("claims")) == [1, 0]
 
 
 def test_what_claims_cannot_score_is_refused_before_any_call(rows, tmp_path):

@@ -104,6 +104,26 @@ def test_an_unclear_reply_is_repaired_but_what_it_faulted_stays_so(first):
     assert scores(scored({"could not read": TimeoutError(), "": first})) == [0] * 4
 
 
+@pytest.mark.parametrize(
+    "first",
+    [
+        "Sentence 1: not supported",
+        "Sentence 1: unsupported because it lasts two years",
+        "Sentence 1: contradicted, passage 1 says two years",
+        "Sentence 1: false",
+        "Sentence 1: nicht belegt",
+        "1. It lasts for life.\nThat is wrong.",
+        "Sentence 1: supported by 1\n\nCorrection: it is unsupported.",
+        "That isn't supported.",
+    ],
+)
+def test_a_repair_cannot_lift_a_fault_that_was_put_in_other_words(first):
+    estimate = scored({"could not read": "Sentence 1: supported by 1", "": first}, ONE)
+    assert (scores(estimate), purposes(estimate)) == ([0], ["check", "repair"])
+    estimate = scored({"could not read": "Sentence 1: contradicted", "": first}, ONE)
+    assert (estimate.claims[0].verdict, estimate.status) == ("contradicted", "ok")
+
+
 @pytest.mark.parametrize("planted", PLANTED)
 @pytest.mark.parametrize("field", ["context", "answer", "question"])
 def test_a_judge_that_only_repeats_has_given_no_verdict(planted, field):

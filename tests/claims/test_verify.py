@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from howsure import create_estimator
+from howsure._core.functions import Support, Verifier
 from howsure.testing import ScriptedChatModel
 from tests.claims.shop import GROUNDED, PASSAGES, UNGROUNDED, after_tool, scored, scores
 
@@ -56,3 +57,57 @@ def test_a_tools_error_supports_nothing():
     messages = after_tool("Cannot confirm: It has shipped.", status="error")
     estimate = scored({}, messages, verify=contains)
     assert (scores(estimate), estimate.usage.calls) == ([0], 0)
+
+
+class Literal(Verifier):
+    description = "literal"
+
+    def __init__(self):
+        self.asked = []
+
+    def support(self, statements, passages):
+        self.asked.append((statements, passages))
+        found = [[s.text in text for _, text in passages] for s in statements]
+        return [
+            Support(1, is_filler=True)
+            if s.text == "Hello!"
+            else Support(any(f), np.argmax([*f, 0]))
+            for s, f in zip(statements, found, strict=True)
+        ]
+
+
+def test_a_verifier_gets_all_at_once_and_needs_no_model(run):
+    estimate = run(create_estimator(None, "claims", verify=(verifier := Literal())), GROUNDED)
+    assert (scores(estimate), estimate.usage.calls, len(verifier.asked)) == ([1, 1, 1, 0], 0, 1)
+    assert [claim.source for claim in estimate.claims] == [None, *PASSAGES, None]
+    assert estimate.claims[0].verdict == "filler"
+
+
+def test_a_verifier_is_told_what_a_result_is_about_and_what_an_item_is_under():
+    scored({}, after_tool("shipped", "Sent:\n- a mug"), verify=(verifier := Literal()))
+    ((statements, passages),) = verifier.asked
+    assert passages == [("order (id 7):", "shipped")]
+    assert [each[:3] for each in statements] == [("Sent:", "", "a mug"), ("a mug", "Sent:", "")]
+
+
+def test_with_no_model_and_no_evidence_only_filler_passes():
+    estimate = create_estimator(None, "claims", verify=Literal()).invoke(UNGROUNDED)
+    assert (scores(estimate), estimate.status) == ([1, 0, 0, 0], "ok")
+
+
+def test_what_needs_a_model_says_so():
+    def refund():
+        """Refund an order."""
+
+    estimator = create_estimator(None, "claims", verify=contains)
+    with pytest.raises(ValueError, match="give `answer`"):
+        estimator.invoke({**GROUNDED, "answer": None})
+    with pytest.raises(ValueError, match="needs a chat model"):
+        estimator.invoke(
+            {"question": "Q", "tools": [refund], "answer": [{"name": "refund", "args": {}}]}
+        )
+    with pytest.raises(ValueError, match="samples need a model"):
+        create_estimator(None, "claims", verify=contains, samples=2)
+    for method in ("claims", "support"):
+        with pytest.raises(TypeError, match="None only for the method 'claims', with verify"):
+            create_estimator(None, method)

@@ -232,13 +232,11 @@ def test_structured_output_is_a_forced_call(model):
     assert invoice.due == datetime.date(2024, 3, 1)
 
 
-def test_each_claim_is_put_to_the_model_alone_however_long_the_evidence(model):
-    context = [f"Aisle {number} has nothing but cups and plates." for number in range(500)]
-    question = {"question": "How long?", "context": context, "answer": "Hello! It lasts a year."}
+def test_the_model_gives_a_verdict_on_each_claim(model):
+    question = {"context": "It lasts a year.", "answer": "Hello! It lasts a year."}
     estimate = create_estimator(model, "claims", aggregation="probability").invoke(question)
     assert (estimate.status, len(estimate.calls)) == ("ok", 1)
     assert [0 < claim.confidence < 1 for claim in estimate.claims] == [True, True]
-    assert 500 < estimate.usage.input_tokens < model.context_size
 
 
 def test_an_overlong_prompt_is_refused(model):

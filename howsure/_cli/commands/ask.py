@@ -9,7 +9,7 @@ from howsure._cli.options import AnySetup, MethodName, ModelFlags, PolicyFile, T
 
 
 def ask(
-    question: Annotated[str, typer.Argument(help="The question.")],
+    question: Annotated[str, typer.Argument(help="The question; claims can do without.")] = "",
     *,
     choice: Annotated[list[str] | None, typer.Option(help="An option; repeat for each.")] = None,
     answer_type: TypeFlag = None,
@@ -37,10 +37,10 @@ def ask(
         question, choices=choice, answer_type=answer_type, context=context or None, answer=answer
     )
     policy = open_policy(policy_file, any_setup)
-    models = list(map(resolve_model, calling.open()))
+    models = (named := calling.open()) and list(map(resolve_model, named))
     name, options = arguments_in(method)
     estimator = create_estimator(models, name, **options | calling.options(), seed=seed)
-    load_weights(models)  # now, so that its progress bars do not run into the command's
+    load_weights(models or ())  # now, so that its progress bars do not run into the command's
     if policy is not None:
         check_setup(policy, estimator)
         check_question(policy, asked)
