@@ -9,7 +9,7 @@ from contextvars import Context
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from pydantic import BaseModel
 from typing_extensions import override
@@ -50,6 +50,10 @@ _CLOSED_CONVERSATION = (Question(_CONVERSATION, choices=_CITIES), ["A", "B"])
 _ONE_OF_EACH = Panel(("chat", "decider"), ("chat", "decider"), deciders=(1,))
 _CLAIM_PROBES = [
     (Question(_CONVERSATION, context=["South."]), []),
+    (
+        Question([SystemMessage("North."), HumanMessage("Where?")], answer="Lima."),
+        ["unsupported"] * 2,
+    ),
     (Question("Where?", answer="Hello. Lima."), ["claim", "claim"]),
 ]
 

@@ -48,6 +48,7 @@ _CITATIONS = regex.compile(
 )
 _AROUND_STOP = regex.compile(r"(?<=\b(?P<last>\p{L}{2,12}|\d\d?)\. )(?P<next>\p{Lu}\p{Ll}+)?")
 _BEFORE_AMOUNT = regex.compile(r"(?<=\b\p{L}{1,6}\. )\d")
+_AFTER_UNIT = regex.compile(r"(?<=\d ?\p{Ll}{1,3}\. )\p{Lu}")
 _LOWER_CASE = regex.compile(r" *\p{Ll}")
 _LETTER = regex.compile(r"\p{L}")
 _LEGIBLE = regex.compile(r"[\p{L}\p{N}]")
@@ -207,7 +208,7 @@ def _is_cut_short(line: str, at: int) -> bool:
     """Say whether the word before a place may be an abbreviation that English does not know."""
     if _BEFORE_AMOUNT.match(line, at):
         return True
-    if not (found := _AROUND_STOP.match(line, at)):
+    if _AFTER_UNIT.match(line, at) or not (found := _AROUND_STOP.match(line, at)):
         return False
     probe = f"Aa {found['last']}. {found['next'] or 'Bb'} cc"
     return any(len(_boundaries(language, probe)) < 2 for language in _OTHER_LANGUAGES)

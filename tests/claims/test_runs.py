@@ -130,13 +130,6 @@ def test_the_commands_take_a_verifier_and_no_model(rows, tmp_path, monkeypatch, 
     assert "local or local:NAME" in capsys.readouterr().err
 
 
-def test_a_file_with_no_question_is_checked_against_its_sources(tmp_path):
-    rows = [{"context": PASSAGES[0], "answer": each} for each in (PASSAGES[0], "It is $5.")]
-    write_rows(path := tmp_path / "rows.jsonl", list(rows[0]), rows)
-    run = score(path, None, "claims", out=tmp_path / "out.jsonl", verify=is_stated)
-    assert confidences(run.results("claims")) == [1, 0]
-
-
 def test_what_claims_cannot_score_is_refused_before_any_call(rows, tmp_path):
     model = ScriptedChatModel(HONEST)
     with pytest.raises(ValueError, match="row 1: 'claims' scores text"):

@@ -49,7 +49,7 @@ from howsure.parsers.claims.sentences import split_sentences
         (" ", ["Score: 1.", "Rank: 2.", "It is in room 1.", "The key is in room 2.", "Go."]),
         (" ", ['The 13" model weighs 1.2 kg.', "Both have ports.", 'The 15" one is "new".', "Go."]),
         (" ", ["It is from the '90s.", "It is red.", "The kids' one is blue."]),
-        (" ", ['He said "go.', "It is “new.", "It is “old” too.", "Run `a.", "Run `b` now."]),
+        (" ", ['He said "go.', "It is “new.", "It is “old” too.", "Run `this.", "Run `b` now."]),
         (" ", ['He said "Go now. It is late."', "She said 'No. Stay.'", "He left."]),
         (" ", ["It is wet.¹", "It is big.<sup>2</sup>", "It is red. [1] says so."]),
         ("\n\n", ["It is red.\n[1]", "It is hot."]),
