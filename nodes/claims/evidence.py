@@ -153,7 +153,8 @@ def _given(message: BaseMessage) -> Iterator[Passage]:
 
 
 def _blocks(message: BaseMessage, *types: str) -> list[dict[str, Any]]:
-    return [b for b in message.content if isinstance(b, dict) and b.get("type") in types]
+    blocks = [] if isinstance(message.content, str) else message.content
+    return [b for b in blocks if isinstance(b, dict) and b.get("type") in types]
 
 
 def _texts(content: Any) -> Iterator[str]:

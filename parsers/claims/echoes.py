@@ -31,9 +31,8 @@ class Echoes:
         """Note the prose in some calls. It may come back from any later call."""
         for _, value in values_in(arguments):
             for statement in filter(is_prose, _STATEMENTS.split(str(value))):
-                words = _joined(_words(statement))
-                if not any(words in told for told in self._told):
-                    self._written[words] = statement
+                if not any(statement.casefold() in told for told in self._told):
+                    self._written[_joined(_words(statement))] = statement
 
     def taken_from(self, result: str, call: Any) -> str:
         """Return a call's result, with a mark in place of each echo.
@@ -42,23 +41,27 @@ class Echoes:
         that it was searched by. They are one if they stand alone, or the result has little else.
         """
         text = _ESCAPE.sub(lambda found: _unescaped(found[1]), result)
-        words = list(WORD.finditer(text))
+        if spans := self._echoes(text, call):
+            text = result = _marked(text, spans)
+        self._told.append(text.casefold())
+        return result
+
+    def _echoes(self, text: str, call: Any) -> list[tuple[int, int]]:
+        folded = text.casefold()
+        present = [own for own in self._written if all(word in folded for word in own.split())]
+        words = list(WORD.finditer(text)) if present else []
         joined = _joined([word[0].casefold() for word in words])
-        present = [(own, s) for own, s in self._written.items() if own in joined]
         asked = set(_words(" ".join(f"{key} {value}" for key, value in values_in(call))))
-        share = sum(word[0].casefold() in asked for word in words) / len(words) if present else 0
+        share = sum(word[0].casefold() in asked for word in words) / max(1, len(words))
         spans = []
-        for own, statement in present:
-            is_long = _length(statement) >= _SHORTEST_STATEMENT
+        for own in present:
+            is_long = _length(self._written[own]) >= _SHORTEST_STATEMENT
             for first in _places(own, joined):
                 start, end = words[first].start(), words[first + len(own.split()) - 1].end()
                 stands_alone = _OPENS.match(text, start) and _CLOSES.match(text, end)
                 if share > 0.5 or (is_long and (stands_alone or share == 0.5)):
                     spans.append((start, end))
-        if spans:
-            result = _marked(text, spans)
-        self._told.append(_joined(_words(result)) if spans else joined)
-        return result
+        return spans
 
 
 def values_in(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:

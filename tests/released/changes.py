@@ -10,7 +10,17 @@ Each test that is listed has to fail, so a key can cover no more than has change
 
 import re
 
-CHANGES = {}
+CHANGES = {
+    **dict.fromkeys(
+        [
+            "test_a_policy_fits_its_estimator[e89d7ba-claims*]",
+            "test_a_run_makes_only_the_calls_that_it_lacks[e89d7ba-claims*]",
+            "test_a_run_still_gives_a_policy_for_its_estimator[e89d7ba-claims]",
+            "test_nodes_and_edges_are_unchanged[e89d7ba-claims]",
+        ],
+        "For `claims`, make a new run and certify again.",
+    ),
+}
 
 # Programs and prompts may change, and a policy or a stopped run may then be refused. No change
 # excuses any other test: stored files open whole, and paused threads go on.

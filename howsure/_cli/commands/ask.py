@@ -37,10 +37,10 @@ def ask(
         question, choices=choice, answer_type=answer_type, context=context or None, answer=answer
     )
     policy = open_policy(policy_file, any_setup)
-    models = (named := calling.open()) and list(map(resolve_model, named))
+    models = list(map(resolve_model, calling.open() or ()))
     name, options = arguments_in(method)
-    estimator = create_estimator(models, name, **options | calling.options(), seed=seed)
-    load_weights(models or ())  # now, so that its progress bars do not run into the command's
+    estimator = create_estimator(models or None, name, **options | calling.options(), seed=seed)
+    load_weights(models)  # now, so that its progress bars do not run into the command's
     if policy is not None:
         check_setup(policy, estimator)
         check_question(policy, asked)
