@@ -66,7 +66,7 @@ def test_it_tells_a_supported_sentence_from_its_opposite(estimator, right, wrong
 
 @pytest.mark.live
 def test_an_item_and_a_row_are_read_under_their_leads(estimator):
-    assert passed(estimator, "Covered:\n- theft\n- water damage") == [True, True, False]
+    assert passed(estimator, "These are covered:\n- theft\n- water damage") == [True, True, False]
     table = "| Order | Status |\n|-|-|\n| 1007 | lost |\n| 1003 | lost |"
     assert passed(estimator, table) == [True, True, False]
 
