@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableBranch
 from langgraph.graph import END, START
 from langgraph.types import Send
 from typing_extensions import override
@@ -24,6 +24,7 @@ from howsure.nodes.node import Inline, Node, PureStep, SampleStep, Step, asking_
 from howsure.nodes.prompts.asking import Prompt
 from howsure.nodes.sampling import prepare
 from howsure.nodes.scoring.aggregate import aggregate
+from howsure.nodes.scoring.fields import Fields
 from howsure.nodes.scoring.grouping import group_by_key, judge
 from howsure.nodes.scoring.matching import Matching
 from howsure.nodes.state import Branch, Drawn, Input, Output, Settings, State
@@ -165,11 +166,15 @@ class Comparison(ABC):
         """Return the `judge` node, which writes the state's `grouping`."""
 
     def check(self, answer_type: object) -> None:
-        """Refuse an answer type that the user's rules do not fit."""
+        """Refuse an answer type that the user's rules do not fit, unless they may be for tools."""
+        fields = self.matching.fields
         if isinstance(answer_type, type):
-            self.matching.fields.check(answer_type)
-        elif self.matching.fields.rules:
-            raise ValueError(f"fields needs a pydantic class as answer_type, not {answer_type!r}")
+            fields.check(answer_type, may_have_tools=True)
+        elif fields.nested != fields:
+            raise ValueError(
+                f"fields needs a pydantic class as answer_type, not {answer_type!r}, or paths that "
+                "start with a tool's name"
+            )
 
     def plain(self) -> "Comparison":
         """Return the comparison that sends the same messages, and runs none of the user's code."""
@@ -177,7 +182,7 @@ class Comparison(ABC):
 
     def describe(self, judge: dict[str, Any] | bool) -> dict[str, Any]:
         """Return what a policy records of it. `judge` is a model, or `True` for the same one."""
-        return {"judge": False, "compare": None, **self.matching.describe()}
+        return {"judge": False, "compare": None}
 
 
 @dataclass(frozen=True)
@@ -194,9 +199,19 @@ class Method:
         question = self.source.complete(input, given, self.settings)
         if question.question == "" and not self.source.has_claims:
             raise ValueError("the question is empty; only 'claims' checks a text without one")
-        if self.source.takes_questions and not question.tools:
+        if question.tools:
+            # An agent's gate names its gated tools, and may be offered only some of the agent's.
+            self.fields_for_calls.check_tools(
+                question.tools, are_all=False if question.gated else None
+            )
+        elif self.source.takes_questions:
             self.comparison.check(question.answer_type)
         return question
+
+    @property
+    def fields_for_calls(self) -> Fields:
+        """The rules of `fields` that are not for the estimator's own answer type."""
+        return self.comparison.matching.fields.outside(self.settings.defaults.get("answer_type"))
 
     def planned_calls(
         self, *, has_answer: bool = False, has_evidence: bool = False
@@ -242,14 +257,28 @@ class ByJudge(Comparison):
 
 
 class ByRules(Comparison):
-    """The user's `compare`, `key` or `fields` decides."""
+    """The user's `compare`, `key` or `fields` decides.
 
-    def __init__(self, matching: Matching) -> None:
-        self.matching = matching
+    Args:
+        matching: Those rules.
+        otherwise: What compares answers without fields, where `fields` is the only rule.
+    """
+
+    def __init__(self, matching: Matching, otherwise: Comparison | None = None) -> None:
+        self.matching, self._otherwise = matching, otherwise
 
     @override
     def node(self, assembly: "Assembly") -> Runnable[Any, Any]:
-        return asking_node(partial(self.matching.group, assembly.method.settings), "compare")
+        own = asking_node(partial(self.matching.group, assembly.method.settings), "compare")
+        if self._otherwise is None:
+            return own
+        has_fields = Inline(lambda state: state["asked"].structured)
+        return RunnableBranch((has_fields, own), self._otherwise.node(assembly))
+
+    @override
+    def describe(self, judge: dict[str, Any] | bool) -> dict[str, Any]:
+        usual = self._otherwise or ByKey()
+        return usual.describe(judge) | self.matching.describe()
 
     @override
     def plain(self) -> Comparison:

@@ -14,10 +14,11 @@ from typing_extensions import override
 
 from howsure._core.estimate import Sample
 from howsure._core.tools import METHOD
-from howsure.graphs.parts import ByKey, Method, Source
+from howsure.graphs.parts import ByRules, Method, Source
 from howsure.graphs.sampled import Sampled
 from howsure.nodes.formulas import CONSISTENCY
 from howsure.nodes.sampling import ask_with_tools
+from howsure.nodes.scoring.matching import Matching
 from howsure.nodes.state import Settings
 
 _SAMPLES = 5
@@ -54,6 +55,14 @@ class Repeated(Sampled):
         return dict.fromkeys(range(members, members + count), settings.temperature)
 
 
+class ByArguments(ByRules):
+    """Calls agree if all their arguments do, each by its rule in `fields` if it has one."""
+
+    @override
+    def describe(self, judge: dict[str, Any] | bool) -> dict[str, Any]:
+        return ByRules(Matching(fields=self.matching.fields.nested)).describe(judge)
+
+
 def for_calls(method: Method) -> Method:
     """Return what stands in for a method when the question has tools.
 
@@ -69,4 +78,6 @@ def for_calls(method: Method) -> Method:
         repair=False,
         defaults={},
     )
-    return Method(WithTools(), Repeated(), ByKey(), settings)
+    return Method(
+        WithTools(), Repeated(), ByArguments(Matching(fields=method.fields_for_calls)), settings
+    )

@@ -10,7 +10,7 @@ from howsure._question import Question
 from howsure.evals.data import Row, is_correct
 from howsure.nodes.node import Asking
 from howsure.nodes.scoring.fields import shared_paths
-from howsure.nodes.scoring.matching import Matching
+from howsure.nodes.scoring.matching import Matching, field_names
 from howsure.parsers.types import answer_type_of
 from howsure.parsers.types.output import as_shown
 
@@ -33,7 +33,8 @@ class Grade(NamedTuple):
 
 def with_grade(row: Row, estimate: Estimate, matching: Matching) -> Asking[str]:
     """Return an estimate as a run stores it."""
-    if matching or answer_type_of(row.question).structured:
+    answer_type = answer_type_of(row.question)
+    if matching.applied_to(answer_type) or answer_type.structured:
         grade = yield from grade_of(row, estimate.answer, matching)
         return json.dumps({**json.loads(as_shown(estimate).to_json()), "grade": grade._asdict()})
     return estimate.to_json()
@@ -41,9 +42,8 @@ def with_grade(row: Row, estimate: Estimate, matching: Matching) -> Asking[str]:
 
 def grade_of(row: Row, answer: Any, matching: Matching) -> Asking[Grade]:
     """Compare an answer with the gold as it is compared with a sample."""
-    if row.question.tools:
-        return _grade_of_calls(row, answer)
     answer_type, correct, fields = answer_type_of(row.question), False, set[str]()
+    matching = matching.applied_to(answer_type)
     for gold in () if answer is None else row.gold:
         try:
             if not matching and isinstance(text := answer_type.content(answer), str):
@@ -51,19 +51,9 @@ def grade_of(row: Row, answer: Any, matching: Matching) -> Asking[Grade]:
                 continue
             pair = answer_type.with_gold(answer, gold)
             one, other = (matching.tree(answer_type, each) for each in pair)
-            fields |= yield from shared_paths(one, other)
+            names = field_names(answer_type, pair[0], one)
+            fields |= {names[p] for p in (yield from shared_paths(one, other)) & names.keys()}
             correct |= yield from matching.same(answer_type, *pair)
         except Exception as error:
             _logger.warning("row %s cannot be graded, and counts as wrong: %s", row.id, error)
     return Grade(correct, sorted(fields), kind_of(row.question.answer_type, None)[0])
-
-
-def _grade_of_calls(row: Row, answer: Any) -> Grade:
-    """The user's rules are for answers, and the fields of calls are their arguments."""
-    calls = answer_type_of(row.question)
-    own = calls.adopt(answer or [])
-    golds = [calls.parts_like(calls.adopt(gold), own) for gold in row.gold]
-    fields = [
-        path for path, key in calls.parts(own).items() if any(g.get(path) == key for g in golds)
-    ]
-    return Grade(is_correct(row.question, answer, row.gold), fields, "calls")

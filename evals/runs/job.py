@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from howsure._core.concurrency import run_to_end
+from howsure._core.tools import tool_name
 from howsure._estimator.estimator import Estimator
 from howsure._estimator.setup import Setup, describe_rules, matching_of
 from howsure._model.caller import Caller
@@ -69,6 +70,9 @@ class Job:
             method = self._assemble(label, setup).method
             if method.source.has_claims:
                 self._check_rows(method)
+            if self.dataset.has_tools and (fields := method.fields_for_calls).rules:
+                tools = {tool_name(t): t for row in self.dataset for t in row.question.tools or ()}
+                fields.check_tools(list(tools.values()), are_all=True)
 
     @property
     def labels(self) -> list[str]:

@@ -14,6 +14,10 @@ MOST_SAMPLES = 256
 MOST_SCHEMA_DEPTH = 32
 
 
+class OptionError(ValueError):
+    """An option that does not fit a question. A gate must not take it for an outage."""
+
+
 def is_number(value: object) -> TypeGuard[float]:
     """Say whether a value is an integer or a float. To Python, `True` is an integer too."""
     return isinstance(value, int | float) and not isinstance(value, bool)

@@ -1,7 +1,7 @@
 """The estimator: a method's graph behind the Runnable interface."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -14,6 +14,7 @@ from typing_extensions import override
 
 from howsure._core.concurrency import iterate, run_to_end, running_loop
 from howsure._core.internals import is_configurable
+from howsure._core.tools import tool_data
 from howsure._estimate import Estimate
 from howsure._model.errors import add_note
 from howsure._model.limits import BLOCKING_KEY, SYNC_CLIENT_KEY
@@ -222,6 +223,16 @@ def check_estimator(option: str, value: Any) -> None:
         raise TypeError(
             f"{option} must come from create_estimator, not be a {type(value).__name__}"
         )
+
+
+def check_fields(estimator: object, tools: Iterable[Any], answer_type: object = None) -> None:
+    """Refuse a path in `fields` that is for none of an agent's tools, nor for its answers' class.
+
+    The estimator cannot tell by itself, since one request may offer only some of the tools.
+    """
+    if (assembly := assembly_of(estimator)) and assembly.method.comparison.matching.fields.rules:
+        fields = assembly.method.fields_for_calls.outside(answer_type)
+        fields.check_tools(list(map(tool_data, tools)), are_all=True)
 
 
 def _for_sync_batch(config: Configs, count: int) -> list[RunnableConfig]:

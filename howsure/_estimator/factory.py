@@ -49,7 +49,7 @@ from howsure.nodes.scoring.fields import Rule
 from howsure.nodes.scoring.matching import Key, Matching
 from howsure.nodes.state import Settings
 
-_NOT_FOR_CLAIMS = ("early_stop", "one_request", "compare", "key", "fields", "choices", "examples")
+_NOT_FOR_CLAIMS = ("early_stop", "one_request", "compare", "key", "choices", "examples")
 
 
 def create_estimator(
@@ -113,8 +113,8 @@ def create_estimator(
         compare: Your own test of whether two answers are the same, in place of both. It is sync
             or async, and returns `True` or `False`.
         key: A function of one answer, in place of `compare`. Two agree if its results are equal.
-        fields: A rule for some paths of a pydantic answer: `unordered`, `ignore`, or a function of
-            two values.
+        fields: A rule for some paths of a pydantic answer or of tools' arguments, such as
+            `cancel.reason`: `unordered`, `ignore`, or a function of two values.
         verify: For `claims`, a `LocalVerifier` or your own check, in place of the judge. Yours is
             sync or async, and says from 0 to 1 how well a passage supports a sentence:
             `verify(claim, passage)`.
@@ -258,7 +258,7 @@ def chain_method(signature: Signature, **options: Any) -> Method:
     """Return self-consistency with the user's chain for its source."""
     plain = create_method("self-consistency", judge=False, repair=False, **options)
     if signature.output is not None:
-        plain.comparison.check(signature.output)
+        plain.comparison.matching.fields.check(signature.output)
     settings = replace(plain.settings, method=CHAIN, prompts={})
     return Method(OwnChain(signature), Rerun(), plain.comparison, settings)
 
@@ -271,6 +271,9 @@ def compose(name: str, options: Mapping[str, Any], panel: Panel = ALONE) -> Meth
     comparison = _claim_checks(options, formula) if source.has_claims else _comparison(options)
     if panel.deciders:
         source = _with_deciders(source, sampling, preset.samples, panel, options["answer_type"])
+    if source.has_claims:  # its answers are text, but the same estimator scores tool calls
+        comparison.matching = Matching.of(fields=options["fields"])
+        comparison.check("text")
     saving = partial(_saving, source, options["early_stop"], options["one_request"])
     if len(panel) > 1:
         sampling, formula = saving(sampling.on_panel()).on_panel(), formula.on_panel or formula
@@ -398,11 +401,13 @@ def _comparison(options: Mapping[str, Any]) -> Comparison:
     if options["verify"] is not None:
         raise ValueError("verify goes only with the method 'claims'")
     judge, matching = options["judge"], Matching.of(*map(options.get, ("compare", "key", "fields")))
+    usual = ByKey() if judge is False else ByJudge()
     if not matching:
-        return ByKey() if judge is False else ByJudge()
-    if judge:
-        raise ValueError("each of compare, key and fields takes the place of judge")
-    comparison = ByRules(matching)
+        return usual
+    has_function = matching.compare is not None or matching.key is not None
+    if judge and has_function:
+        raise ValueError("each of compare and key takes the place of judge")
+    comparison = ByRules(matching, None if has_function else usual)
     if options["answer_type"] is not None:
         comparison.check(options["answer_type"])
     return comparison

@@ -23,6 +23,7 @@ from howsure._model.caller import Attempt, Offline, Request
 from howsure._model.providers import guards_reasoning
 from howsure._question import Question
 from howsure.graphs.parts import Assembly, Method
+from howsure.nodes.prompts.asking import SHARED
 
 
 class _Place(BaseModel):
@@ -76,7 +77,10 @@ def fingerprint(method: Method, models: Iterable[Mapping[str, Any]] = ()) -> str
     for question, listener.answers in probes:
         # An empty context keeps the probes out of the caller's traces, stream and checkpoints.
         Context().run(estimator.invoke, question)
-    return digest([sorted(listener.heard), sampling.phrasings(settings)])
+    # Beside `fields` no probe reaches the judge, though a text would.
+    is_hidden = method.comparison.matching.fields.rules and not method.source.has_claims
+    own = {settings.prompts["judge"]} - {SHARED["judge"]} if is_hidden else ()
+    return digest([sorted([*listener.heard, *own]), sampling.phrasings(settings)])
 
 
 def is_reworded(model: Mapping[str, Any]) -> bool:

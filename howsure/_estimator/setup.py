@@ -416,6 +416,8 @@ def _upgrade(old: Mapping[str, Any]) -> dict[str, Any]:
         return {**old, _PARTIAL: True}
     panel = {place: _upgrade_model(member) for place, member in old.get("panel", {}).items()}
     models = {role: _upgrade_model(old[role]) for role in ("model", "judge") if role in old}
+    if old.get("fields") and not (old.get("compare") or old.get("key") or old["method"] == CHAIN):
+        models["judge"] = True  # `fields` took the judge's place, where it now leaves it the text
     return {**old, **models, "panel": panel or None}
 
 

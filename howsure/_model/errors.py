@@ -21,6 +21,7 @@ from langchain_core.exceptions import (
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, SecretStr
 
+from howsure._core.validate import OptionError
 from howsure._model.providers import ERRORS, Cause
 
 _CLASSES: dict[type, int] = {
@@ -228,7 +229,7 @@ def mistake_in(error: Exception) -> str | None:
 
     Such an error is raised, or every question would go to review.
     """
-    if isinstance(error, NoProbabilitiesError):
+    if isinstance(error, NoProbabilitiesError | OptionError):
         return str(error)
     if _has_note(error, _MISSING):
         return None

@@ -139,9 +139,7 @@ def _alternative(group: list[Sample], total: int, answer_type: AnswerType) -> Al
 
 def _sharing(answer_type: AnswerType, answer: Any, samples: list[Sample]) -> dict[str, set[int]]:
     """Return, for each field or item of an answer, the samples that have it too."""
-    parts = {
-        s.index: answer_type.parts_like(s.answer, answer) for s in samples if s.answer is not None
-    }
+    parts = {s.index: answer_type.parts(s.answer) for s in samples if s.answer is not None}
     return {
         name: {index for index in parts if parts[index].get(name) == key}
         for name, key in answer_type.parts(answer).items()

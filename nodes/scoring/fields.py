@@ -1,9 +1,11 @@
 """`fields=`: the rules for some fields of an answer, and comparing two answers under them."""
 
 import logging
-from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, is_dataclass
+from difflib import get_close_matches
+from itertools import chain
 from types import UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
@@ -11,13 +13,17 @@ from pydantic import BaseModel, RootModel
 from typing_extensions import is_typeddict
 
 from howsure._core.functions import Absent, describe_function
+from howsure._core.tools import ToolData, schemas_of
+from howsure._core.validate import OptionError
 from howsure.nodes.node import Asking, Compare, compared, takes
-from howsure.parsers.types.values import children, is_list, is_record, key_of, shape_of
+from howsure.parsers.types.calls import Schema, json_key, without_references
+from howsure.parsers.types.values import children, is_list, is_record, key_of, pair_all, shape_of
 
 Rule = Literal["unordered", "ignore"] | Compare
 Steps = tuple[str, ...]
 
 _ANY = "*"
+_NEAR_MISS = 0.8
 _logger = logging.getLogger("howsure")
 
 
@@ -60,11 +66,66 @@ class Fields:
                 kept.append((steps, rule))
         return Fields(tuple(kept))
 
-    def check(self, kind: type[BaseModel]) -> None:
-        """Refuse a path that a class lacks, and `unordered` for what is no list."""
+    def of_tool(self, name: str) -> "Fields":
+        """Return the rules for the arguments of every call to a tool."""
+        heads = ((_ANY,), _steps(name))
+        return Fields(
+            tuple(
+                (steps[len(head) :], rule)
+                for steps, rule in self.rules
+                for head in heads
+                if steps[: len(head)] == head and steps[len(head) :]
+            )
+        )
+
+    def outside(self, kind: object) -> "Fields":
+        """Return the rules whose paths an answer type lacks, and which may so be for tools."""
+        if not isinstance(kind, type):
+            return self
+        return Fields(tuple(each for each in self.rules if not list(_reach(kind, each[0]))))
+
+    @property
+    def nested(self) -> "Fields":
+        """The rules whose paths have several steps, as that of a tool's argument does."""
+        return Fields(tuple(each for each in self.rules if len(each[0]) > 1))
+
+    def check_tools(self, tools: Sequence[ToolData], *, are_all: bool | None) -> None:
+        """Refuse a path that its tool lacks, and `unordered` for what is no list.
+
+        Args:
+            tools: The tools.
+            are_all: Whether a path must be for one of them. If that is not known, one that is for
+                none is refused only where it looks like a misspelling.
+        """
+        schemas = schemas_of(tools)
+        for steps, rule in self.rules:
+            path, single = ".".join(steps), Fields(((steps, rule),))
+            own = [(name, rest) for name in schemas for rest, _ in single.of_tool(name).rules]
+            found = [
+                each
+                for name, rest in own
+                for each in _reach_schema(without_references(schemas[name]), rest)
+            ]
+            if found and rule == "unordered" and not any(map(_may_be_array, found)):
+                raise OptionError(f"{path!r} in fields is no list, so it has no order")
+            is_named = bool(own) and steps[0] != _ANY
+            if found or not (is_named or are_all is not False):
+                continue
+            known = [p for n, s in schemas.items() for p in _paths(without_references(s), n)]
+            if is_named or are_all or path in schemas or _is_misspelt(steps, known):
+                near = get_close_matches(path, known, n=5, cutoff=0)
+                raise OptionError(
+                    f"fields names {path!r}, which is no argument of a tool; the nearest paths "
+                    f"are {', '.join(near) or 'none'}"
+                )
+
+    def check(self, kind: type[BaseModel], *, may_have_tools: bool = False) -> None:
+        """Refuse a path that a class lacks, unless it may be a tool's, and a wrong `unordered`."""
         for steps, rule in self.rules:
             path = ".".join(steps)
             if not (found := list(_reach(kind, steps))):
+                if may_have_tools and steps[1:] and not _is_meant_for(kind, steps):
+                    continue
                 names = ", ".join(kind.model_fields)
                 raise ValueError(f"{kind.__name__} has no field {path!r}; it has {names}")
             if rule == "unordered" and not any(_is_open(t) or _is_list(t) for t in found):
@@ -107,6 +168,61 @@ def fields_from(description: Mapping[str, str]) -> dict[str, Any]:
 
 def _steps(path: str) -> Steps:
     return tuple(path.split(".")) if path else ()
+
+
+def _is_misspelt(steps: Steps, known: list[str]) -> bool:
+    """Say whether a path is an argument's, but for a slip in the tool's name or without it."""
+    path, rest = ".".join(steps), ".".join(steps[1:])
+    parts = [each.partition(".") for each in known]
+    tools = [tool for tool, _, argument in parts if argument == rest]
+    is_bare = any(argument == path for *_, argument in parts)
+    return is_bare or bool(tools and get_close_matches(steps[0], tools, cutoff=_NEAR_MISS))
+
+
+def _is_meant_for(kind: type[BaseModel], steps: Steps) -> bool:
+    """Say whether a path starts with a field of a class, or would lead to one but for a slip."""
+    near = get_close_matches(steps[0], kind.model_fields, cutoff=_NEAR_MISS)
+    return steps[0] in near or any(list(_reach(kind, (name, *steps[1:]))) for name in near)
+
+
+def _forms(schema: Any) -> list[Schema]:
+    """Return the members of a union, or the one schema."""
+    if not isinstance(schema, Mapping):
+        return [{}]
+    members = [each for word in ("anyOf", "oneOf", "allOf") for each in schema.get(word, ())]
+    own = [schema] if "properties" in schema or not members else []
+    return own + [form for member in members for form in _forms(member)]
+
+
+def _may_be_array(form: Schema) -> bool:
+    return "array" in form.get("type", "array")
+
+
+def _reach_schema(schema: Any, steps: Steps) -> Iterator[Schema]:
+    """Yield each JSON schema that a path can lead to."""
+    for form in _forms(schema):
+        if not steps:
+            yield form
+            continue
+        if _may_be_array(form) and "properties" not in form:
+            rest = steps[1:] if steps[0] == _ANY or steps[0].isdigit() else steps
+            yield from _reach_schema(form["items"], rest) if "items" in form else [{}]
+        if "object" in form.get("type", "object"):
+            for name, member in form.get("properties", {}).items():
+                if steps[0] in (_ANY, name):
+                    yield from _reach_schema(member, steps[1:])
+            if (other := form.get("additionalProperties", "properties" not in form)) is not False:
+                yield from _reach_schema(other, steps[1:])
+
+
+def _paths(schema: Any, prefix: str) -> Iterator[str]:
+    """Yield the path of every argument that a schema names."""
+    for form in _forms(schema):
+        if "items" in form:
+            yield from _paths(form["items"], prefix)
+        for name, member in form.get("properties", {}).items():
+            yield f"{prefix}.{name}"
+            yield from _paths(member, f"{prefix}.{name}")
 
 
 def _reach(kind: Any, steps: Steps) -> Iterator[Any]:
@@ -175,20 +291,33 @@ class Tree:
     branches: dict[Any, "Tree"] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, value: Any, fields: Fields) -> Self:
-        """Return a value's tree."""
+    def of(cls, value: Any, fields: Fields, key: Callable[[Any], Hashable] = key_of) -> Self:
+        """Return a value's tree. `key` says which values of one piece are the same."""
         if callable(rule := fields.own):
             return cls(value, rule, None, asks=True)
-        if not (inside := children(value)):
-            return cls(value, None, key_of(value))
+        if (inside := children(value)) is None:
+            return cls(value, None, key(value))
         is_item = is_list(value)
         below = {name: fields.below(name, is_item=is_item) for name in inside}
         branches: dict[Any, Tree] = {
-            name: cls.of(inside[name], below[name])
+            name: cls.of(inside[name], below[name], key)
             for name in inside
             if below[name].own != "ignore"
         }
-        rule = rule if is_item else None
+        return cls._holding(value, rule if is_item else None, branches)
+
+    @classmethod
+    def of_calls(cls, by_tool: Mapping[str, list[Any]], fields: Fields) -> Self:
+        """Return the tree of some calls' arguments. Every letter counts, and their order not."""
+        tools: dict[Any, Tree] = {}
+        for tool, calls in by_tool.items():
+            own = fields.of_tool(tool)
+            trees = {at: Tree.of(args, own, json_key) for at, args in enumerate(calls)}
+            tools[tool] = cls._holding(calls, "unordered", trees)
+        return cls._holding(by_tool, None, tools)
+
+    @classmethod
+    def _holding(cls, value: Any, rule: Rule | None, branches: dict[Any, "Tree"]) -> Self:
         keys = Counter(tree.key if rule else (name, tree.key) for name, tree in branches.items())
         asks = any(tree.asks for tree in branches.values())
         return cls(value, rule, (shape_of(value), frozenset(keys.items())), asks, branches)
@@ -242,19 +371,21 @@ def shared_paths(one: Tree, other: Tree, prefix: str = "") -> Asking[set[str]]:
 
 def _equal_items(one: Tree, other: Tree) -> Asking[dict[Any, Any]]:
     """Pair as many items as possible with one that agrees. None serves twice."""
-    alike: dict[Hashable, list[Any]] = {}
+    free: dict[Hashable, dict[Any, None]] = defaultdict(dict)
+    taken: dict[Hashable, list[Any]] = defaultdict(list)
     for name, tree in other.branches.items():
-        alike.setdefault(tree.key, []).append(name)
+        free[tree.key][name] = None
     owners: dict[Any, Any] = {}
 
     def place(name: Any, tried: set[Any]) -> Asking[bool]:
         # Under a tolerance an item may fit several, so an earlier one may have to make way.
         tree = one.branches[name]
-        for partner in sorted(alike.get(tree.key, []), key=owners.__contains__):
-            if partner in tried or (partner in owners and not tree.asks):
-                continue
-            if (yield from same_tree(tree, other.branches[partner])):
+        for partner in chain(free[tree.key], taken[tree.key] if tree.asks else ()):
+            if partner not in tried and (yield from same_tree(tree, other.branches[partner])):
                 tried.add(partner)
+                if partner not in owners:
+                    del free[tree.key][partner]
+                    taken[tree.key].append(partner)
                 if partner not in owners or (yield from place(owners[partner], tried)):
                     owners[partner] = name
                     return True
@@ -268,17 +399,14 @@ def _equal_items(one: Tree, other: Tree) -> Asking[dict[Any, Any]]:
 def _with_nearest(one: Tree, other: Tree, partners: dict[Any, Any]) -> dict[Any, Any]:
     """Pair the items that are left by how many fields they have in common."""
 
-    def marks(tree: Tree) -> set[Hashable]:
-        return {(name, branch.key) for name, branch in tree.branches.items()}
+    def left(tree: Tree, paired: Set[Any]) -> dict[int, set[Hashable]]:
+        return {
+            at: {(name, branch.key) for name, branch in item.branches.items()}
+            for at, item in tree.branches.items()
+            if at not in paired
+        }
 
-    taken = set(partners.values())
-    spare = {name: marks(tree) for name, tree in other.branches.items() if name not in taken}
-    for name, tree in one.branches.items():
-        if name not in partners and spare:
-            own = marks(tree)
-            partners[name] = max(spare, key=lambda partner: len(own & spare[partner]))
-            del spare[partners[name]]
-    return partners
+    return partners | pair_all(left(one, partners.keys()), left(other, set(partners.values())))
 
 
 def _surely(step: Asking[Any], otherwise: Any) -> Asking[Any]:

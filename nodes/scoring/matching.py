@@ -19,7 +19,9 @@ from howsure.nodes.scoring.fields import Fields, Rule, Tree, same_tree, shared_p
 from howsure.nodes.scoring.grouping import answers_of, group_by
 from howsure.nodes.state import Grouping, Settings, State
 from howsure.parsers.types import AnswerType
-from howsure.parsers.types.values import exact_key
+from howsure.parsers.types.calls import Calls, call_names
+from howsure.parsers.types.output import Output
+from howsure.parsers.types.values import exact_key, path_name, walk
 
 Key = Callable[[Any], Any]
 
@@ -54,6 +56,12 @@ class Matching:
         functions = [self.compare, self.key, *(rule for _, rule in self.fields.rules)]
         return not any(isinstance(function, Absent) for function in functions)
 
+    def applied_to(self, answer_type: AnswerType) -> "Matching":
+        """Return the options that bear on a type. Calls heed only `fields`, and text never does."""
+        if isinstance(answer_type, Calls):
+            return Matching(fields=self.fields)
+        return self if answer_type.structured else replace(self, fields=Fields())
+
     def options(self) -> dict[str, Any]:
         """Return the arguments of `of`."""
         fields = {".".join(steps): rule for steps, rule in self.fields.rules}
@@ -81,15 +89,18 @@ class Matching:
             same = same_tree if self.compare is None else partial(self.same, answer_type)
             update["grouping"] = yield from group_by(same, items)
         _, answer = choose(settings.formula, answer_type, state["samples"], update["grouping"])
-        if self.fields.rules and answer is not None:
-            self._warn_of_strays([*map(answer_type.content, answers_of(state).values())])
+        is_calls = isinstance(answer_type, Calls)
+        if (is_calls or (self.fields.rules and answer_type.structured)) and answer is not None:
+            if not is_calls:
+                self._warn_of_strays([*map(answer_type.content, answers_of(state).values())])
             chosen = self.tree(answer_type, answer)
-            sharing: dict[str, set[int]] = {path: set() for path in chosen.paths()}
+            names = field_names(answer_type, answer, chosen)
+            sharing: dict[str, set[int]] = {name: set() for name in names.values()}
             for sample in state["samples"]:
                 if sample.answer is not None:
                     tree = self.tree(answer_type, sample.answer)
-                    for path in (yield from shared_paths(chosen, tree)):
-                        sharing[path].add(sample.index)
+                    for path in (yield from shared_paths(chosen, tree)) & names.keys():
+                        sharing[names[path]].add(sample.index)
             update["grouping"] = replace(update["grouping"], sharing=sharing)
         return update
 
@@ -105,8 +116,10 @@ class Matching:
     def tree(self, answer_type: AnswerType, answer: Any) -> Tree:
         """Return an answer's tree. A chain's class may be known only now, so it is checked."""
         content = answer_type.content(answer)
+        if isinstance(answer_type, Calls):
+            return Tree.of_calls(detached(content) if self.fields.rules else content, self.fields)
         if self.fields.rules and isinstance(content, BaseModel):
-            self.fields.check(type(content))
+            self.fields.check(type(content), may_have_tools=not isinstance(answer_type, Output))
         tree = Tree.of(detached(content), self.fields)
         if tree.is_blank and self.key is None and self.compare is None:
             warnings.warn("fields ignores all of an answer, so it is compared whole", stacklevel=1)
@@ -117,6 +130,21 @@ class Matching:
         if not isinstance(contents[0], BaseModel):  # a record's class has been checked already
             for path in self.fields.strays(contents):
                 warnings.warn(f"fields names {path!r}, which no answer has", stacklevel=1)
+
+
+def field_names(answer_type: AnswerType, answer: Any, tree: Tree) -> dict[str, str]:
+    """Return what `field_confidence` calls each path of an answer's tree.
+
+    Of calls it has only the arguments that were given, and numbers only a tool's repeated calls.
+    """
+    if not isinstance(answer_type, Calls):
+        return {path: path for path in tree.paths()}
+    names = {}
+    for name, call in zip(call_names(answer), answer, strict=True):
+        numbered = f"{name}.0" if name == call["name"] else name
+        for path, _ in walk(call["args"]):
+            names[path_name((numbered, *path))] = path_name((name, *path))
+    return {path: names[path] for path in tree.paths() if path in names}
 
 
 def _group_by_result(key: Key, state: State) -> Asking[State]:

@@ -97,10 +97,6 @@ class AnswerType(ABC):
         """Return the fields or items that each get a confidence: their names and their keys."""
         return {}
 
-    def parts_like(self, other: Any, answer: Any) -> Mapping[str, Hashable]:
-        """Return another answer's parts, under the names that they would have in this one."""
-        return self.parts(other)
-
     def is_plainly(self, span: str) -> bool:
         """Say whether a reply with no label is an answer, rather than talk that mentions one."""
         return len(span.split()) <= 3 and self.read(span) is not None

@@ -19,6 +19,7 @@ from howsure._core.tools import VALIDATED, CallData, schemas_of, tool_name
 from howsure._core.validate import misfit
 from howsure.parsers.text.normalise import figures_fit
 from howsure.parsers.types.base import AnswerType
+from howsure.parsers.types.values import Path, children, pair_all, walk
 
 Schema = Mapping[str, Any]
 
@@ -32,10 +33,13 @@ _FIXED_FORMS = ("enum", "const", "format", "pattern")
 _PROSE = regex.compile(r"\s[\p{Ll}\p{Lo}]{2}|[\p{Han}\p{Hiragana}\p{Thai}]{5}")
 
 
-class Difference(NamedTuple):
-    """An argument that two calls give differently. `path` names it as `fields=` does."""
+LEFT_OUT = object()
 
-    path: str
+
+class Difference(NamedTuple):
+    """An argument that two calls give differently. Either value may be `LEFT_OUT`."""
+
+    path: Path
     one: Any
     other: Any
     schema: Any
@@ -49,7 +53,7 @@ class Difference(NamedTuple):
     @property
     def is_free_text(self) -> bool:
         """Whether it is prose, where the tool takes any text, and has no figures that conflict."""
-        one, other = ("" if value is None else value for value in (self.one, self.other))
+        one, other = ("" if each in (None, LEFT_OUT) else each for each in (self.one, self.other))
         if not (isinstance(one, str) and isinstance(other, str)):
             return False
         forms = self.schema.get("anyOf", [self.schema]) if isinstance(self.schema, dict) else []
@@ -67,9 +71,9 @@ class Calls(AnswerType):
     placeholder = 'a list of calls, such as [{"name": "f", "args": {"x": 1}}]'
 
     @cached_property
-    def schemas(self) -> dict[str, Schema]:
+    def schemas(self) -> Mapping[str, Schema]:
         """The schema of each tool's arguments, by its name."""
-        return dict(schemas_of(self.question.tools or ()))
+        return schemas_of(self.question.tools or ())
 
     @property
     @override
@@ -102,40 +106,29 @@ class Calls(AnswerType):
 
     @override
     def key(self, answer: Any) -> Hashable:
-        calls = Counter((call["name"], _key(self._filled(call))) for call in answer)
+        calls = Counter((call["name"], json_key(self._filled(call))) for call in answer)
         return frozenset(calls.items())
 
     @override
-    def parts(self, answer: Any) -> Mapping[str, Hashable]:
-        named = zip(_call_names(answer), answer, strict=True)
-        given = {path for prefix, call in named for path, _ in _walk(call["args"], prefix)}
-        return {path: key for path, key in self.parts_like(answer, answer).items() if path in given}
+    def content(self, answer: Any) -> dict[str, list[Any]]:
+        """Return the arguments of each call as its tool receives them, under the tool's name."""
+        by_tool: dict[str, list[Any]] = {}
+        for call in answer:
+            by_tool.setdefault(call["name"], []).append(self._filled(call))
+        return by_tool
 
-    @override
-    def parts_like(self, other: Any, answer: Any) -> Mapping[str, Hashable]:
-        return {path: _key(value) for path, value in self.arguments(other, answer).items()}
+    def pairs(self, calls: list[CallData], others: list[CallData]) -> dict[int, int]:
+        """Return the position among other calls of the one that is nearest to each of these."""
 
-    def arguments(self, other: list[CallData], answer: list[CallData]) -> dict[str, Any]:
-        """Return a reply's arguments by path, with each call named as the answer's nearest is."""
+        def values(calls: list[CallData], tool: str) -> dict[int, set[Hashable]]:
+            return {
+                at: {(path, json_key(value)) for path, value in walk(self._filled(call))}
+                for at, call in enumerate(calls)
+                if call["name"] == tool
+            }
 
-        def values(call: CallData) -> set[Hashable]:
-            return {(path, _key(value)) for path, value in _walk(self._filled(call), "")}
-
-        pairs = [
-            (len(values(own) ^ values(call)), prefix, position)
-            for prefix, own in zip(_call_names(answer), answer, strict=True)
-            for position, call in enumerate(other)
-            if call["name"] == own["name"]
-        ]
-        paired: dict[str, int] = {}
-        for _, prefix, position in sorted(pairs):
-            if prefix not in paired and position not in paired.values():
-                paired[prefix] = position
-        return {
-            path: value
-            for prefix, position in paired.items()
-            for path, value in _walk(self._filled(other[position]), prefix)
-        }
+        each = (pair_all(values(calls, t), values(others, t)) for t in {c["name"] for c in calls})
+        return {at: other for pairs in each for at, other in pairs.items()}
 
     def alike(self, one: CallData, other: CallData) -> bool:
         """Say whether two calls are the same, or differ only in free text or in case."""
@@ -145,8 +138,8 @@ class Calls(AnswerType):
 
     def differences(self, one: CallData, other: CallData) -> Iterator[Difference]:
         """Yield the innermost arguments at which two calls to one tool differ."""
-        _, schema = self._received(one)
-        return _differences(one["name"], self._filled(one), self._filled(other), schema)
+        schema = self._opened.get(one["name"])
+        return _differences((), self._filled(one), self._filled(other), schema)
 
     def _filled(self, call: CallData) -> Any:
         """Return a call's arguments with their defaults.
@@ -154,15 +147,18 @@ class Calls(AnswerType):
         A null is a default only where LangChain fills it in: for a validated tool's own arguments.
         A record within them knows which fields were set, and a server is sent the call as it is.
         """
-        args, schema = self._received(call)
+        args, schema = self._received(call), self._opened.get(call["name"])
         return _with_defaults(args, schema, nulls=call["name"] in self._validated)
 
-    def _received(self, call: CallData) -> tuple[Any, Schema]:
-        """Return the arguments as the tool converts them, and their schema."""
-        schema = self.schemas.get(call["name"], {})
-        schema = dereference_refs(dict(schema)) if "$defs" in schema else schema
-        is_converted = call["name"] in self._validated
-        return _unquoted(call["args"], schema) if is_converted else call["args"], schema
+    def _received(self, call: CallData) -> Any:
+        """Return the arguments as the tool converts them."""
+        if call["name"] not in self._validated:
+            return call["args"]
+        return _unquoted(call["args"], self._opened[call["name"]])
+
+    @cached_property
+    def _opened(self) -> dict[str, Schema]:
+        return {name: without_references(schema) for name, schema in self.schemas.items()}
 
     @cached_property
     def _validated(self) -> set[str]:
@@ -170,7 +166,7 @@ class Calls(AnswerType):
 
     def _is_valid(self, call: CallData) -> bool:
         schema = self.schemas.get(call["name"])
-        return schema is not None and not misfit(schema, self._received(call)[0])
+        return schema is not None and not misfit(schema, self._received(call))
 
 
 def write_calls(calls: list[CallData]) -> str:
@@ -183,9 +179,23 @@ def write_calls(calls: list[CallData]) -> str:
     return ", ".join(map(write, calls)) or "no call"
 
 
+def call_names(calls: list[CallData]) -> list[str]:
+    """Name each call by its tool, and by its number where the tool is called more than once."""
+    totals, seen, names = Counter(call["name"] for call in calls), Counter[str](), []
+    for tool in (call["name"] for call in calls):
+        names.append(tool if totals[tool] == 1 else f"{tool}.{seen[tool]}")
+        seen[tool] += 1
+    return names
+
+
+def without_references(schema: Schema) -> Schema:
+    """Return a schema with its definitions written out in their places."""
+    return dereference_refs(dict(schema)) if "$defs" in schema else schema
+
+
 def same_value(one: Any, other: Any) -> bool:
     """Say whether two JSON values are equal. `True` is not 1, as it is to Python."""
-    return _key(one) == _key(other)
+    return json_key(one) == json_key(other)
 
 
 def shape_of(value: Any, schema: Any) -> Schema:
@@ -235,42 +245,21 @@ def _with_defaults(value: Any, schema: Any, *, nulls: bool = False) -> Any:
     return {k: _with_defaults(item, fields.get(k)) for k, item in (defaults | value).items()}
 
 
-def _differences(path: str, one: Any, other: Any, schema: Any) -> Iterator[Difference]:
-    shape = shape_of(one, schema)
-    if same_value(one, other):
-        return
-    if isinstance(one, dict) and isinstance(other, dict):
-        for name in one | other:
-            inner = shape.get("properties", {}).get(name)
-            yield from _differences(f"{path}.{name}", one.get(name), other.get(name), inner)
-            if one.get(name) is other.get(name) is None and (name in one) != (name in other):
-                yield Difference(f"{path}.{name}", one, other, None)  # a null may clear a field
-    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-        for item, counterpart in zip(one, other, strict=True):
-            yield from _differences(path, item, counterpart, shape.get("items"))
-    else:
+def _differences(path: Path, one: Any, other: Any, schema: Any) -> Iterator[Difference]:
+    if type(one) is type(other) and isinstance(one, dict | list):
+        ones, others, shape = children(one) or {}, children(other) or {}, shape_of(one, schema)
+        for name in ones | others:
+            inner = shape.get("items") or shape.get("properties", {}).get(name)
+            pair = ones.get(name, LEFT_OUT), others.get(name, LEFT_OUT)
+            yield from _differences((*path, name), *pair, inner)
+    elif not same_value(one, other):
         yield Difference(path, one, other, schema)
 
 
-def _call_names(calls: list[CallData]) -> list[str]:
-    """Name each call by its tool, and by its number where the tool is called more than once."""
-    names = [call["name"] for call in calls]
-    return [
-        name if names.count(name) == 1 else f"{name}.{names[:at].count(name)}"
-        for at, name in enumerate(names)
-    ]
-
-
-def _walk(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict | list):
-        for name, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield f"{path}.{name}", child
-            yield from _walk(child, f"{path}.{name}")
-
-
-def _key(value: Any) -> Hashable:
+def json_key(value: Any) -> Hashable:
+    """Return what is equal for the same JSON values."""
     if isinstance(value, dict):
-        return frozenset((name, _key(child)) for name, child in value.items())
+        return frozenset((name, json_key(child)) for name, child in value.items())
     if isinstance(value, list):
-        return tuple(map(_key, value))
+        return tuple(map(json_key, value))
     return isinstance(value, bool), value

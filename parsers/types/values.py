@@ -1,6 +1,8 @@
 """The fields of a structured value, and a key that is equal for values that agree."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum
 from typing import Any
@@ -11,6 +13,8 @@ from pydantic import BaseModel, RootModel
 from howsure.parsers.text.normalise import normalise
 
 Path = tuple[Any, ...]
+
+_NEAREST = 5  # on each side, of the items that have the same value in a field
 
 
 def children(value: Any) -> dict[Any, Any] | None:
@@ -66,6 +70,39 @@ def path_name(path: Path) -> str:
 def parts_of(value: Any) -> dict[str, Hashable]:
     """Return the key of every field, by its path."""
     return {path_name(path): (key_of(child),) for path, child in walk(value)}
+
+
+def pair_up(ones: Mapping[int, Set[Any]], others: Mapping[int, Set[Any]]) -> dict[int, int]:
+    """Pair the items of two lists, by position, so that those with most in common go together.
+
+    Each item is the set of its fields' values. One that shares none is left out. A value that many
+    have points only to the nearest of them, so the work grows with the lists and not their square.
+    """
+    holders = defaultdict(list)
+    for at in sorted(others):
+        for value in others[at]:
+            holders[value].append(at)
+    candidates = set[tuple[int, int]]()
+    for at, values in ones.items():
+        for found in map(holders.__getitem__, values):
+            middle = bisect_left(found, at)
+            near = found[max(0, middle - _NEAREST) : middle + _NEAREST]
+            candidates.update((at, other) for other in near)
+    pairs, taken = dict[int, int](), set()
+    for *_, one, other in sorted(
+        (-len(ones[a] & others[b]), abs(a - b), a, b) for a, b in candidates
+    ):
+        if one not in pairs and other not in taken:
+            pairs[one] = other
+            taken.add(other)
+    return pairs
+
+
+def pair_all(ones: Mapping[int, Set[Any]], others: Mapping[int, Set[Any]]) -> dict[int, int]:
+    """As `pair_up`, and then pair those that are left in their order."""
+    pairs = pair_up(ones, others)
+    left, spare = sorted(ones.keys() - pairs), sorted(others.keys() - pairs.values())
+    return pairs | dict(zip(left, spare, strict=False))
 
 
 def key_of(value: Any) -> Hashable:

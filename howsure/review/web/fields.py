@@ -25,12 +25,11 @@ from howsure._gate.shapes import (
     type_of,
 )
 from howsure.parsers.types.calls import same_value
-from howsure.parsers.types.values import Path, key_of, walk
+from howsure.parsers.types.values import Path, key_of, pair_up, walk
 
 Control = Literal["text", "number", "choice", "fixed", "none", "object", "array"]
 _WIDEST_ROW = 5
 _WHOLE = re.compile(r"[+-]?\d{1,999}", re.ASCII)
-_MOST_COMPARED = 40_000
 _MOST_FIELDS = 5000
 _DEEPEST = 32
 _KINDS = {
@@ -239,15 +238,14 @@ def pair_rows(own: Sequence[Any], other: Sequence[Any]) -> dict[int, int]:
     taken = set(pairs.values())
     left = {at: _values(row) for at, row in enumerate(own) if at not in pairs}
     right = {at: _values(row) for at, row in enumerate(other) if at not in taken}
-    if len(left) * len(right) > _MOST_COMPARED:
-        return pairs | dict(zip(left, right, strict=False))
-    ranked = sorted((-len(left[a] & right[b]), abs(a - b), a, b) for a in left for b in right)
-    for shared, distance, one, two in ranked:
-        is_alike = shared or not distance or not left[one]
-        if is_alike and one not in pairs and two not in taken:
-            pairs[one] = two
-            taken.add(two)
-    return pairs
+    pairs |= pair_up(left, right)
+    spare = dict.fromkeys(sorted(right.keys() - pairs.values()))
+    # A row with nothing in common is the same row only in the same place, or if it has no fields.
+    for at in [at for at in left if at not in pairs and at in spare]:
+        pairs[at] = at
+        del spare[at]
+    plain = (at for at in left if at not in pairs and not left[at])
+    return pairs | dict(zip(plain, spare, strict=False))
 
 
 def _values(row: Any) -> set[Hashable]:

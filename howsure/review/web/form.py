@@ -166,7 +166,7 @@ def _of_calls(case: CaseData, others: list[Rival], typed: Mapping[str, str], sta
         without = sum(other.samples for other, pairs in paired if at not in pairs)
         sheet.sections.append(Section(root, schema, own, tool, is_skipped, without))
     for (turn, samples), pairs in paired:
-        made = (call for at, call in enumerate(turn) if at not in pairs.values())
+        made = (turn[at] for at in sorted(set(range(len(turn))) - set(pairs.values())))
         sheet.other_calls.update({write_calls([call]): samples for call in made})
     return sheet
 
