@@ -44,6 +44,7 @@ class NoModel(BaseChatModel):
         """Raise, as it has no samples of a call to give."""
         raise ValueError("scoring tool calls needs a chat model, not None")
 
+
 # `init_chat_model` has no counterpart for these.
 _DECISION_MODELS = {
     "openai": ("langchain_openai.decisions", "OpenAIClassifier"),

@@ -148,7 +148,7 @@ def source_of(given: Model | str, model: Model) -> Snippet:
         return Snippet(repr(given))
     if not isinstance(model, BaseChatModel):
         return Snippet()
-    if client_name(model) == "none":
+    if type(model).__name__ == "NoModel":
         return Snippet("None")
     kind, described = type(model), describe_model(model)
     arguments: dict[str, Any] = {

@@ -102,8 +102,8 @@ def test_verify_passes_over_other_methods_and_is_needed_to_rescore(rows, tmp_pat
 def test_a_run_and_its_policy_need_no_model(rows, tmp_path):
     run = evaluate(rows(48), None, "claims", out=tmp_path / "run", verify=is_stated)
     assert confidences(run.rescore("claims")) == confidences(run.results("claims"))
-    assert "create_estimator(None, 'claims'" in python_for(run, "claims")
     policy = fit_policy(Run.open(run.path), max_error=0.2)
+    assert "create_estimator(None, 'claims'" in python_for(run, "claims", policy, tmp_path)
     gate = create_gate(create_estimator(None, "claims", verify=is_stated), policy=policy)
     assert gate.invoke({**GROUNDED, "answer": ANSWER})["outcome"] == "accepted"
     with pytest.raises(ValueError, match="model"):
