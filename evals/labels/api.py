@@ -137,7 +137,7 @@ def carry_out(
 
 
 def _draw(dataset: Dataset, size: int, seed: int, out: Path, *, is_loud: bool) -> list[Row]:
-    turns = [Turn.of(row.columns, cells_of(row.question)["question"]) for row in dataset]
+    turns = list(map(Turn.of_row, dataset))
     kept = set(independent_turns(conversations(turns), seed))
     if len(kept) < len(turns) and not _began_with_all_turns(out):
         _logger.warning(

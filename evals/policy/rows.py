@@ -18,7 +18,7 @@ from howsure._core.tools import METHOD, are_calls
 from howsure._estimator.setup import KindTally, Setup, kind_of
 from howsure._question import ChainQuestion, Question
 from howsure.evals._arrays import BLANKS, checked
-from howsure.evals.data import read_records
+from howsure.evals.data import Row, read_records
 from howsure.evals.data.files.columns import NAMES, as_verdict, fold, usual_names
 from howsure.evals.data.files.exports import NOTES, is_labelled, is_verdict
 from howsure.evals.labels.lines import cells_of, labels_in
@@ -61,6 +61,12 @@ class Turn(NamedTuple):
         ]
         history = accumulate(map(hash, said), lambda before, last: hash((before, last)))
         return cls(next((each for each in ids if each not in BLANKS), None), list(history))
+
+    @classmethod
+    def of_row(cls, row: Row) -> "Turn":
+        """Read a data set's row."""
+        is_chat = isinstance(row.question.question, list)
+        return cls.of(row.columns, is_chat and cells_of(row.question)["question"])
 
 
 class _Row(NamedTuple):
@@ -166,8 +172,7 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
             )
         _check_verdict(result)
         kind = _kind((estimate or question).answer, has_tools=bool(question.tools))
-        is_chat = isinstance(question.question, list)
-        turn = Turn.of(columns, is_chat and cells_of(question)["question"])
+        turn = Turn.of_row(result.row)
         lost = {call.model for call in made if call.fault == "failed"}
         notes = columns[NOTES] if is_labelled(columns) else None
         rows.append(_Row(*_outcome(result, field), kind, turn, lost, estimate is None, notes))
