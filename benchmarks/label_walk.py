@@ -1,11 +1,15 @@
 """Label by the walk and at random, and judge each threshold on the way by the true error rate."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from benchmarks.recorded import load
 from benchmarks.replay_tables import arguments, publish, table
 from benchmarks.replay_votes import default_outcomes, load_ballots
+from benchmarks.signal_replies import as_recorded
 from benchmarks.thresholds import DELTA, ROWS, Traffic, synthetic
 from howsure.evals import LabelPlan
 from howsure.evals._arrays import Counts, Flags, Floats
@@ -34,13 +38,15 @@ def follow(plan: LabelPlan, right: Flags) -> list[float | None]:
     return seen
 
 
-def walked(traffic: Traffic, labels: int, draws: int = DRAWS) -> tuple[float, float]:
+def walked(
+    traffic: Traffic, labels: int, draws: int = DRAWS, target: float = TARGET
+) -> tuple[float, float]:
     """Return the walk's mean true coverage, and how often any look breaks the promise, x100."""
     pools = traffic.draw(np.random.default_rng(0), draws, 300 + max(1000, labels * 10 // 3))
     found = []
     for seed, (right, scores) in enumerate(zip(*pools, strict=True)):
-        plan = LabelPlan(scores, TARGET, DELTA, labels=labels, seed=seed)
-        coverage, broken = traffic.judge(follow(plan, right), TARGET)
+        plan = LabelPlan(scores, target, DELTA, labels=labels, seed=seed)
+        coverage, broken = traffic.judge(follow(plan, right), target)
         found.append((coverage[-1], broken.any()))
     coverage, broken = 100 * np.mean(found, axis=0)
     return float(coverage), float(broken)
@@ -82,21 +88,47 @@ def certified(name: str, way: str, draws: int = DRAWS) -> float:
     return 100 * float(np.mean(found))
 
 
+def recordings(folder: Path) -> Iterator[tuple[str, Traffic]]:
+    """Yield each MMLU and BoolQ run, and each model of those panels in the folder beside it."""
+    for task, panel in (("mmlu", "mcqlogprobs"), ("boolq", "comparingconf")):
+        for path in sorted(folder.glob(f"*{task}.jsonl")):
+            yield path.stem, Traffic.of(*default_outcomes(load_ballots(path)))
+        rows = list(load(folder.parent / f"panels/{panel}__panel__{task}.jsonl"))
+        for sample in rows[0]["samples"]:
+            ballots = as_recorded(rows, sample["model"], weighed="logprob" in sample)
+            yield f"{panel} panel {sample['model']} {task}", Traffic.of(*default_outcomes(ballots))
+
+
+def replays(folder: Path) -> str:
+    """Return a table of the runs on which either way certifies 1% or more from 300 labels."""
+    runs, lines = dict(recordings(folder)), list[tuple[object, ...]]()
+
+    def both(traffic: Traffic, labels: int, target: float) -> tuple[float, float, float]:
+        at_random = traffic.trial(certify, target, DRAWS, labels)[0]
+        return at_random, *walked(traffic, labels, DRAWS, target)
+
+    def pairs(trials: Any) -> Iterator[str]:
+        return (f"{at_random:.1f} / {walk:.1f}" for at_random, walk, _ in trials)
+
+    for target in (TARGET, 0.1):
+        figures = []
+        for name, traffic in runs.items():
+            if max((usual := both(traffic, 300, target))[:2]) >= 1:
+                trials = [usual if n == 300 else both(traffic, n, target) for n in BUDGETS]
+                broken = max(trial[2] for trial in trials)
+                lines.append(
+                    (f"{name}, {target:.0%}", traffic.best(target), *pairs(trials), broken)
+                )
+                figures.append(trials)
+        name = f"**Mean of these {len(figures)} of {len(runs)} runs, {target:.0%}**"
+        lines.append((name, "", *pairs(np.mean(figures, axis=0)), ""))
+    sizes = (f"{labels:,} labels" for labels in BUDGETS)
+    return table(["Run (random / walk)", "Best", *sizes, "Broken"], lines)
+
+
 def main() -> None:
     """Print the recordings, hostile traffic, and conversations."""
     options = arguments(__doc__).parse_args()
-    paths = (path for task in ("mmlu", "boolq") for path in options.folder.glob(f"*{task}.jsonl"))
-    replays, figures = [], []
-    for path in sorted(paths):
-        traffic = Traffic.of(*default_outcomes(load_ballots(path)))
-        trials = [(*traffic.trial(certify, TARGET, DRAWS, n), *walked(traffic, n)) for n in BUDGETS]
-        pairs = (f"{at_random:.1f} / {walk:.1f}" for at_random, _, walk, _ in trials)
-        replays.append((path.stem, traffic.best(TARGET), *pairs, max(t[3] for t in trials)))
-        if max(trials[1][0], trials[1][2]) >= 1:
-            figures.append(trials)
-    means = (f"{at_random:.1f} / {walk:.1f}" for at_random, _, walk, _ in np.mean(figures, axis=0))
-    replays.append((f"**Mean of the {len(figures)} with 1% or more at 300**", "", *means, ""))
-
     hostile = [
         (
             name,
@@ -107,10 +139,9 @@ def main() -> None:
     ]
     ways = ("All turns", "One each", "groups=")
     turns = [(name, *(certified(name, way) for way in ways)) for name in CHATS]
-    sizes = (f"{labels:,} labels" for labels in BUDGETS)
     rules = ("Walk, 300", "Walk, 1,000", "Refitted", "`howsure label`")
     tables = [
-        table(["Run (random / walk)", "Best", *sizes, "Broken"], replays),
+        replays(options.folder),
         table(["Broken at any look", *rules], hostile),
         table(["Conversations (certified)", *ways], turns),
     ]
