@@ -89,8 +89,3 @@ def as_percent(threshold: float) -> str:
     """Return a threshold to a tenth of a percent, or near 100% to the digits after its nines."""
     digits = max(1, -floor(log10(min(1 - threshold, threshold) or 1)) - 1)
     return f"{100 * threshold:.{digits}f}".rstrip("0").rstrip(".") + "%"
-
-
-def in_full(threshold: float) -> str:
-    """Return a threshold with all its digits. Typed back rounded, it would pass other answers."""
-    return repr(threshold).removesuffix(".0")

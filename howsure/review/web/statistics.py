@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from howsure._core.policy import in_full
+from howsure._core.policy import as_percent
 from howsure.review import _queries as figures
 from howsure.review._inbox import store_of
 from howsure.review._store import ReviewStore
@@ -52,7 +52,7 @@ def _policy(store: ReviewStore, use: figures.PolicyUse) -> dict[str, Any]:
         "id": use.id,
         "last_used": use.last_used,
         "promise": promise,
-        "threshold": threshold and in_full(threshold),
+        "threshold": threshold and as_percent(threshold),
         "field": case and case.get("field"),
         "watch": watch,
         "scale": min(1.0, 1.25 * max(watch.interval[1], promise or 0)),
