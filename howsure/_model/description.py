@@ -17,7 +17,7 @@ from langchain_core.runnables.configurable import DynamicRunnable
 from pydantic import BaseModel, SecretStr
 from pydantic.alias_generators import to_snake
 
-from howsure._core.internals import client_name, configured, is_configurable
+from howsure._core.internals import configured, is_configurable
 from howsure._model.providers import kind_of, provider_of
 from howsure._model.wrappers import Model, chat_models
 
