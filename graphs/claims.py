@@ -7,7 +7,8 @@
 
 `write` runs only where there is no answer. `check` reads the evidence, and `check_rest` what did
 not fit one call. Without evidence, `screen` takes their place and only finds the filler. Samples
-are drawn for what is then still open. A `verify` takes the place of every check.
+are drawn for what is then still open. A decision model as the judge makes the same checks, each as
+one request with a question for every sentence. A `verify` takes the place of every check.
 """
 
 from abc import abstractmethod

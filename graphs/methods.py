@@ -78,7 +78,10 @@ VOTING = Tables(SOURCES, SAMPLINGS, FORMULAS)
 CLAIMING = Tables(
     {Plain.name: Plain()},
     {str(ByClaim.name): ByClaim()},
-    {str(each.name): each for each in (formulas.VERDICTS, formulas.VERDICT_PROBABILITY)},
+    {
+        str(each.name): each
+        for each in (formulas.VERDICTS, formulas.VERDICT_PROBABILITY, formulas.DECIDED)
+    },
 )
 
 _ALL_SOURCES = [*(each.source for each in ANSWERING.values()), *CLAIMING.prompt.values()]

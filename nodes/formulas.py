@@ -162,9 +162,11 @@ MAJORITY = Formula(
     needs_confidence=False,
     on_panel=Formula("majority", share, picks_best=True, needs_confidence=False),
 )
-# These two name what a claim's verdict counts for: all or nothing, or its token's probability.
+# These three name what a claim's verdict counts for: all or nothing, its token's probability, or
+# the probability that a decision model gives it.
 VERDICTS = Formula("verdicts", consistency, needs_confidence=False)
 VERDICT_PROBABILITY = Formula("probability", support)
+DECIDED = Formula("decision", support, needs_policy=True)
 _PANEL_ODDS = Formula("log-odds", log_odds, on_text=Formula("support", support), needs_policy=True)
 LOG_ODDS = Formula("log-odds", log_odds, on_panel=_PANEL_ODDS, needs_policy=True)
 PROBABILITY = Formula("probability", probability, on_panel=_PANEL_ODDS, needs_policy=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from howsure._core.validate import whole_number
 from howsure._estimator.estimator import Estimator, assembly_of, is_chain
-from howsure._estimator.factory import connect_all, without_model
+from howsure._estimator.factory import connect_all, with_judge, without_model
 from howsure._estimator.labels import MethodOptions, parse, split_labels
 from howsure._estimator.setup import (
     RULES,
@@ -282,6 +282,7 @@ def plan(
     dataset = make_room(_open(source, options, needs_gold=needs_gold), shots)
     given = listed(model)
     models, judging = list(map(resolve_model, given)), resolve_model(judge) if judge else None
+    shared |= with_judge(methods, judging, options)
     if not dry_run:
         load_weights([*models, *filter(None, [judging])])
     roster = join(folder, newcomers(given, models))

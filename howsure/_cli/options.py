@@ -81,6 +81,13 @@ class ModelFlags:
             "each. The value is JSON or plain text. 2:NAME=VALUE is for the second --model only.",
         ),
     ] = None
+    judge: Annotated[
+        str | None,
+        typer.Option(
+            help="The model that checks claims or groups free text, named like --model. Without "
+            "--model it is the only one, and takes --base-url and --setting."
+        ),
+    ] = None
     verify: Annotated[
         str | None,
         typer.Option(
@@ -115,13 +122,15 @@ class ModelFlags:
 
     def open(self) -> "list[Model | str] | None":
         """Return the models, or their names where those say it all."""
-        if self.verify and not (self.model or self.base_url or self.setting):
+        if not self.model and (self.judge or (self.verify and not (self.base_url or self.setting))):
             return None
         return open_models(self.model, self.base_url, self.setting or ())
 
     def options(self) -> dict[str, Any]:
         """Return the others that have a value, as `create_estimator` and a run take them."""
         given = {name: value for name, value in vars(self).items() if value is not None}
+        if self.judge and not self.model:
+            given["judge"] = open_models([self.judge], self.base_url, self.setting or ())[0]
         if self.verify:
             given["verify"] = _verifier(self.verify)
         return {name: value for name, value in given.items() if name not in _OF_A_MODEL}

@@ -41,7 +41,7 @@ from howsure.graphs.parts import (
 )
 from howsure.graphs.sampled import Sampled
 from howsure.nodes.claims.verifier import Verify
-from howsure.nodes.formulas import Formula
+from howsure.nodes.formulas import DECIDED, Formula
 from howsure.nodes.messages import Example
 from howsure.nodes.node import Compare, takes
 from howsure.nodes.sampling import HINTS
@@ -108,8 +108,9 @@ def create_estimator(
         prompts: Instructions to use instead of howsure's, by name.
         seed: Seeds the hints, and the samples where the provider takes a seed.
         repair: Whether an unreadable reply gets one more call.
-        judge: The model that groups free text by meaning, or checks claims. The default is
-            `model`, or a panel's first member; `False` compares normalised text only.
+        judge: The model that groups free text by meaning, or checks claims, as a decision model
+            can too. The default is `model`, or a panel's first member; `False` compares normalised
+            text only.
         compare: Your own test of whether two answers are the same, in place of both. It is sync
             or async, and returns `True` or `False`.
         key: A function of one answer, in place of `compare`. Two agree if its results are equal.
@@ -141,8 +142,8 @@ def create_estimator(
     if model is None:
         options |= without_model([method], options)
     models = list(map(resolve_model, listed(model)))
-    composed = compose(method, options, panel_of(models))
     judging = resolve_model(judge) if judge else None
+    composed = compose(method, options | with_judge([method], judging, options), panel_of(models))
     return Estimator(assemble(composed, models, judging, timeout, max_wait))
 
 
@@ -157,6 +158,17 @@ def without_model(methods: Sequence[str], options: Mapping[str, Any]) -> dict[st
     if options.get("samples"):
         raise ValueError("samples need a model to draw them from, not None")
     return {"samples": 0}
+
+
+def with_judge(
+    methods: Sequence[str], judge: Model | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the option that a decision model as the judge implies. A run stores it."""
+    if not (judge and decision_models(judge)):
+        return {}
+    if set(methods) != {"claims"}:
+        raise ValueError("a decision model can be the judge only of the method 'claims'")
+    return {"aggregation": options.get("aggregation") or DECIDED.name}
 
 
 def create_method(method: str, panel: Panel = ALONE, **options: Any) -> Method:
@@ -186,8 +198,8 @@ def connect_all(
     settings = method.settings
     if settings.method == Deciding.name and not all(map(decision_models, models)):
         raise ValueError("the method 'decision' needs decision models; chat models take 'support'")
-    if judge and decision_models(judge):
-        raise ValueError("a decision model can be the judge only of the method 'claims'")
+    if (settings.formula is DECIDED) != bool(judge and decision_models(judge)):
+        raise ValueError("aggregation='decision' and a decision model as the judge go together")
     seats = map(settings.panel.seat, method.sampling.draws(settings))
     asked_again = {seat.member for seat in seats if seat.draw}
     if method.sampling.is_random:

@@ -1,4 +1,4 @@
-"""Have a chat model give its verdict on some sentences.
+"""Have a chat model or a decision model give its verdict on some sentences.
 
 What calls share comes first in their prompts, so that prefix caches hit.
 """
@@ -7,15 +7,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import exp, fsum
 
+from langchain_core.decisions import Choice
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
 from howsure._core.estimate import Call, ClaimVerdict, Token
 from howsure._core.reply_format import Line
 from howsure._model.caller import Calling, Request
+from howsure._model.decisions import distributions
 from howsure.nodes.claims.evidence import Passage, quoted
 from howsure.nodes.claims.steps import Check, ClaimState, Finding, smaller
+from howsure.nodes.formulas import DECIDED
 from howsure.nodes.messages import join, last_request
 from howsure.nodes.state import Settings
+from howsure.parsers.claims.excerpts import terms_of
 from howsure.parsers.claims.sentences import Sentence
 from howsure.parsers.claims.verdicts import PASSING, Verdict, doubted, free_numbers, read_verdicts
 
@@ -44,7 +48,16 @@ WORDING = {
         "unsupported: the sentence says something, even one detail, that the passages do not.\n"
         f"contradicted: a passage says otherwise.\n{_FILLER}"
     ),
+    "verdict": "Which is true of this sentence, as it is meant in the reply?",
 }
+_CRITERIA = {  # a decision model's options
+    "supported": "The passages state everything that it says, or it follows plainly from them.",
+    "unsupported": "It says something, even one detail, that the passages do not.",
+    "contradicted": "A passage says otherwise.",
+    "claim": "It states or takes for granted a fact, a promise or an action.",
+    "filler": "It asserts nothing, like a greeting, thanks, an apology or a plain question.",
+}
+_UNDER_REVIEW = "The reply under review, which is no evidence:"
 _OF_TOOLS = (
     "A tool call's arguments show only what was asked for. After an error, nothing was done or "
     "found."
@@ -84,6 +97,8 @@ def _judge(
     settings: Settings, state: ClaimState, check: Check, meanings: _Meanings
 ) -> Calling[tuple[list[Call], list[Finding]]]:
     """Make a check's call. If the model has no room for it, make smaller ones."""
+    if settings.formula is DECIDED:
+        return (yield from _decide(settings, state, check, meanings))
     request, numbers = _request(settings, state, check)
     texts = {number: state["sentences"][place].text for place, number in numbers.items()}
     calls = [(yield request)]
@@ -113,6 +128,29 @@ def _judge(
     if not calls[-1].fault and any(found.verdict == "lost" for found in findings):
         calls[-1] = calls[-1].model_copy(update={"fault": "unreadable"})
     return calls, findings
+
+
+def _decide(
+    settings: Settings, state: ClaimState, check: Check, meanings: _Meanings
+) -> Calling[tuple[list[Call], list[Finding]]]:
+    """Do the same with a decision model, whose answers need no repair."""
+    call = yield (request := _questions(settings, state, check, meanings))
+    if call.fault == "too_long" and call.error:
+        further, findings = yield from _in_parts(settings, state, check, meanings)
+        return [call, *further], findings
+    found = distributions(request, call)
+    terms = [terms_of(passage.shown) for passage in check.passages]
+
+    def finding(place: int, name: str) -> Finding:
+        """It names no passage, so a source is the one that shares most words with the sentence."""
+        decided = _decided(check, place, found.get(name), meanings)
+        own = terms_of(state["sentences"][place].text)
+        shared = [len(own & each) for each in terms]
+        if decided.verdict != "supported" or shared.count(max(shared)) > 1:
+            return decided
+        return decided._replace(source=check.passages[shared.index(max(shared))])
+
+    return [call], list(map(finding, check.places, request.questions))
 
 
 def _repaired(old: Finding, new: Finding, was_doubted: bool) -> Finding:
@@ -162,6 +200,20 @@ def _finding(
     return Finding(check.voter, place, meaning, score, source, meaning in ("unsupported", None))
 
 
+def _decided(
+    check: Check, place: int, chances: Mapping[str, float] | None, meanings: _Meanings
+) -> Finding:
+    if chances is None:
+        return Finding(check.voter, place)
+    likeliest = max(chances, key=chances.__getitem__)
+    meaning = meanings[likeliest]
+    passing = fsum(chance for word, chance in chances.items() if meanings[word] in PASSING)
+    score = min(passing, 1 if meaning in PASSING else _EVEN)
+    # Samples may not overrule a verdict that could as well have been a contradiction.
+    is_open = meaning is None or (meaning == "unsupported" and chances[likeliest] > _EVEN)
+    return Finding(check.voter, place, meaning, score, is_open=is_open)
+
+
 def _chance_of_passing(tokens: Sequence[Token], start: int, meanings: _Meanings) -> float | None:
     """Return the probability, where a verdict starts, of the tokens that begin a passing one."""
 
@@ -200,6 +252,26 @@ def _request(settings: Settings, state: ClaimState, check: Check) -> tuple[Reque
     top = _TOP if settings.formula.needs_confidence else None
     request = Request(purpose, messages, form, temperature, check.voter, top=top, divisible=True)
     return request, numbers
+
+
+def _questions(settings: Settings, state: ClaimState, check: Check, meanings: _Meanings) -> Request:
+    """Return a check's call to a decision model: one question for each sentence."""
+    sentences, asked = state["sentences"], _aside(last_request(state["asked"].question))
+    reply = " ".join(_aside(sentences[place].text) for place in _in_view(sentences, check.places))
+    material = join(
+        _passages(check.passages),
+        asked and f"The user asked {quoted(asked)}, which is no evidence.",
+        f"{_UNDER_REVIEW} {quoted(reply)}",
+    )
+    questions = {
+        f"sentence_{place}": Choice(
+            instructions=f"{settings.prompts['verdict']} {quoted(sentences[place].text)}",
+            criteria={word: _CRITERIA[word] for word in meanings},
+        )
+        for place in check.places
+    }
+    purpose, messages = "check" if check.passages else "screen", [HumanMessage(material)]
+    return Request(purpose, messages, (), None, check.voter, divisible=True, questions=questions)
 
 
 def _verdicts(passages: int, *, may_be_filler: bool) -> list[str]:

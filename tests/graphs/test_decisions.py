@@ -104,6 +104,8 @@ def test_wrappers_are_opened():
         ([decider(), decider()], {}, "agree with itself"),
         (chat(), {"method": "decision"}, "needs decision models"),
         (chat(), {"judge": decider()}, "only of the method 'claims'"),
+        (chat(), {"method": "claims", "aggregation": "decision"}, "go together"),
+        (None, {"method": "claims", "aggregation": "verdicts", "judge": decider()}, "go together"),
         (decider().with_fallbacks([chat()]), {}, "each other's fallback"),
         ("decision:acme:one", {}, "google_genai"),
     ],

@@ -1,6 +1,7 @@
 """Conformance of the decision models' real clients. The guide's table says where they differ."""
 
 import itertools
+import json
 import threading
 import time
 from types import SimpleNamespace
@@ -93,6 +94,46 @@ def test_it_votes_beside_a_chat_model(wire, server):
     panel = [server.client("anthropic"), wire.model]
     estimate = wire.ask(lambda body: LYON if "questions" in body else Reply(), on=panel)
     assert (*estimate, len(server.requests)) == ("Lyon", 0.85, 2)
+
+
+CHECKED = {"context": "Returns take 30 days.", "answer": "Hello! You have 30 days. It is free."}
+VERDICTS = {
+    "Hello": {"filler": 0.99, "unsupported": 0.01},
+    "30 days": {"supported": 0.9, "unsupported": 0.1},
+    "free": {"supported": 0.2, "unsupported": 0.8},
+}
+
+
+def test_it_judges_all_claims_in_one_request(wire, server):
+    estimate = wire.ask(by_words(VERDICTS), CHECKED, "claims", on=None, judge=wire.model)
+    assert [claim.confidence for claim in estimate.claims] == [0.99, 0.9, 0.2]
+    assert [len(body["questions"]) for body in server.requests] == [3]
+
+
+def test_a_refused_sentence_is_a_lost_verdict(wire):
+    refusing = by_words(VERDICTS | {"free": None})
+    estimate = wire.ask(refusing, CHECKED, "claims", on=None, judge=wire.model)
+    kept = ["filler", "supported"] if wire.is_openai else ["lost", "lost"]
+    assert [claim.verdict for claim in estimate.claims] == [*kept, "lost"]
+    assert (*estimate, estimate.status) == (CHECKED["answer"], 0, "partial")
+
+
+def test_evidence_that_is_too_long_is_divided(wire):
+    def respond(body):
+        is_long = len(str(body["input"])) > 3000
+        return Reply("Over the context length.", status=400) if is_long else by_words(VERDICTS)
+
+    question = {**CHECKED, "context": "Returns take 30 days. " * 200}
+    estimate = wire.ask(respond, question, "claims", on=None, judge=wire.model)
+    assert [claim.confidence for claim in estimate.claims] == [0.99, 0.9, 0.2]
+
+
+def test_the_command_line_names_a_judge(server, capsys):
+    server.respond = lambda body: by_words(VERDICTS)
+    flags = ["--judge", "decision:luna", "--base-url", server.url, "--method", "claims", "--json"]
+    texts = [text for name in CHECKED for text in (f"--{name}", CHECKED[name])]
+    assert main(["ask", *flags, *texts]) == 0
+    assert json.loads(capsys.readouterr().out)["confidence"] == 0.2
 
 
 def test_a_429_is_waited_out(wire):

@@ -121,7 +121,7 @@ def eval(
     options |= {"data": data, "limit": limit, "seed": seed, "shots": shots}
     if rescore:
         unused = (dry_run, calling.timeout, calling.max_wait, calling.version, *options.values())
-        if seed is not None or calling.setting or calling.verify or any(unused):
+        if seed is not None or calling.setting or calling.verify or calling.judge or any(unused):
             raise ValueError("--rescore takes only --method, --samples, --early-stop and --out")
         stored = Run.open(source)
         labels = with_samples(labels_among(stored, method or None), calling.samples)
