@@ -46,16 +46,16 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
     def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
         if running_loop():
             config = patch_config(config, configurable={BLOCKING_KEY: True})
-        chunks: Iterator[Any] = super().stream(*self._adapt(input, config), **kwargs)
+        chunks: Iterator[Any] = super().stream(input, self._adapt(config), **kwargs)
         return chunks
 
     @override
     def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
-        chunks: AsyncIterator[Any] = super().astream(*self._adapt(input, config), **kwargs)
+        chunks: AsyncIterator[Any] = super().astream(input, self._adapt(config), **kwargs)
         return chunks
 
-    def _adapt(self, input: Any, config: RunnableConfig | None) -> tuple[Any, Any]:
-        """Return the input and the config to run with. Every way of running passes here."""
+    def _adapt(self, config: RunnableConfig | None) -> Any:
+        """Return the config to run with. Every way of running passes here."""
         if self.checkpointer is False:
             config = without_durability(config)
         if self.width is not None:
@@ -66,4 +66,4 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
                 max_concurrency=self.width,
                 recursion_limit=3 * self.width + 10,  # at worst, a round for each sample
             )
-        return input, config
+        return config

@@ -28,6 +28,12 @@ class GateInput(TypedDict, total=False):
     gated: Any
 
 
+class GateStart(GateInput, total=False):
+    """What a run starts with. Inside a node, `howsure_call` tells its saved run from others."""
+
+    howsure_call: Any
+
+
 class GateOutput(TypedDict, total=False):
     """The result. `confidence` and `estimate` describe the model's answer, also after an edit."""
 
@@ -42,7 +48,7 @@ class GateOutput(TypedDict, total=False):
     answer_class: dict[str, Any] | str
 
 
-class GateState(GateInput, GateOutput, total=False):
+class GateState(GateStart, GateOutput, total=False):
     """The whole state."""
 
     case: CaseData
@@ -53,7 +59,7 @@ def wire_gate(gate: Gate) -> Builder:
 
     Review is a node of its own. A resume reruns only that node, so no model call is repeated.
     """
-    graph = Builder(GateState, input_schema=GateInput, output_schema=GateOutput)
+    graph = Builder(GateState, input_schema=GateStart, output_schema=GateOutput)
 
     def route(source: str, if_low: str) -> None:
         def choose(state: GateState) -> str:

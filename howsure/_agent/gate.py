@@ -1,27 +1,35 @@
 """`create_gate`, and the options that every form of the gate shares."""
 
+import asyncio
+import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import aclosing, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, get_args
 
-from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from langchain_core.runnables.config import get_config_list
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import Runnable, ensure_config
+from langchain_core.runnables.config import get_config_list, patch_config
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer, Command, GraphOutput
 from pydantic import BaseModel
 from typing_extensions import override
 
+from howsure._agent.reruns import Rerun
+from howsure._core.concurrency import in_thread
 from howsure._core.display import DEFAULT_THRESHOLD
-from howsure._core.internals import has_checkpointer
+from howsure._core.internals import NodeRun, has_checkpointer
+from howsure._core.policy import digest
 from howsure._core.serialise import check_storable, restore_instance, unpack
-from howsure._core.validate import duration, one_of, share
+from howsure._core.validate import OptionError, duration, one_of, share
 from howsure._estimate import Estimate
 from howsure._estimator.estimator import assembly_of, check_estimator, is_chain
 from howsure._estimator.setup import check_question, check_setup
 from howsure._gate.case import question_data
 from howsure._gate.gate import Gate, OnLow, Queue, Scorer, Threshold, auditor
+from howsure._gate.tool_calls import unanswered
 from howsure._policy import Policy
 from howsure._question import Question, find_class, to_chain_question, to_question
 from howsure.graphs.compiled import Graph
@@ -32,6 +40,8 @@ from howsure.parsers.types.output import content_of, typed_like, with_content
 
 if TYPE_CHECKING:
     from howsure.review import Inbox
+
+_IN_ORDER = "__howsure_in_order"
 
 _logger = logging.getLogger("howsure")
 
@@ -188,11 +198,20 @@ def compile_gate(gate: Gate, checkpointer: Checkpointer, *, warns: bool = True) 
 
     def read(input: Any) -> Question:
         question = complete(gate, input)
+        _refuse_unscored(question.question, question)
         warn_once(existing_answers=question.answer is not None)
         return question
 
     asks = not is_chain(gate.scorer)
-    return GateGraph.of(wire_gate(gate), checkpointer, "howsure-gate", complete=read, asks=asks)
+    own = {"complete": read, "asks": asks, "mark": _mark_of(gate)}
+    return GateGraph.of(wire_gate(gate), checkpointer, "howsure-gate", **own)
+
+
+def _mark_of(gate: Gate) -> str:
+    """Return what tells a gate from another that is asked the same, in any process."""
+    settings = own.method.settings if (own := assembly_of(gate.scorer)) else None
+    scorer = settings and [settings.method, settings.panel.members]
+    return digest([scorer, gate.on_low, gate.policy.id if gate.policy else gate.thresholds])
 
 
 class GateGraph(Graph):
@@ -203,10 +222,11 @@ class GateGraph(Graph):
     """
 
     def __init__(
-        self, *, complete: Callable[[Any], Question], asks: bool, **attributes: Any
+        self, *, complete: Callable[[Any], Question], asks: bool, mark: str, **attributes: Any
     ) -> None:
         super().__init__(**attributes)
         self.complete, self.asks = complete, asks  # a chain picks its own input from a state
+        self.mark = mark
 
     @override
     def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
@@ -231,24 +251,76 @@ class GateGraph(Graph):
     def _chunks(self, inputs: list[Any], config: Any) -> list[tuple[list[Any], Any]]:
         """Split a batch into the parts that may run at once.
 
-        A node that runs again gets its subgraphs' results back in the order that they start. If
-        they raced, a question would get the answer to another.
+        In a node they go one by one, so that even questions which change keep their order.
         """
         configs = get_config_list(config, len(inputs))
         if self.checkpointer is False or not any(map(has_checkpointer, configs)):
             return [(inputs, config)]
+        node = NodeRun.around(configs[0])
+        order = {_IN_ORDER: bool(node and node.is_calling())}
+        configs = [patch_config(each, configurable=order) for each in configs]
         return [([input], own) for input, own in zip(inputs, configs, strict=True)]
 
     @override
-    def _adapt(self, input: Any, config: RunnableConfig | None) -> tuple[Any, Any]:
-        if input is not None and not isinstance(input, Command):
-            is_nested = "langgraph_node" in ensure_config(config)["metadata"]
-            question = self.complete(_own_part(input) if is_nested and self.asks else input)
-            # Raises here, where the caller's mistake cannot pass for an outage.
-            given = answer_type_of(question).given_to_store()
-            data = question_data(question.model_copy(update={"answer": given}))
-            input = dict.fromkeys(GateInput.__annotations__) | data
-        return super()._adapt(input, config)
+    def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
+        input, node, rerun = self._start(input, config)
+        if rerun and node and node.is_resuming:
+            rerun.find(node.saver.get_tuple)
+        with rerun.running() if rerun else nullcontext() as own:
+            yield from super().stream(input, _with_configurable(config, own), **kwargs)
+
+    @override
+    async def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
+        input, node, rerun = self._start(input, config)
+        if rerun and node and node.is_resuming:
+            loop, load = asyncio.get_running_loop(), node.saver.aget_tuple
+            find = partial(
+                rerun.find, lambda at: asyncio.run_coroutine_threadsafe(load(at), loop).result()
+            )
+            await asyncio.wrap_future(in_thread(find))
+        with rerun.running() if rerun else nullcontext() as own:
+            chunks: Any = super().astream(input, _with_configurable(config, own), **kwargs)
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    yield chunk
+
+    def _start(self, input: Any, config: Any) -> tuple[Any, NodeRun | None, Rerun | None]:
+        """Return the input as JSON data, and inside a checkpointed node, that and the call."""
+        if input is None or isinstance(input, Command):
+            return input, None, None
+        whole = ensure_config(config)
+        is_nested = "langgraph_node" in whole["metadata"]
+        # These raise here, where the caller's mistake cannot pass for an outage.
+        question = self.complete(_own_part(input) if is_nested and self.asks else input)
+        _refuse_unscored(_read(input, "messages"), question)
+        given = answer_type_of(question).given_to_store()
+        data = question_data(question.model_copy(update={"answer": given}))
+        input = dict.fromkeys(GateInput.__annotations__) | data
+        if isinstance(self.checkpointer, bool) or not (node := NodeRun.around(config)):
+            return input, None, None
+        call = [digest(json.dumps(data, sort_keys=True, default=repr)), self.mark]
+        in_order = node.is_resuming and (whole["configurable"].get(_IN_ORDER) or node.is_calling())
+        return {**input, "howsure_call": call}, node, Rerun(node, call, in_order=in_order)
+
+
+def _with_configurable(config: Any, own: dict[str, Any] | None) -> Any:
+    return config if own is None else {**(config or {}), "configurable": own}
+
+
+def _refuse_unscored(messages: Any, question: Question) -> None:
+    """Refuse to score something else while a conversation's last tool calls wait to be run."""
+    if not isinstance(messages, list) or (question.tools and question.answer is not None):
+        return
+    last = next((each for each in reversed(messages) if not isinstance(each, ToolMessage)), None)
+    if isinstance(last, AIMessage) and (calls := unanswered(messages)):
+        raise OptionError(
+            f"the conversation ends in a call to {calls[0]['name']}, which create_gate would not "
+            "score. To gate tool calls, put create_tool_node in the place of ToolNode"
+        )
+
+
+def _read(state: Any, name: str) -> Any:
+    return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
 
 
 def _own_part(state: Any) -> Any:
@@ -256,16 +328,12 @@ def _own_part(state: Any) -> Any:
     is_object = hasattr(state, "question") or hasattr(state, "messages")
     if isinstance(state, Question) or not (is_object or isinstance(state, Mapping)):
         return state
-
-    def read(name: str) -> Any:
-        return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
-
-    fields = {name: read(name) for name in GateInput.__annotations__}
-    fields["question"] = fields["question"] or read("messages")
+    fields = {name: _read(state, name) for name in GateInput.__annotations__}
+    fields["question"] = fields["question"] or _read(state, "messages")
     is_ours = isinstance(state, Mapping) and set(state) <= set(fields)
     if not is_ours and fields["answer_type"] != "calls":  # many a graph has `tools` of its own
         fields |= {"tools": None, "gated": None}
-    return {**fields, "answer": None} if read("outcome") else fields
+    return {**fields, "answer": None} if _read(state, "outcome") else fields
 
 
 def _typed(result: Any) -> Any:

@@ -7,11 +7,14 @@ so a node that must not queue a review before that has to reach into the run.
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, partial
+from inspect import unwrap
+from traceback import walk_stack
+from typing import Any, Self
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
 from langchain_core.language_models import BaseChatModel
@@ -19,6 +22,8 @@ from langchain_core.messages import HumanMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import patch_config, var_child_runnable_config
 from langchain_core.tracers._streaming import _StreamingCallbackHandler
+from langgraph._internal._config import ensure_config as ensure_graph_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import END
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -169,6 +174,67 @@ def runs_around(config: RunnableConfig) -> list[tuple[Loop, str]]:
             runs.append((loop, own["__pregel_task_id"]))
         own = loop.config["configurable"]
     return runs
+
+
+class NodeRun:
+    """One run of a node of a checkpointed graph, as a subgraph that it starts sees it.
+
+    Attributes:
+        identity: Shared by all that this run starts, and freed with it.
+        is_resuming: Whether those subgraphs go on from their checkpoints, whatever their input.
+        saver: The checkpointer.
+    """
+
+    def __init__(self, configurable: dict[str, Any]) -> None:
+        self._own, self._pad = configurable, configurable["__pregel_scratchpad"]
+        self.identity: object = self._pad.get_null_resume
+        is_replay = configurable.get("__pregel_replay_state")
+        self.is_resuming = bool(configurable.get("__pregel_resuming") and not is_replay)
+        self.saver: BaseCheckpointSaver[Any] = configurable["__pregel_checkpointer"]
+
+    @classmethod
+    def around(cls, config: RunnableConfig | None) -> Self | None:
+        """Return the run that a graph would be part of, if it were started here with a config."""
+        whole = ensure_graph_config(config)
+        return (
+            cls(whole["configurable"]) if runs_around(whole) and has_checkpointer(whole) else None
+        )
+
+    @cached_property
+    def shown(self) -> set[str]:
+        """The ids of the interrupts that the thread had paused on."""
+        root, _ = runs_around({"configurable": self._own})[-1]
+        return interrupts_in(list(root.checkpoint_pending_writes))
+
+    def is_calling(self) -> bool:
+        """Say whether the node's own function is on this stack, or the node is no function."""
+        name = self._own["checkpoint_ns"].rpartition("|")[2].partition(":")[0]
+        bound = getattr(_loop_of(self._own).nodes.get(name), "bound", None)
+        functions = (unwrap(getattr(bound, kind, unwrap)) for kind in ("func", "afunc"))
+        own = {getattr(function, "__code__", None) for function in functions}
+        return isinstance(bound, Pregel) or any(f.f_code in own for f, _ in walk_stack(None))
+
+    def next_number(self) -> int:
+        """Return the number that LangGraph would give the next subgraph."""
+        return int(self._pad.subgraph_counter())
+
+    def address(self, number: int) -> RunnableConfig:
+        """Return where the subgraph with a number is saved."""
+        namespace = self._own["checkpoint_ns"] + (f"|{number}" if number else "")
+        thread = str(self._own["thread_id"])
+        return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace}}
+
+    def as_subgraph(self, number: int, *, may_resume: bool) -> dict[str, Any]:
+        """Return the `configurable` of that subgraph. It may be kept from a resume with no id."""
+        pad = replace(self._pad, subgraph_counter=lambda: number)
+        pad = pad if may_resume else replace(pad, get_null_resume=lambda consume: None)
+        return {**self._own, "__pregel_scratchpad": pad}
+
+
+def interrupts_in(writes: Iterable[tuple[str, str, Any]] | None) -> set[str]:
+    """Return the ids of the interrupts among a checkpoint's pending writes."""
+    found = (value for _, channel, value in writes or () if channel == "__interrupt__")
+    return {each.id for value in found for each in value}
 
 
 def began_at(config: RunnableConfig) -> str | None:

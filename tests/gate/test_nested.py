@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from howsure import create_estimator, create_gate
+from howsure import Question, create_estimator, create_gate
 from howsure.testing import ScriptedChatModel
 from tests.scripts import THREAD, decide, edit, says
 
@@ -79,3 +80,30 @@ def test_a_batch_in_a_node_gives_each_question_its_own_answer_and_review(run):
     assert "__interrupt__" in run(graph, decide("approve"), THREAD)
     assert run(graph, edit("30"), THREAD)["answers"] == ["1", "2", "30"]
     assert len(model.calls) == 3
+
+
+class Chat(MessagesState):
+    question: str
+    tools: list
+    outcome: str
+
+
+@pytest.mark.parametrize("way", ["node", "state", "messages", "question", "escalate"])
+@pytest.mark.parametrize("beside", [{}, {"question": "Refund?"}, {"tools": [{"name": "refund"}]}])
+def test_a_conversation_that_ends_in_a_tool_call_is_refused(way, beside, run):
+    model = ScriptedChatModel(says("Your refund is on its way", 95))
+    estimator = create_estimator(model, "cot")
+    gate = create_gate(estimator, escalate=estimator if way == "escalate" else None)
+    node = {
+        "state": lambda state: gate.invoke(state),
+        "messages": lambda state: gate.invoke(state["messages"]),
+        "question": lambda state: gate.invoke(Question(state["messages"])),
+    }.get(way, gate)
+    call = {"name": "refund", "args": {"order": 7}, "id": "1"}
+    messages = [HumanMessage("Refund order 7."), AIMessage("", tool_calls=[call])]
+    with pytest.raises(ValueError, match="create_tool_node"):
+        run(around(node, Chat), {"messages": messages, **beside}, THREAD)
+    assert not model.calls
+    result = ToolMessage("Done.", tool_call_id="1")
+    done = run(around(node, Chat), {"messages": [*messages, result], **beside}, THREAD)
+    assert done["outcome"] == "accepted"
