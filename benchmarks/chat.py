@@ -20,9 +20,9 @@ SYSTEM = (
 )
 GATES = {
     "No gate": None,
-    "The default method": {},
-    '`method="claims"`': {"method": "claims"},
-    '`method="claims", stream=True`': {"method": "claims", "stream": True, "on_low": "flag"},
+    "The default": {},
+    '`method="support"`': {"method": "support"},
+    '`stream=True, on_low="flag"`': {"stream": True, "on_low": "flag"},
     "`answers=False, stream=True`": {"answers": False, "stream": True},
 }
 

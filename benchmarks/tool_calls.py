@@ -48,7 +48,7 @@ def replay(path: Path, runs: int) -> Iterator[tuple[str, Scored]]:
     samples: list[AIMessage] = []
     model = ScriptedChatModel(lambda call: samples[call.sample - 1])
     estimator = create_estimator(model, samples=runs - 1, timeout=None)
-    for line in filter(None, path.read_text("utf-8").split("\n")):
+    for line in _lines(path):
         row = json.loads(line)
         tools = [{**t, "parameters": json_schema(t["parameters"])} for t in row["tools"]]
         for name, drawn in row["samples"].items():
@@ -62,6 +62,44 @@ def replay(path: Path, runs: int) -> Iterator[tuple[str, Scored]]:
                 asked = {"question": row["messages"], "tools": tools, "answer": reply["calls"]}
                 scored += [(reply["correct"], estimator.invoke(asked).confidence)] * times
             yield name, scored
+
+
+def second_family(folder: Path) -> dict[str, list[Scored]]:
+    """Score the gpt-5 family's calls with gpt-oss as well, on the questions that both answered."""
+    rows = {
+        file: {row["id"]: row for row in map(json.loads, _lines(folder / file))} for file in RUNS
+    }
+    pools: dict[str, list[AIMessage]] = {"own": [], "other": []}
+    own, other = (
+        ScriptedChatModel(lambda _, name=name: pools[name].pop(), model_name=name) for name in pools
+    )
+    estimators = {
+        "Five of its own samples": create_estimator(own, timeout=None),
+        "One call to the other family": create_estimator(other, samples=1, timeout=None),
+        "Three of the other's and two of its own": create_estimator(
+            [other, own], samples=4, timeout=None
+        ),
+    }
+    found: dict[str, list[Scored]] = {name: [] for name in estimators}
+    firsts, seconds = rows.values()
+    for row, theirs in ((row, seconds[id]) for id, row in firsts.items() if id in seconds):
+        tools = [{**t, "parameters": json_schema(t["parameters"])} for t in row["tools"]]
+        (others,) = theirs["samples"].values()
+        for name, estimator in estimators.items():
+            found[name].append(scored := Scored())
+            for first, *rest in row["samples"].values():
+                reply = row["replies"][first]
+                if not reply["calls"] or reply.get("error", "").startswith("ast_decoder"):
+                    continue
+                pools["own"] = [message(row["replies"][at]["calls"]) for at in rest[::-1]]
+                pools["other"] = [message(theirs["replies"][at]["calls"]) for at in others[2::-1]]
+                asked = {"question": row["messages"], "tools": tools, "answer": reply["calls"]}
+                scored.append((reply["correct"], estimator.invoke(asked).confidence))
+    return found
+
+
+def _lines(path: Path) -> Iterator[str]:
+    return filter(None, path.read_text("utf-8").split("\n"))
 
 
 def figures(questions: list[Scored]) -> list[Any]:
@@ -90,7 +128,9 @@ def main() -> None:
     rates = [f"{what} at {bar}" for bar in (0.8, 1) for what in ("Right held", "Wrong passed")]
     rows = [(name, *figures(questions)) for name, questions in by_model.items()]
     headings = ["Model", "Turns", "Wrong", "AUROC", *rates]
-    publish([table(headings, rows)], "tool-calls.md", write=options.write)
+    mixed = [(name, *figures(each)[:5]) for name, each in second_family(options.folder).items()]
+    tables = [table(headings, rows), table(["Samples", *headings[1:6]], mixed)]
+    publish(tables, "tool-calls.md", write=options.write)
 
 
 if __name__ == "__main__":

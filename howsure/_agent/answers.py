@@ -18,12 +18,16 @@ from langchain_core.messages import (
     messages_from_dict,
     messages_to_dict,
 )
+from langgraph.channels import UntrackedValue
+from langgraph.errors import GraphBubbleUp
 from pydantic import ValidationError
 from typing_extensions import TypedDict
 
 from howsure._agent import structured
+from howsure._agent.evidence import Context, Seen, fetching, restored
 from howsure._agent.gate import complete
 from howsure._agent.reporting import RELEASED, Claims, billed, claims_of, stream_metadata
+from howsure._agent.scorers import Scorers, checks_claims, takes_one_call
 from howsure._agent.tool_calls import conversation
 from howsure._core.concurrency import Steps
 from howsure._core.conversation import bad_finish
@@ -35,7 +39,7 @@ from howsure._gate.decisions import CLOSED, EXPIRED, Ruling
 from howsure._gate.follow_ups import is_notice
 from howsure._gate.gate import Gate
 from howsure._gate.tool_calls import DECLINED, WAITING, Update
-from howsure._model.replies import bad_text
+from howsure._model.replies import bad_text, describe_error
 from howsure._question import Question, explain
 from howsure.nodes.claims.evidence import provider_results
 from howsure.parsers.text.markup import without_thinking
@@ -91,6 +95,8 @@ class AnswerState(AgentState[Any]):
         howsure_claims: The claims that a reply gets once other middleware is done with it.
         howsure_rejections: The drafts that a reviewer has sent back since the user's last input.
         howsure_usage: The calls and tokens that have been used since then.
+        howsure_evidence: The tools' results that other middleware has taken out of the messages.
+        howsure_seen: The messages before that, which is the one value that is not stored.
     """
 
     howsure_held: NotRequired[Annotated[Held | None, PrivateStateAttr]]
@@ -99,6 +105,8 @@ class AnswerState(AgentState[Any]):
     howsure_claims: NotRequired[Annotated[list[dict[str, Any]] | None, PrivateStateAttr]]
     howsure_rejections: NotRequired[Annotated[list[Rejection] | None, PrivateStateAttr]]
     howsure_usage: NotRequired[Annotated[dict[str, Any] | None, PrivateStateAttr]]
+    howsure_evidence: NotRequired[Annotated[list[dict[str, Any]] | None, PrivateStateAttr]]
+    howsure_seen: NotRequired[Annotated[Seen, UntrackedValue(Seen, guard=False), PrivateStateAttr]]
 
 
 @dataclass(frozen=True)
@@ -107,24 +115,64 @@ class Answers:
 
     Attributes:
         gate: What a reply has to pass.
+        scorers: Gives that gate its scorer.
+        context: The user's function for more evidence.
         notices: What stands in for one that has not.
         retries: How often in a turn the agent may try again after a rejection.
         stream: Whether a draft has gone out by the time that it is scored.
     """
 
     gate: Gate
+    scorers: Scorers
+    context: Context | None
     notices: Notices
     retries: int
     stream: bool
 
     def assess(self, request: ModelRequest[Any], draft: ModelResponse[Any]) -> Steps[Case]:
         """Return the case for a final reply."""
-        question, fault = _question(request, _to_score(draft))
-        question = question if fault else complete(self.gate, question)
-        case = yield from self.gate.assess(question, fault)
+        gate, question, fault = yield from self._prepare(request, draft)
+        case = yield from gate.assess(question, fault)
         # However many samples agree, they do not outvote a person.
         is_rejected = _is_among(question, case.answer, rejections(request.state))
         return replace(case, reasons=[_REJECTED_BEFORE]) if is_rejected else case
+
+    def checked(self, request: ModelRequest[Any], reply: AIMessage) -> Steps[AIMessage]:
+        """Return a reply that calls tools, without its text unless that passes a check.
+
+        Nobody is asked about such text, and no samples are drawn for it. No policy has met it.
+        """
+        if self.gate.policy is None:
+            said = ModelResponse([AIMessage(reply.text)])
+            asking = request.override(response_format=None)
+            gate, question, fault = yield from self._prepare(asking, said)
+            is_whole = question.answer == reply.text.strip()
+            if (
+                is_whole
+                and takes_one_call(gate)
+                and gate.passes((yield from gate.assess(question, fault)))
+            ):
+                return reply
+        return with_text(reply, "")
+
+    def _prepare(
+        self, request: ModelRequest[Any], draft: ModelResponse[Any]
+    ) -> Steps[tuple[Gate, Question, str | None]]:
+        """Return the gate for a reply, its question, and why it cannot be scored if it cannot."""
+        draft, passages, outage = _to_score(draft), None, None
+        try:
+            passages = self.context and (yield fetching(self.context, request))
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            outage = f"the context could not be fetched: {describe_error(error)}"
+        whole = restored(request) if self.scorers.may_check_claims else request
+        question, fault = _question(whole, draft, passages)
+        gate = self.scorers.for_reply(question, request.model)
+        if whole is not request and not checks_claims(gate.scorer):
+            question, _ = _question(request, draft, passages)  # samples get what the agent got
+        fault = fault or outage
+        return gate, question if fault else complete(gate, question), fault
 
     def admit(
         self, request: ModelRequest[Any], draft: ModelResponse[Any], case: Case
@@ -306,7 +354,9 @@ def _to_score(draft: ModelResponse[Any]) -> ModelResponse[Any]:
     return ModelResponse(list(map(reduced, draft.result)), draft.structured_response)
 
 
-def _question(request: ModelRequest[Any], draft: ModelResponse[Any]) -> tuple[Question, str | None]:
+def _question(
+    request: ModelRequest[Any], draft: ModelResponse[Any], passages: Any
+) -> tuple[Question, str | None]:
     """Return the conversation as a question, with the draft as its existing answer.
 
     Where the draft is no answer at all, the question has none, and comes with the reason.
@@ -323,9 +373,12 @@ def _question(request: ModelRequest[Any], draft: ModelResponse[Any]) -> tuple[Qu
         text, fault = _text_of(draft)
         if not fault:
             kind, answer = "text", text
-    found = provider_results([*request.messages, *draft.result])
+    context = provider_results([*request.messages, *draft.result]) or None
+    if passages is not None:  # an empty list says that a retrieval has found nothing
+        given = passages if isinstance(passages, list | tuple) else [passages]
+        context = [*given, *(context or ())]
     # With no answer, a question would take an earlier reply at the conversation's end for one.
-    question = Question(conversation(request), context=found or None, answer_type=kind, answer="")
+    question = Question(conversation(request), context=context, answer_type=kind, answer="")
     question = question.model_copy(update={"answer": answer})
     return question, fault and f"the agent's reply was {fault}"
 

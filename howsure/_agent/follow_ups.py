@@ -36,6 +36,7 @@ from howsure._gate.tool_calls import (
 if TYPE_CHECKING:
     from howsure.review import Inbox
 
+_OF_THE_THREAD = ("howsure_evidence", "howsure_seen")
 _OF_THE_REPLY = (
     "howsure_held",
     "howsure_after",
@@ -59,7 +60,7 @@ class State(AnswerState):
 def forget(state: Any, *, but: tuple[str, ...] = ()) -> Update:
     """Return the update that drops what the hooks have left so far."""
     left = (key for key in State.__annotations__ if key.startswith("howsure_") and state.get(key))
-    return dict.fromkeys(key for key in left if key not in but)
+    return dict.fromkeys(key for key in left if key not in (*but, *_OF_THE_THREAD))
 
 
 class FollowUpMiddleware(AgentMiddleware[State, Any, Any]):

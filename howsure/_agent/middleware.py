@@ -30,9 +30,11 @@ from howsure._agent.answers import (
     with_feedback,
     without_feedback,
 )
+from howsure._agent.evidence import Context, keep_lost
 from howsure._agent.follow_ups import FollowUpMiddleware, State, forget
-from howsure._agent.gate import gate_of, warn_if_unlike, with_scorer
+from howsure._agent.gate import gate_of, warn_if_unlike
 from howsure._agent.reporting import Meter, billed, stream_metadata, trace
+from howsure._agent.scorers import Scorers
 from howsure._agent.tool_calls import (
     ToolsOption,
     binding,
@@ -40,8 +42,8 @@ from howsure._agent.tool_calls import (
     conversation,
     handling,
     names_of,
-    scorer_for,
     tool_gate,
+    with_critic,
     with_reply,
 )
 from howsure._core.concurrency import Steps, adrive, blocking, drive
@@ -51,10 +53,9 @@ from howsure._core.validate import whole_number
 from howsure._estimate import Estimate
 from howsure._gate.execution import Result, in_doubt, review_outcome, run_call
 from howsure._gate.follow_ups import is_notice, rewriting
-from howsure._gate.gate import OnLow, Scorer
+from howsure._gate.gate import OnLow
 from howsure._gate.tool_calls import (
     Rule,
-    ToolGate,
     Update,
     announcing,
     stream_refusals,
@@ -75,18 +76,25 @@ _OF_THE_TURN = ("howsure_overruled", "howsure_rejections", "howsure_usage", "how
 class ConfidenceMiddleware(FollowUpMiddleware):
     """Gate an agent's final answer and its tool calls. Other options are those of `create_gate`.
 
-    An answer is scored against the conversation and the tool results, by calls that have no tools.
+    An answer is checked against its evidence or its samples, by calls that have no tools.
     Calls are scored against the agent's own request, sent again; no sample's call runs. No text
     that may be held is streamed until it is let through, and then it comes as one message with
     `confidence` and `outcome` in its `response_metadata`. While an answer waits for review, a
     notice stands in its place. List it last, so that other middleware sees what it releases.
 
     Args:
-        estimator: By default, `method` on the agent's own model.
+        estimator: By default the agent's own model is used, with `claims` for a reply that has
+            evidence and `support` for any other, or with the method that a policy was fitted for.
         method: A method label, such as `claims` or `support:samples=3`, in place of an estimator.
         tools: The names of the tools whose calls are scored before they run, or a threshold or a
             policy for each name.
-        fields: A rule for some of their arguments, such as `{"cancel.reason": "ignore"}`.
+        judge: The model that checks a reply, in place of the agent's.
+        verify: A `LocalVerifier`, or a function, in place of a judge.
+        context: Is given the model's request, and returns more evidence: strings or documents.
+        samples: How often the request behind a gated call is sent again; by default five.
+        critic: A model that is asked once whether gated calls are allowed and were asked for. Its
+            objection, or its failure, holds them. With `samples=0` it gives the only score.
+        fields: A rule for some of the tools' arguments, such as `{"cancel.reason": "ignore"}`.
         hold_if: Is given each gated call and the conversation, and returns a reason to hold the
             call at any confidence, or `None`. If it raises, the call is held.
         answers: Whether to gate final answers, or a function that says so of each draft.
@@ -105,7 +113,12 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         *,
         method: str | None = None,
         tools: ToolsOption = (),
+        judge: Any = None,
+        verify: Any = None,
+        context: Context | None = None,
+        samples: int | None = None,
         fields: Mapping[str, Any] | None = None,
+        critic: Any = None,
         hold_if: Rule | None = None,
         answers: bool | Callable[[AIMessage], bool] = True,
         stream: bool = False,
@@ -120,29 +133,29 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         expires_in: float | None = None,
     ) -> None:
         super().__init__(inbox)
-        self._estimator_on = scorer_for(estimator, method, fields=fields)
         if not (isinstance(answers, bool) or callable(answers)) or iscoroutinefunction(answers):
             raise TypeError(f"answers is True, False or a plain function, not {answers!r}")
+        if not (context is None or callable(context)):
+            raise TypeError(f"context is a function of the model's request, not {context!r:.80}")
         gate = gate_of(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
-        gate = replace(gate, observers=(*gate.observers, trace))
+        gate, texts = replace(gate, observers=(*gate.observers, trace)), read_notices(notices)
         _check_chat_options(None if answers is False else on_low, stream, retries)
-        self._answers = Answers(gate, read_notices(notices), retries, stream)
-        self._calls, self._wanted = (
-            tool_gate(gate, tools, hold_if, self._answers.notices["rejected"]),
-            answers,
-        )
+        calls = tool_gate(gate, tools, hold_if, texts["rejected"])
         if answers is not False:
             check_kind(policy, tool_calls=False)
-            if policy and any(each is policy for each in self._calls.thresholds.values()):
+            if policy and any(each is policy for each in calls.thresholds.values()):
                 raise ValueError(
                     "one policy cannot vouch for both answers and tool calls: give the tools "
                     "their own, as in tools={name: policy}"
                 )
             warn_if_unlike(policy, existing_answers=True)
-        elif not self._calls.thresholds:
+        elif not calls.thresholds:
             raise ValueError("with answers=False and no tools, there is nothing to gate")
-        self._given = None if estimator is None else self._scored_by(estimator)
-        self._latest: tuple[object, tuple[Answers, ToolGate]] | None = None
+        options = {"samples": samples, "fields": fields, "judge": judge, "verify": verify}
+        replies = None if answers is False else gate
+        self._scorers = Scorers(replies, calls.gate, estimator, method, **options)
+        self._answers = Answers(gate, self._scorers, context, texts, retries, stream)
+        self._calls, self._wanted = with_critic(calls, critic, self._scorers), answers
 
     @override
     def wrap_model_call(
@@ -213,6 +226,7 @@ class ConfidenceMiddleware(FollowUpMiddleware):
             stream_metadata(reply.id, stamp, **usage)
         update = forget(state, but=_OF_THE_TURN) | {k: v for k, v in notes.items() if v}
         update |= {"howsure_taken": {**taken, "stage": "answered"}} if taken else {}
+        update |= self._keep_evidence(state)
         command: Command[Any] = Command(update={**update, "howsure_usage": meter.total})
         return ExtendedModelResponse(billed(response, usage.get("turn_usage")), command)
 
@@ -221,30 +235,51 @@ class ConfidenceMiddleware(FollowUpMiddleware):
     ) -> Steps[tuple[ModelResponse[Any], Update]]:
         """Return what the agent gets in place of a draft. Admitting it may write to the inbox."""
         state: Any = request.state
-        reply = last_reply(draft.result) or AIMessage("")
-        if self._calls.among(reply.tool_calls):
-            _, calls = self._gates_on(request.model)
-            given, reply = reply, with_distinct_ids(reply)
+        given = reply = last_reply(draft.result) or AIMessage("")
+        notes: Update = {}
+        if is_gated := self._calls.among(reply.tool_calls):
+            calls = replace(self._calls, gate=self._scorers.gate("calls", request.model))
+            reply = with_distinct_ids(reply)
             asked, sent = conversation(request), conversation(with_feedback(request))
             with amended(meter, keys=binding(request)):
                 case = yield from calls.assess(state, asked, request.tools, reply, sent)
-            shown, notes = yield blocking(calls.admit, state, reply, case)
-            return with_reply(draft, given, shown), notes
-        wanted = is_final(draft) and (bool(rejections(state)) or self._wanted)
-        if not (wanted(reply) if callable(wanted) else wanted):
-            return draft, {}
-        answers, _ = self._gates_on(request.model)
-        with amended(meter):
-            case = yield from answers.assess(request, draft)
-        return (yield blocking(answers.admit, request, draft, case))  # type: ignore[no-any-return]
+            reply, notes = yield blocking(calls.admit, state, reply, case)
+        elif is_final(draft) and self._wants(state, reply):
+            with amended(meter):
+                case = yield from self._answers.assess(request, draft)
+            return (yield blocking(self._answers.admit, request, draft, case))  # type: ignore[no-any-return]
+        is_heard = reply.tool_calls and reply.text.strip() and not self._answers.stream
+        if is_heard and (is_gated or not is_final(draft)) and self._wants(state, reply):
+            with amended(meter):
+                reply = yield from self._answers.checked(request, reply)
+        return (draft if reply is given else with_reply(draft, given, reply)), notes
+
+    def _wants(self, state: Any, reply: AIMessage) -> bool:
+        wanted = bool(rejections(state)) or self._wanted
+        return wanted(reply) if callable(wanted) else wanted
+
+    def _keep_evidence(self, state: Any) -> Update:
+        return keep_lost(state) if self._scorers.may_check_claims else {}
+
+    @override
+    def _follow_up(self, state: Any) -> Steps[Update | None]:
+        update = (yield from super()._follow_up(state)) or {}
+        # Seen as they have been mended, or a made-up result would be kept as evidence.
+        messages = (
+            add_messages(state["messages"], update["messages"])
+            if "messages" in update
+            else state["messages"]
+        )
+        return update | self._keep_evidence({**state, "messages": messages}) or None
 
     def _settle(self, state: Any) -> Steps[Update | None]:
         update: Update | None
         if (is_unknown := any(in_doubt(state["messages"]))) or self._calls.unsettled(state):
             settle = partial(review_outcome, self._calls.gate) if is_unknown else self._calls.settle
             with announcing(self._answers.notices[None]):
-                update = yield blocking(settle, state, agent_tools(get_config()))
-            stream_refusals((update or {})["messages"])
+                settled = yield blocking(settle, state, agent_tools(get_config()))
+            stream_refusals(settled["messages"])
+            update = settled | self._keep_evidence(state)  # a resumed run has seen nothing yet
         elif state.get("howsure_turn"):  # other middleware has dealt with all of its calls
             update = {"howsure_turn": None}
         elif state.get("howsure_held"):
@@ -271,20 +306,6 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         if (taken and taken["stage"] == "replayed") or any(in_doubt(state["messages"])):
             update["jump_to"] = "model"
         return update or None
-
-    def _gates_on(self, model: Any) -> tuple[Answers, ToolGate]:
-        """Return the two gates with their scorer, where the agent is using this model now."""
-        if self._given is not None:
-            return self._given
-        if (latest := self._latest) is None or latest[0] is not model:
-            latest = self._latest = (model, self._scored_by(self._estimator_on(model)))
-        return latest[1]
-
-    def _scored_by(self, scorer: Scorer) -> tuple[Answers, ToolGate]:
-        answers, calls = self._answers, self._calls
-        if self._wanted is not False:
-            answers = replace(answers, gate=with_scorer(answers.gate, scorer))
-        return answers, replace(calls, gate=with_scorer(calls.gate, scorer, tool_calls=True))
 
 
 def _again(state: Any) -> Response | None:

@@ -1,7 +1,7 @@
 """An agent's tool calls, put to the gate with the request that the agent itself has sent."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from inspect import iscoroutinefunction
@@ -14,21 +14,23 @@ from langchain.agents.structured_output import (
     ProviderStrategy,
     ToolStrategy,
 )
+from langchain_core.decisions import BaseDecisionModel
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 
 from howsure._agent.gate import threshold_of
+from howsure._agent.scorers import Scorers
 from howsure._core.concurrency import Step
 from howsure._core.internals import agent_tools, has_provider_strategy, needs_strict_tools
 from howsure._core.tools import harmless, is_built_in, tool_data, tool_name
-from howsure._core.validate import share, tag
-from howsure._estimator.factory import create_estimator, create_method
-from howsure._estimator.labels import arguments_in
-from howsure._gate.gate import Gate, Scorer
+from howsure._core.validate import share
+from howsure._estimator.factory import create_estimator
+from howsure._gate.gate import Gate
 from howsure._gate.tool_calls import Rule, ToolGate
 from howsure._model.configure import BIND_KEY
+from howsure._model.connect import resolve_model
 from howsure._model.wrappers import Model, chat_models
 from howsure._policy import Policy, check_kind, is_for_calls
 
@@ -62,21 +64,22 @@ def tool_gate(gate: Gate, tools: ToolsOption, hold_if: Rule | None, declined: st
     if hold_if is not None and not thresholds:
         raise ValueError("hold_if is asked about the calls to gated tools: name them in tools=")
     gate = replace(gate, thresholds=tuple(thresholds.values()))
-    return ToolGate(gate, thresholds, hold_if, declined)
+    return ToolGate(gate, thresholds, hold_if, declined=declined)
 
 
-def scorer_for(estimator: Scorer | None, method: str | None, **own: Any) -> Callable[[Any], Scorer]:
-    """Return what gives the scorer for an agent's model. A mistake in the options shows at once."""
-    own = {name: value for name, value in own.items() if value is not None}
-    if estimator is not None:
-        if given := ["method"] if method is not None else list(own):
-            raise ValueError(
-                f"give an estimator or {given[0]}, not both: an estimator has its {given[0]}"
-            )
-        return lambda _: estimator
-    name, options = arguments_in(tag("method", method) or "support")
-    create_method(name, **options, **own)
-    return partial(create_estimator, method=name, **options, **own)
+def with_critic(tools: ToolGate, critic: Any, scorers: Scorers) -> ToolGate:
+    """Read the `critic` option."""
+    if critic is None and not scorers.samples_calls:
+        raise ValueError("with samples=0 only a critic scores a call, so give critic=")
+    if critic is None:
+        return tools
+    if not tools.thresholds:
+        raise ValueError("a critic is asked about the calls to gated tools: name them in tools=")
+    model = resolve_model(critic)
+    method = "support" if isinstance(model, BaseDecisionModel) else "cot"
+    return replace(
+        tools, critic=create_estimator(model, method, answer_type="boolean", repair=False)
+    )
 
 
 def handling(handler: Any, request: Any) -> Step:

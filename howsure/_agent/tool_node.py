@@ -22,9 +22,10 @@ from langgraph.types import Command
 from typing_extensions import override
 
 from howsure._agent.answers import read_notices
-from howsure._agent.gate import gate_of, with_scorer
+from howsure._agent.gate import gate_of
 from howsure._agent.reporting import trace
-from howsure._agent.tool_calls import ToolsOption, handling, scorer_for, tool_gate
+from howsure._agent.scorers import Scorers
+from howsure._agent.tool_calls import ToolsOption, handling, tool_gate, with_critic
 from howsure._core.concurrency import Steps, adrive, as_node, blocking, drive, invoking
 from howsure._core.internals import amended, has_checkpointer
 from howsure._core.messages import in_order, last_reply, stamp_on
@@ -67,7 +68,9 @@ def create_tool_node(
     system_prompt: SystemPrompt = None,
     estimator: Scorer | None = None,
     method: str | None = None,
+    samples: int | None = None,
     fields: Mapping[str, Any] | None = None,
+    critic: Any = None,
     hold_if: Rule | None = None,
     notices: Mapping[str, str] | None = None,
     threshold: float | None = None,
@@ -97,8 +100,8 @@ def create_tool_node(
         raise ValueError(f"cannot gate {unknown[0]!r}: the node has no such tool. It has {known}")
     if not calls.thresholds:
         raise ValueError("with no gated tool there is nothing to gate: use ToolNode")
-    scorer = scorer_for(estimator, method, fields=fields)(model)
-    calls = replace(calls, gate=with_scorer(calls.gate, scorer, tool_calls=True))
+    scorers = Scorers(None, calls.gate, estimator, method, samples=samples, fields=fields)
+    calls = replace(with_critic(calls, critic, scorers), gate=scorers.gate("calls", model))
     key = options.get("messages_key", "messages")
     return GatedToolNode(node, calls, system_prompt, texts[None], key)
 

@@ -57,6 +57,16 @@ def sleeping(seconds: float) -> Step:
     return Step(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
 
 
+def together(first: Steps[Any], second: Steps[Any]) -> Step:
+    """Return the step that takes two lots of steps at once, and gives both results."""
+
+    def call() -> Any:
+        other = in_thread(partial(drive, second))
+        return drive(first), other.result()
+
+    return Step(call, lambda: asyncio.gather(adrive(first), adrive(second)))
+
+
 def to_the_end(steps: Steps[Any]) -> Step:
     """Return some steps as one, which goes on even if the task that waits for it is cancelled."""
 

@@ -26,7 +26,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
-from howsure._core.concurrency import Steps, blocking
+from howsure._core.concurrency import Steps, blocking, together
 from howsure._core.conversation import bad_finish
 from howsure._core.internals import batched_edits, is_resumed, was_streamed
 from howsure._core.messages import (
@@ -39,6 +39,7 @@ from howsure._core.messages import (
 from howsure._core.policy import digest
 from howsure._core.tools import CallData, schemas_of, tool_data
 from howsure._gate.case import Case, CaseData, calls_in
+from howsure._gate.critic import criticise
 from howsure._gate.decisions import (
     CLOSED,
     EXPIRED,
@@ -49,7 +50,7 @@ from howsure._gate.decisions import (
     separate,
 )
 from howsure._gate.edits import MisfitError, class_reasons
-from howsure._gate.gate import Executions, Gate, Threshold, thread_of
+from howsure._gate.gate import Executions, Gate, Scorer, Threshold, thread_of
 from howsure._gate.requests import doubts
 from howsure._model.replies import describe_error
 from howsure._policy import Policy
@@ -146,12 +147,14 @@ class ToolGate:
         gate: Scores and settles them.
         thresholds: What a call has to reach, by the name of its tool.
         hold_if: The user's own rule.
+        critic: Answers whether they are allowed. If the gate has no scorer, that is their score.
         declined: What the user reads if the agent has to be stopped.
     """
 
     gate: Gate
     thresholds: Mapping[str, Threshold]
     hold_if: Rule | None = None
+    critic: Scorer | None = None
     declined: str = DECLINED
 
     def among(self, calls: Iterable[ToolCall]) -> list[ToolCall]:
@@ -179,7 +182,8 @@ class ToolGate:
         if absent := [call["name"] for call in calls if call["name"] not in offered]:
             reason = f"the agent was not offered {absent[0]}"
         refused, reasons = yield blocking(self._objections, state, question, calls, list(messages))
-        case = yield from self._gate_for(calls).assess(question, reason)
+        shown = question.model_copy(update={"question": list(messages)})
+        case = yield from self._score(self._gate_for(calls), question, shown, reason)
         others = [_data(call) for call in reply.tool_calls if call["name"] not in self.thresholds]
         notes = {
             "batch": batch_of([*state["messages"], reply]),
@@ -188,9 +192,9 @@ class ToolGate:
         }
         return replace(
             case,
-            question=question.model_copy(update={"question": list(messages)}),
+            question=shown,
             text=str(reply.text).strip() or None,
-            reasons=reasons,
+            reasons=[*reasons, *case.reasons],
             notes=case.notes | notes,
         )
 
@@ -246,6 +250,19 @@ class ToolGate:
         answered = {getattr(each, "tool_call_id", None) for each in update["messages"]}
         results = [each for each in results if each.tool_call_id not in answered]
         return {**update, "messages": [*update["messages"], *results]}
+
+    def _score(
+        self, gate: Gate, question: Question, shown: Question, fault: str | None
+    ) -> Steps[Case]:
+        if fault or self.critic is None:
+            return (yield from gate.assess(question, fault))
+        criticism = criticise(gate, self.critic, shown)
+        if gate.scorer is None:
+            return (yield from criticism)
+        case, critics = yield together(gate.assess(question), criticism)
+        calls = [*case.estimate.calls, *critics.estimate.calls]
+        estimate = case.estimate.model_copy(update={"calls": calls})
+        return replace(case, estimate=estimate, reasons=critics.reasons)  # type: ignore[no-any-return]
 
     def _objections(
         self, state: CallState, question: Question, calls: list[ToolCall], messages: list[Any]
