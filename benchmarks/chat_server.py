@@ -47,7 +47,7 @@ TURNS = {
         "I have refunded $40 to the card that paid for the order.",
         ("issue_refund", {"order": 101, "amount": 40}),
     ),
-    "A reply with no evidence": Turn(
+    "General knowledge": Turn(
         "How do I descale a kettle?",
         "Fill it with equal parts of water and vinegar. Boil the mixture and leave it for an hour. "
         "Then rinse the kettle well, and boil fresh water once before you use it.",
@@ -80,6 +80,8 @@ class ChatServer(ThreadingHTTPServer):
         turn = next(turn for turn in TURNS.values() if turn.asked in prompt)
         if numbers := re.findall(r"(?m)^Sentence (\d+) says", prompt):
             verdict = "supported by 1" if "Passage 1" in prompt else "claim"
+            if turn is TURNS["General knowledge"] and "online shop" in prompt:
+                verdict = "unsupported"  # by the system prompt, so it goes on to samples
             verdict = "filler" if turn is TURNS["Small talk"] else verdict
             return {"content": "\n".join(f"Sentence {number}: {verdict}" for number in numbers)}
         if "\nAnswers:\n" in prompt:

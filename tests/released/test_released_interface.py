@@ -31,6 +31,8 @@ def test_the_code_of_the_released_docs_runs(path, tmp_path, monkeypatch, server,
 
 def breaks(old, new):
     """Yield each way in which a call that fits the old parameters could fail to fit the new."""
+    # A parameter that was required may gain a default.
+    new = [name if (name := p.partition("=")[0]) in old else p for p in new]
     yield from (f"{p} is gone or has another default" for p in old if p != "*" and p not in new)
     positional = [p for p in (old[: old.index("*")] if "*" in old else old) if p[:2] != "**"]
     if new[: len(positional)] != positional:
