@@ -51,6 +51,7 @@ from howsure._core.internals import agent_tools, amended
 from howsure._core.messages import in_order, last_reply, stamp_on
 from howsure._core.validate import whole_number
 from howsure._estimate import Estimate
+from howsure._estimator.estimator import check_fields
 from howsure._gate.execution import Result, in_doubt, review_outcome, run_call
 from howsure._gate.follow_ups import is_notice, rewriting
 from howsure._gate.gate import OnLow
@@ -156,6 +157,7 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         self._scorers = Scorers(replies, calls.gate, estimator, method, **options)
         self._answers = Answers(gate, self._scorers, context, texts, retries, stream)
         self._calls, self._wanted = with_critic(calls, critic, self._scorers), answers
+        self._are_fields_checked = fields is None and estimator is None
 
     @override
     def wrap_model_call(
@@ -214,6 +216,11 @@ class ConfidenceMiddleware(FollowUpMiddleware):
             request = request.override(messages=in_order(request.messages))
         gated, offered = self._calls.thresholds, names_of(request.tools)
         check_names(gated, offered)
+        if gated and not self._are_fields_checked:  # only a request shows the agent's tools
+            every = [*request.tools, *agent_tools(get_config()).values()]
+            wanted = getattr(request.response_format, "schema", request.response_format)
+            check_fields(self._scorers.gate("calls", request.model).scorer, every, wanted)
+            self._are_fields_checked = True
         may_call = request.tool_choice != "none" and not offered.isdisjoint(gated)
         may_hold = (self._wanted is not False or may_call) and not self._answers.stream
         meter = Meter(state.get("howsure_usage"))

@@ -63,8 +63,10 @@ class Scorers:
             self.gate("calls", None)
             return
         label = _by_label(method, replies.policy if replies else None)
-        if label.get("samples") == 0:
+        if label.get("samples") == 0 and calls.thresholds:
             given.setdefault("samples", label.pop("samples"))
+        if not calls.thresholds and (idle := given.keys() & {"samples", "fields"}):
+            raise ValueError(f"{min(idle)} is for the calls to gated tools: name them in tools=")
         checks: Recipe = {name: given.pop(name) for name in ("judge", "verify") if name in given}
         if checks and replies is None:
             raise ValueError(f"{min(checks)} checks final replies, and answers=False gates none")

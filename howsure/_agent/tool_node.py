@@ -29,6 +29,7 @@ from howsure._agent.tool_calls import ToolsOption, handling, tool_gate, with_cri
 from howsure._core.concurrency import Steps, adrive, as_node, blocking, drive, invoking
 from howsure._core.internals import amended, has_checkpointer
 from howsure._core.messages import in_order, last_reply, stamp_on
+from howsure._estimator.estimator import check_fields
 from howsure._gate.case import CaseData
 from howsure._gate.decisions import Decision
 from howsure._gate.execution import Result, in_doubt, messages_in, run_call
@@ -102,6 +103,7 @@ def create_tool_node(
         raise ValueError("with no gated tool there is nothing to gate: use ToolNode")
     scorers = Scorers(None, calls.gate, estimator, method, samples=samples, fields=fields)
     calls = replace(with_critic(calls, critic, scorers), gate=scorers.gate("calls", model))
+    check_fields(calls.gate.scorer, node.tools_by_name.values())
     key = options.get("messages_key", "messages")
     return GatedToolNode(node, calls, system_prompt, texts[None], key)
 

@@ -525,7 +525,8 @@ def _refuse(
         results = [refusal(call, _QUEUED) for call in calls]
         update["howsure_overruled"] = [*(state.get("howsure_overruled") or ()), *case.answer]
     else:
-        results = [refusal(call, _ABSTAINED, *doubts(case.dump())) for call in calls]
+        reasons = doubts(case.dump())
+        results = [refusal(call, _ABSTAINED, *reasons) for call in calls]
     return {**update, "messages": [stamped(reply, case.stamp(ruling.outcome)), *results]}
 
 

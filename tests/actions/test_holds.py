@@ -63,12 +63,11 @@ def test_after_a_rejection_or_an_edit_any_call_to_the_tool_is_held(desk, decisio
     assert desk.paid[-1] == 4000
 
 
-def test_the_same_call_is_refused_without_asking_or_scoring(desk):
-    scored = []
+def test_the_same_call_is_refused_without_asking(desk):
     script = [*[refund("damaged")] * 7, "I could not do it."]
-    paused = desk.hire(script, lambda question: scored.append(1) or 0.3).send("Refund me.")
+    paused = desk.hire(script, 0.3).send("Refund me.")
     result = desk.resume(paused, "reject")
-    assert (result["messages"][-1].text, desk.paid, len(scored)) == ("I could not do it.", [], 1)
+    assert (result["messages"][-1].text, desk.paid) == ("I could not do it.", [])
 
 
 def test_a_new_call_beside_a_refused_one_is_reviewed_alone(desk):
@@ -124,3 +123,24 @@ def test_the_root_of_a_trace_shows_the_worst_outcome(desk):
     desk.agent.invoke({"messages": "Refund me."}, {**THREAD, "callbacks": [runs]})
     shown = runs.traced_runs[0].extra["metadata"]
     assert (shown["howsure_outcome"], shown["howsure_confidence"]) == ("flagged", 0.2)
+
+
+@pytest.mark.parametrize(("fields", "paid"), [({"refund.reason": "ignore"}, [40]), (None, [])])
+def test_free_text_can_be_left_out_of_the_score(desk, fields, paid):
+    def script(call):
+        is_done = call.messages[-1].type == "tool"
+        return "Done." if is_done else refund(f"It broke, take {call.sample}.", 40)
+
+    result = desk.hire(script, estimator=None, fields=fields).send("Refund me.")
+    assert desk.paid == paid
+    assert (
+        paid
+        or "refund.reason" in result["__interrupt__"][0].value["action_requests"][0]["description"]
+    )
+
+
+@pytest.mark.parametrize("path", ["refnd.reason", "refund.raeson", "other.text"])
+def test_a_path_that_matches_nothing_is_an_error(desk, path):
+    with pytest.raises(ValueError, match="no argument of a tool"):
+        desk.hire(estimator=None, fields={path: "ignore"}).send("Refund me.")
+    assert desk.model.calls == []

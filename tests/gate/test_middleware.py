@@ -40,7 +40,7 @@ def build(lookups):
             model,
             [weather],
             system_prompt="You report the weather.",
-            middleware=[ConfidenceMiddleware(**options)],
+            middleware=[ConfidenceMiddleware(**{"method": "support", **options})],
             checkpointer=InMemorySaver(),
         )
         return agent, model
@@ -201,7 +201,9 @@ def test_a_tools_artifact_may_be_any_object():
         return "flakes", object()
 
     script = {"Reply in exactly": says("snow", 90), "flakes": "Snow", "": tool_call("radar")}
-    agent = create_agent(ScriptedChatModel(script), [radar], middleware=[ConfidenceMiddleware()])
+    agent = create_agent(
+        ScriptedChatModel(script), [radar], middleware=[ConfidenceMiddleware(method="support")]
+    )
     assert agent.invoke(ASK)["messages"][-1].response_metadata["outcome"] == "accepted"
 
 

@@ -178,7 +178,7 @@ def test_a_gated_tool_need_not_be_offered_on_every_turn(shop):
 
 def answering(draft, *middleware, sample=None):
     model = ScriptedChatModel({"Reply in exactly": sample or says("Lima", 95), "": draft})
-    middleware = [*middleware, ConfidenceMiddleware()]
+    middleware = [*middleware, ConfidenceMiddleware(method="support")]
     return create_agent(model, middleware=middleware, checkpointer=InMemorySaver())
 
 

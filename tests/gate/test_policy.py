@@ -115,6 +115,7 @@ def test_the_probes_reach_every_prompt(monkeypatch):
         describe_setup(create_estimator(MODEL, method, prompt=prompt))
     text = " ".join(part[1] for data in heard if isinstance(data[0], tuple) for part in data)
     unheard = {name for name, words in PROMPTS.items() if words not in text}
+    unheard -= {"decision", "verdict"}  # which only a decision model is sent
     assert unheard == {"vanilla", "plan-and-solve", "multi-step", "top-k", "metacognitive-single"}
 
 
