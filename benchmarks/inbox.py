@@ -113,7 +113,7 @@ def pages(inbox: Inbox, last: list[Review]) -> dict[str, Callable[[], object]]:
     """Return the queries of each kind of page."""
     visit = Visit(Reviewer("browser", None))
     early = next(islice(inbox.export(), PAGE_SIZE, None))["id"]
-    deep = replace(visit, after=last[0].id)
+    deep = replace(visit, after=last[0].id, done=(last[0].id,))
     common, rare = replace(visit, filters=("team=a",)), replace(visit, filters=("customer=rare",))
     both = replace(visit, filters=("team=a", "customer=rare"))
     for full in (visit, deep, common, rare):
@@ -127,7 +127,7 @@ def pages(inbox: Inbox, last: list[Review]) -> dict[str, Callable[[], object]]:
 
     return {
         "first": lambda: read_page(inbox, visit),
-        "last": lambda: read_page(inbox, deep, last[-2].id, done=last[0].id),
+        "last": lambda: read_page(inbox, deep, last[-2].id),
         "a common filter": lambda: read_page(inbox, common),
         "a rare filter": lambda: read_page(inbox, rare),
         "both filters": lambda: read_page(inbox, both),

@@ -16,10 +16,12 @@ from howsure.review._resume import ask_again, drop, due, progress
 from howsure.review._rows import recount
 from howsure.review._schema import events
 from howsure.review._store import ReviewStore, decide, reopened, undo
-from howsure.review.web.app import Resumer, create_app, site
+from howsure.review.web.app import Desk as create_app  # noqa: N813
+from howsure.review.web.app import site
 from howsure.review.web.attachments import attachments_in
+from howsure.review.web.auth import Guard
 from howsure.review.web.markdown import Mark, markdown
-from howsure.review.web.pages import render
+from howsure.review.web.pages import templates
 
 
 def new_case(question, estimate):

@@ -5,10 +5,9 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
 from howsure._estimate import Estimate
@@ -23,9 +22,8 @@ from howsure.review import Review
 from howsure.review._clock import now
 from howsure.review.web.attachments import serve
 from howsure.review.web.form import decision_from, holds_edit
-from howsure.review.web.pages import Form, first, read_form, render, sentence
-from howsure.review.web.queue import for_script, redrawn
-from howsure.review.web.review import details
+from howsure.review.web.pages import Form, first, posted, redirect, render, sentence
+from howsure.review.web.review import details, redrawn
 
 
 class Pages:
@@ -45,8 +43,8 @@ class Pages:
         return [
             Route("/", self._go_on),
             Route("/rows/{number:int}", self._show),
-            Route("/rows/{number:int}", self._take, methods=["POST"]),
-            Route("/rows/{number:int}/draft", self._redraw, methods=["POST"]),
+            posted("/rows/{number:int}", self._mark),
+            posted("/rows/{number:int}/draft", self._redraw),
             Route("/rows/{number:int}/files/{file:int}", self._file),
             Route("/finish", self._finish, methods=["POST"]),
         ]
@@ -60,8 +58,8 @@ class Pages:
             raise HTTPException(500, sentence(str(error))) from None
         progress = self._sheet.progress()
         if progress.next is not None and self._sheet.label(progress.next):
-            return RedirectResponse(_path(progress.next), 303)
-        return self._render("label_rest.html", 200, progress.size)
+            return redirect(request, _path(progress.next))
+        return self._render(request, "label_rest.html", 200, progress.size)
 
     def _show(
         self,
@@ -72,12 +70,11 @@ class Pages:
     ) -> Response:
         self.was_opened = True
         place, label, review = self._row(request)
-        shown = details(review, typed, mistake, base=_path(place))
+        shown = details(review, typed, mistake, as_draft=True) | {"base": _path(place)}
         options = options_of(self._sheet.question(place))
-        return self._render("label.html", status, place, **shown, label=label, options=options)
-
-    async def _take(self, request: Request) -> Response:
-        return await run_in_threadpool(self._mark, request, await read_form(request))
+        return self._render(
+            request, "label.html", status, place, **shown, label=label, options=options
+        )
 
     def _mark(self, request: Request, form: Form) -> Response:
         place, label, review = self._row(request)
@@ -96,20 +93,17 @@ class Pages:
         progress = self._sheet.progress()
         later = [at for at in progress.skipped if at > place]
         is_second_pass = label.is_skipped and progress.next is None and later
-        return for_script(
-            request, RedirectResponse(_path(later[0]) if is_second_pass else "/", 303)
-        )
+        return redirect(request, _path(later[0]) if is_second_pass else "/")
 
-    async def _redraw(self, request: Request) -> Response:
-        form = await read_form(request)
-        return await run_in_threadpool(lambda: redrawn(self._row(request)[2], form))
+    def _redraw(self, request: Request, form: Form) -> Response:
+        return redrawn(request, self._row(request)[2], form)
 
     def _file(self, request: Request) -> Response:
         return serve(self._row(request)[2].case, request.path_params["file"])
 
     def _finish(self, request: Request) -> Response:
         self.finished.set()
-        return self._render("label_rest.html", 200, 0, is_over=True)
+        return self._render(request, "label_rest.html", 200, 0, is_over=True)
 
     def _row(self, request: Request) -> tuple[int, Label, Review]:
         place = request.path_params["number"] - 1
@@ -117,9 +111,12 @@ class Pages:
             raise HTTPException(404, "Rows are labelled in the order in which they were drawn.")
         return place, label, _review(self._sheet.question(place), label)
 
-    def _render(self, template: str, status: int, place: int, **values: Any) -> Response:
+    def _render(
+        self, request: Request, template: str, status: int, place: int, **values: Any
+    ) -> Response:
         back = self._sheet.before(place)
         return render(
+            request,
             template,
             status,
             **values,
@@ -145,7 +142,7 @@ def _review(question: Question, label: Label) -> Review:
             draft = check_decision(case, {"type": "edit", "answer": label.gold[-1]})
     return Review(
         id=case["id"],
-        kind="queued",
+        kind="audit",
         status="open",
         thread_id=None,
         created_at=now(),

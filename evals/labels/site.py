@@ -10,7 +10,7 @@ from howsure._core.concurrency import in_thread
 from howsure.evals.labels.pages import Pages
 from howsure.evals.labels.sheet import Sheet
 from howsure.review.web.app import address_of, listen, server_for, site
-from howsure.review.web.auth import check_binding
+from howsure.review.web.auth import Guard, check_binding
 
 
 class Site:
@@ -19,7 +19,7 @@ class Site:
     def __init__(self, sheet: Sheet, host: str, port: int, token: str | None) -> None:
         check_binding(host, token)
         self._sheet, self._pages = sheet, Pages(sheet)
-        self._server = server_for(site(self._pages.routes(), token))
+        self._server = server_for(site(self._pages.routes(), Guard("label", token)))
         self._listener = listen(host, port)
         self._address: str | None = address_of(host, self._listener)
         self._thread = threading.Thread(

@@ -49,9 +49,14 @@ def as_text(answer: Any) -> str:
     return answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
 
 
+def doubt_threshold(threshold: float | None) -> float:
+    """Return the score below which a claim is in doubt: it holds the answer, or is unlikely."""
+    return max(threshold or DEFAULT_THRESHOLD, 0.5)
+
+
 def doubtful(estimate: "Estimate", policy: "Policy | None" = None) -> list[Claim]:
-    """Return the claims that would each hold the answer at a gate."""
-    threshold = (policy and policy.threshold) or DEFAULT_THRESHOLD
+    """Return the claims that are in doubt."""
+    threshold = doubt_threshold(policy.threshold if policy else None)
     return [claim for claim in estimate.claims if claim.confidence < threshold]
 
 

@@ -87,7 +87,7 @@ class Inbox:
         """
         duration("lease", lease)
         name = reviewer_name(by)
-        reviewer = Reviewer(f"name:{name}" if name else uuid4().hex, name)
+        reviewer = Reviewer.named(name) if name else Reviewer(uuid4().hex, None)
         self._store.sweep()
         return Claims(self._store).take_next(reviewer, metadata, lease)
 

@@ -24,6 +24,11 @@ class Reviewer(NamedTuple):
     key: str
     name: str | None
 
+    @classmethod
+    def named(cls, name: str) -> "Reviewer":
+        """Return the reviewer whose name nobody shares."""
+        return cls(f"name:{name}", name)
+
 
 @dataclass(frozen=True)
 class Claims:
@@ -64,13 +69,26 @@ class Claims:
                 self._hold(connection, reviewer, id, lease)
         return holder
 
-    def release(self, id: str, reviewer: Reviewer | None = None, *, skip: bool = False) -> None:
-        """Free a review from one reviewer, or from whoever has it."""
+    def release(self, id: str, *, skip: bool = False) -> None:
+        """Free a review from whoever has it."""
         held = [_c.queue == self.store.queue, _c.id == id, ~_c.is_skipped]
-        held += [_c.holder == reviewer.key] if reviewer else []
         skipped = claims.update().values(is_skipped=True, until=now() + _SKIPPED_FOR)
         with self._turn() as connection:
             connection.execute((skipped if skip else claims.delete()).where(*held))
+
+    def skip(self, reviewer: Reviewer, id: str) -> None:
+        """Leave a review to others, whether or not the reviewer holds it."""
+        own = {"queue": self.store.queue, "holder": reviewer.key, "id": id}
+        row = {"name": reviewer.name, "until": now() + _SKIPPED_FOR, "is_skipped": True}
+        with self._turn() as connection:
+            connection.execute(claims.delete().filter_by(**own))
+            connection.execute(claims.insert().values(**own, **row))
+
+    def skipped_by(self, reviewer: Reviewer) -> set[str]:
+        """Return the ids of the reviews that someone has lately skipped."""
+        own = select(_c.id).filter_by(queue=self.store.queue, holder=reviewer.key, is_skipped=True)
+        with self.store.database.connect() as connection:
+            return set(connection.scalars(own.where(_c.until > now())))
 
     def holders(self) -> dict[str, Reviewer]:
         """Return who has each review that is held, by its id."""

@@ -1,11 +1,12 @@
 """Pages of reviews, and figures about them. Only a search reads more as the inbox grows."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, ColumnElement, func, literal, select, tuple_
+from sqlalchemy import Column, ColumnElement, Text, cast, func, literal, select, tuple_
 
 from howsure._gate.case import CaseData
 from howsure.review._clock import now
@@ -116,6 +117,11 @@ def _place(review: Review | Mark) -> ColumnElement[Any]:
 def _found_by(word: str) -> ColumnElement[bool]:
     """Ids are not searched as text, since any short number occurs in many of them."""
     found = _c.search_text.contains(folded(word), autoescape=True) | (_c.thread_id == word)
+    if "=" in word:  # as the queue filters; the stored JSON ends a text with a quote
+        key, value = map(json.dumps, word.split("=", 1))
+        stored = cast(_c.metadata, Text)
+        for start in (value[:-1], value[1:-1]):
+            found |= stored.icontains(f"{key}: {start}", autoescape=True)
     return found | _c.id.startswith(word, autoescape=True) if len(word) >= _SHORT_ID else found
 
 

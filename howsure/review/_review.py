@@ -39,6 +39,7 @@ class Review:
         expired: Whether its decision is that rejection, and no person's.
         undo_until: When an `undoable` decision becomes final.
         draft: The last decision that was undone, or that the graph refused.
+        drafted_by: Whose that was.
         results: What came of each of its calls that has started: its `name`, `args`, `text`, and
             a `status` of `started`, `failed` or `finished`.
     """
@@ -60,6 +61,7 @@ class Review:
     expired: bool = False
     undo_until: datetime | None = None
     draft: Decision | None = field(default=None, repr=False)
+    drafted_by: str | None = None
     results: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
     @property

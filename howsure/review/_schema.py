@@ -68,6 +68,7 @@ reviews = Table(
     Column("expired", Boolean, nullable=False, server_default=false()),
     Column("undo_until", _Utc),
     Column("draft", JSON(none_as_null=True)),
+    Column("drafted_by", Text),
     Column("dismissed_error", Text),
     Column("is_watched", Boolean, nullable=False, server_default=false()),
     Column("pause", JSON(none_as_null=True)),

@@ -50,7 +50,11 @@ def reopened(review: Review, error: str | None) -> dict[str, Any]:
     """Return the changes that take a review's decision back, and keep it as the draft."""
     decision = ("decision", "decided_by", "decided_at", "undo_until")
     cleared = dict.fromkeys((*decision, "paused_checkpoint", "retry_at", "failed_at"))
-    kept = {"draft": review.decision, "error": error and storable(error)}
+    kept = {
+        "draft": review.decision,
+        "drafted_by": review.decided_by,
+        "error": error and storable(error),
+    }
     return {**cleared, **kept, "status": "open", "attempts": 0, "expired": False}
 
 
@@ -244,7 +248,9 @@ def decide(
 
 
 def undo(store: ReviewStore, review: Review) -> bool:
-    """Open a review again; returns whether there was still time."""
+    """Open a review again; returns whether there was still time. For an audit there always is."""
+    if review.kind == "audit" and review.status == "recorded":
+        return store.change(review.id, "recorded", **reopened(review, None), expires_at=None)
     until = reviews.c.undo_until
     is_in_time = (until == review.undo_until) & (until > now())
     return store.change(review.id, "undoable", is_in_time, **reopened(review, None))

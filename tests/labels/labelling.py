@@ -14,7 +14,7 @@ from howsure.evals.labels.api import prepare
 from howsure.evals.labels.pages import Pages
 from howsure.evals.runs.store import RunStore
 from howsure.testing import ScriptedChatModel
-from tests.private import site
+from tests.private import Guard, site
 from tests.scripts import says
 
 HOME = "http://localhost:8766"
@@ -61,7 +61,7 @@ class Person:
         with RunStore.write(job.folder) as store:
             job.carry_out(store)
         self.sheet.settle()
-        app = site(Pages(self.sheet).routes(), None)
+        app = site(Pages(self.sheet).routes(), Guard("label"))
         self.client = TestClient(app, base_url=HOME, headers={"origin": HOME})
         self.page = self.client.get("/")
 

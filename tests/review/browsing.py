@@ -6,6 +6,26 @@ import time
 from contextlib import contextmanager
 
 import uvicorn
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from howsure.review import review_app
+
+PREFIX = "/staff/r%C3%A9view"
+COOKIES = ("staff", "howsure_reviewer")
+
+
+def host_for(inbox, graph=None):
+    """Return a team's own application, whose cookie `staff` says who is signed in."""
+    desk = review_app(inbox, graph, user=lambda request: request.cookies.get("staff"))
+    return Starlette(routes=[Mount("/staff/réview", desk)])
+
+
+def sign_in(page, name):
+    """Be a reviewer of the host's, and have typed that name into the desk that stands alone."""
+    cookies = [{"name": n, "value": name, "url": "http://127.0.0.1"} for n in COOKIES]
+    page.context.add_cookies(cookies)
+    return page
 
 
 @contextmanager

@@ -2,6 +2,7 @@ import asyncio
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -76,11 +77,19 @@ def serve(tmp_path):
         server.communicate(timeout=60)
 
 
-@pytest.fixture
-def home(inbox):
-    """The address of the inbox's desk, which this process serves."""
+@pytest.fixture(params=["alone", "mounted"])
+def desk(request, page):
+    """Serve an inbox's desk from this process: by itself, or behind a host's sign-in."""
     from tests.private import create_app
-    from tests.review.browsing import serving
+    from tests.review.browsing import PREFIX, host_for, serving, sign_in
 
-    with serving(create_app(inbox)) as address:
-        yield address
+    make, prefix = (create_app, "") if request.param == "alone" else (host_for, PREFIX)
+    sign_in(page, "day-shift")
+    with ExitStack() as servers:
+        yield lambda inbox, graph=None: servers.enter_context(serving(make(inbox, graph))) + prefix
+
+
+@pytest.fixture
+def home(inbox, desk):
+    """The address of the inbox's desk."""
+    return desk(inbox)

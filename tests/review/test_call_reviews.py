@@ -3,6 +3,7 @@ import json
 import pytest
 
 from howsure._cli import main
+from tests.private import store_of
 from tests.scripts import THREAD
 from tests.shop import ASK, change, gate, refund, resume, turn
 
@@ -63,6 +64,18 @@ def test_the_command_line(shop, inbox, tmp_path, capsys):
     main([*editing, '{"order": 7, "amount": 40}'])
     inbox.apply(agent)
     assert shop.refunds == [40]
+
+
+@pytest.mark.parametrize(("kind", "why"), [("review", "to one call"), ("audit", "takes a verdict")])
+def test_the_page_refuses_a_response_that_would_not_mean_what_it_says(inbox, agent, kind, why):
+    pytest.importorskip("howsure.review.web", exc_type=ImportError)
+    from tests.review.test_review_page import client_for
+
+    store_of(inbox).add({**inbox.pending()[0].case, "id": "copy"}, kind, None)
+    one = {"type": "edit", "sheet": "", "do:f0": "respond", "respond:f0": "Paid."}
+    form = one if kind == "audit" else {"type": "respond", "message": "Paid."}
+    page = client_for(inbox).post("/reviews/copy", data=form)
+    assert (why in page.text, inbox.get("copy").status) == (True, "open")
 
 
 def test_the_page_takes_calls_as_json(shop, inbox, agent):

@@ -9,8 +9,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from howsure import Inbox
-from tests.review.browsing import serving
+from tests.review.browsing import serving, sign_in
 from tests.review.desk import queue
 from tests.review.paperwork import INVOICE, PIXEL, REPLY, changed, hold, queue_reply
 from tests.review.test_review_browser import expect
@@ -20,17 +19,13 @@ from tests.shop import ASK, gate, refund, turn
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def inbox(database):
-    return Inbox(database)
-
-
 def button(page, name):
     return page.get_by_role("button", name=name)
 
 
 def finished(page):
     expect(page.get_by_role("heading", level=1)).to_have_text("Nothing is waiting")
+    page.wait_for_load_state()  # the heading shows before the page's scripts have come
 
 
 def test_one_nested_field_is_corrected(page, inbox, home, later):
@@ -60,7 +55,7 @@ def test_a_tool_call_is_edited(page, inbox, home, shop, later):
     agent = shop.agent(draft, turn(refund(40), refund(5, 8)), [gate(inbox=inbox)])
     agent.invoke(ASK, THREAD)
     page.goto(home)
-    page.get_by_role("textbox", name="Amount in call 1").fill("39.5")
+    page.get_by_role("textbox", name="Amount (call 1)").fill("39.5")
     page.get_by_label("Do not run this call").last.check()
     page.keyboard.press("Control+Enter")
     finished(page)
@@ -113,7 +108,7 @@ def test_text_and_markdown_run_no_script_and_load_nothing(page, inbox, home):
         records = [changed(INVOICE, "lines.0.item", text) for text in (markup, markup, "<b>")]
         _, record = hold(inbox, *records, question=question, context=markup)
         # The page's own policy is off, so that the escaping alone is tested.
-        unguarded = page.context.browser.new_page(bypass_csp=True)
+        unguarded = sign_in(page.context.browser.new_page(bypass_csp=True), "night-shift")
         for each, review in [(page, reply), (unguarded, reply), (unguarded, record)]:
             each.goto(f"{home}/reviews/{review.id}")
             assert each.locator(".picture img").evaluate_all("i => i.map(i => i.naturalWidth)") == [

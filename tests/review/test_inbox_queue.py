@@ -116,7 +116,7 @@ def test_opening_a_review_takes_it_only_if_it_is_free(inbox):
     one, other = Reviewer("1", "desk"), Reviewer("2", "desk")
     assert [claims.take(who, first, 60) for who in (one, other)] == [one, one]
     claims.take(one, second, 60, displace=False)
-    claims.release(first, other)
+    claims.skip(other, first)
     assert claims.holders() == {first: one}
     claims.take(one, second, 60)
     assert claims.holders() == {second: one}

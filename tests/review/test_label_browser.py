@@ -59,8 +59,8 @@ def route(page, numbers):
         page.keyboard.press("a" if team_of(showing(page, number)) == "billing" else "2")
 
 
-def test_a_file_is_labelled_and_calibrated_and_its_policy_gates(page, start, server, database):
-    release = threading.Event()
+def test_a_file_is_labelled_and_calibrated_and_its_policy_gates(page, start, server):
+    database, release = "inbox.db", threading.Event()
 
     def respond(body):
         if len(server.requests) > 3:
@@ -104,6 +104,7 @@ def test_a_file_is_labelled_and_calibrated_and_its_policy_gates(page, start, ser
     page.keyboard.press("f")
     expect(page.get_by_role("heading", level=1)).to_have_text("Finished")
     assert process.wait(60) == 0
+    expect(page.locator("main")).to_have_css("display", "grid")  # it has its styles still
     rows = lines("gold.jsonl")
     assert [row["gold"] for row in rows] == [team_of(row["question"]) for row in rows]
     asked = Counter(number_in(str(body["messages"][-1])) for body in server.requests)
@@ -186,3 +187,21 @@ def test_corrections_are_typed_and_options_are_picked_by_number(page, start, ser
         "Many?": "team 12",
         "Labels?": ["sales"],
     }
+
+
+def test_going_back_over_a_corrected_row_types_nothing_into_it(page, start, server):
+    write("in.jsonl", [{"question": f"Why {n}?", "answer": "Because."} for n in range(4)])
+    server.respond = lambda body: Reply(says("A", 80))
+    model = ["--model", "tiny", "--base-url", server.url, "--method", "cot"]
+    start("label", "in.jsonl", "--out", "gold.jsonl", *model)
+    for number in (1, 2, 3):
+        showing(page, number)
+        page.keyboard.press("e")
+        page.get_by_label("The right answer").fill("For a reason.")
+        page.keyboard.press("Control+Enter")
+    for number in (4, 3, 2):
+        showing(page, number)
+        page.keyboard.press("u")
+    showing(page, 1)
+    expect(page.get_by_label("The right answer")).to_have_value("For a reason.")
+    assert [row["gold"] for row in lines("gold.jsonl")][:3] == [["For a reason."]] * 3

@@ -16,7 +16,7 @@ pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
 from starlette.testclient import TestClient
 
-from tests.private import Resumer, create_app
+from tests.private import create_app
 
 HOME = "http://localhost:8765"
 APPROVE = {"type": "approve", "undo": "yes"}
@@ -104,7 +104,8 @@ def test_undo_gives_the_review_back_to_its_reviewer_until_it_is_too_late(inbox, 
 
 def test_a_post_that_asks_for_no_time_to_undo_is_final(inbox):
     id = queue(inbox)
-    assert "Undo" not in browser(inbox).post(f"/reviews/{id}", data={"type": "approve"}).text
+    (one := browser(inbox)).post(f"/reviews/{id}", data={"type": "approve"})
+    assert one.post(f"/reviews/{id}/undo").status_code == 409
     assert inbox.get(id).status == "decided"
 
 
@@ -114,7 +115,7 @@ def test_a_server_that_stops_applies_and_tells_its_last_decision(tmp_path):
     gate.invoke(CITIES, thread("t"))
     inbox = Inbox(tmp_path / "inbox.db")
     store_of(inbox).notifier.adopt()
-    with browser(inbox, resumer=Resumer(inbox, gate)) as one:
+    with browser(inbox, graph=gate) as one:
         one.post(f"/reviews/{inbox.pending()[0].id}", data=APPROVE)
     assert gate.get_state(thread("t")).values["outcome"] == "approved"
     assert heard == ["opened", "decided", "applied"]
@@ -181,6 +182,16 @@ def test_a_search_reads_one_stretch_says_so_and_leads_on(database, monkeypatch):
     assert not any('quiet">No decided review holds' in page for page in pages)
 
 
+def test_the_record_is_searched_as_the_queue_is_filtered(database):
+    inbox = Inbox(database)
+    pairs = [{"customer": "acme"}, {"vendor": "acme"}, {"customer": 7}, {"kundé": "Müller & Co"}]
+    for id in (ids := many(inbox, [{"metadata": pair} for pair in pairs])):
+        inbox.decide(id, "approve")
+    for search, at in [("customer=acme", 0), ("customer=7", 2), ("kundé=Müller & Co", 3)]:
+        page = browser(inbox).get("/decided", params={"search": search})
+        assert re.findall(r'/reviews/(\w+)"', page.text) == [ids[at]]
+
+
 class Order(BaseModel):
     note: str
     lines: list[dict[str, int]]
@@ -191,4 +202,6 @@ def test_the_record_shows_where_an_edit_differs(inbox):
     said = (json.dumps(order), 50)
     id = queue(inbox, {"question": "?", "answer_type": Order}, said, said)
     inbox.decide(id, {"type": "edit", "answer": {**order, "lines": [{"items": 1}, {"items": 7}]}})
-    assert "lines 2 items: 2 → 7" in re.sub("<.*?>", "", browser(inbox).get("/decided").text)
+    assert "Items in row 2 of Lines: 2 → 7" in re.sub(
+        "<.*?>", "", browser(inbox).get("/decided").text
+    )

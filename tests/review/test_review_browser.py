@@ -32,8 +32,7 @@ def test_a_reviewer_approves_edits_and_rejects_and_the_agent_finishes(page, serv
             showing(question)
 
         page.get_by_label("Reviewer").press_sequentially("day-shift")
-        page.keyboard.press("Enter")  # neither the letters nor Enter may decide anything
-        page.keyboard.press("Escape")
+        page.keyboard.press("Enter")  # which decides nothing, and leaves the field
         assert len(inbox.pending()) == 3
         page.keyboard.press("a")
         showing(order[1])

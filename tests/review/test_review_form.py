@@ -35,7 +35,7 @@ from tests.shop import ASK, gate, refund, turn
 pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
 from howsure.review.web.form import sheet_of
-from tests.private import render
+from tests.private import templates
 from tests.review.test_review_page import client_for
 
 LINES = INVOICE["lines"]
@@ -52,7 +52,9 @@ class Sent(HTMLParser):
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
         name = given.get("name")
-        if tag == "input" and (given.get("type") != "checkbox" or "checked" in given):
+        if tag == "input" and (
+            given.get("type") not in ("checkbox", "radio") or "checked" in given
+        ):
             self.fields[name] = given.get("value", "")
         elif tag in ("select", "textarea"):
             self._open = name
@@ -99,6 +101,13 @@ class Desk:
         return re.search(f'id="why:{name}">([^<]*)', self.page)[1]
 
 
+def drawn(case):
+    review = {"kind": "review", "case": case}
+    return templates.get_template("sheet.html").render(
+        sheet=sheet_of(case, {}), review=review, calls=[]
+    )
+
+
 def exactly(data):
     return json.dumps(data, sort_keys=True)
 
@@ -143,6 +152,15 @@ def test_each_refused_value_has_its_reason_and_all_that_was_typed_stays(inbox, l
     assert "2030-12-31" in desk.reason("f/issued")
 
 
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_a_required_text_is_not_saved_blank_and_a_date_may_have_spaces_around_it(inbox, blank):
+    desk = Desk(inbox, hold(inbox)[1])
+    assert desk.save({"f/number": blank, "f/issued": " 2030-04-01 "}) is None
+    assert desk.reason("f/number") == "It is required."
+    stored = desk.save({"empty:f/number": "on"})
+    assert (stored["number"], stored["issued"]) == ("", "2030-04-01")
+
+
 @pytest.mark.parametrize(
     ("typed", "stored"),
     [
@@ -156,12 +174,13 @@ def test_null_is_not_empty_text(inbox, typed, stored):
     assert Desk(inbox, hold(inbox)[1]).click("", typed).save()["note"] == stored
 
 
-def test_a_union_changes_its_member_and_a_map_takes_a_new_key(inbox):
+def test_a_union_changes_its_member_as_json_and_a_map_takes_a_new_key(inbox):
     graph, review = hold(inbox, PAYMENT, PAYMENT, kind=Payment)
-    desk = Desk(inbox, review).click("", {"kind:f/means": "1", "kind:f/amount": "1"})
-    desk.click(
-        "add f/by_year", {"f/means/iban": "DE02", "f/amount": "n/a", "new:f/by_year": "a/b c"}
-    )
+    desk = Desk(inbox, review).click("json")
+    edit = {**review.answer, "means": {"kind": "bank"}, "amount": "n/a"}
+    desk.click("form", {"answer": json.dumps(edit)})
+    means = '{"kind": "bank", "iban": "DE02"}'
+    desk.click("add f/by_year", {"f/means": means, "new:f/by_year": "a/b c"})
     desk.click("", {"f/by_year/a%2Fb%20c/last_four": "0042"}).save()
     found = inbox.apply(graph)[0].result["answer"]
     assert (found.means, found.amount) == (Bank(kind="bank", iban="DE02"), "n/a")
@@ -186,7 +205,7 @@ def test_a_class_may_hold_itself_and_compute_fields(inbox, kind):
     graph, review = hold(inbox, {"name": "a"}, {"name": "a"}, kind=kind)
     desk = Desk(inbox, review)
     assert "data-changed" not in desk.page
-    desk.click("", {"kind:f/left": "0"}).save({"f/left/name": "b"})
+    desk.click("", {"kind:f/left": "given"}).save({"f/left/name": "b"})
     assert inbox.apply(graph)[0].result["answer"] == kind(name="a", left=Tree(name="b"))
 
 
@@ -254,9 +273,9 @@ def test_several_calls_are_each_run_edited_or_stopped(inbox, shop):
     agent = shop.agent(turn(*draft), samples, [gate(inbox=inbox)])
     agent.invoke(ASK, THREAD)
     desk = Desk(inbox, review := inbox.pending()[0])
-    assert desk.doubts == ["Amount in call 1"]
+    assert desk.doubts == ["Amount (call 1)"]
     assert "5 samples called <code>issue_refund(order=2, amount=1)" in desk.page
-    desk.click("take f0/amount 1", {"skip:f2": "on", "f2/amount": "spoilt"}).save()
+    desk.click("take f0/amount 1", {"do:f2": "reject", "f2/amount": "spoilt"}).save()
     each = inbox.get(review.id).decision["decisions"]
     assert [decision["type"] for decision in each] == ["edit", "approve", "reject"]
     inbox.apply(agent)
@@ -267,7 +286,10 @@ def test_arguments_that_do_not_fit_their_tool_are_seen_as_they_are(inbox, shop):
     call = refund({"cents": 99}, to="someone else")
     shop.agent(turn(call), turn(refund(40)), [gate(inbox=inbox)]).invoke(ASK, THREAD)
     desk = Desk(inbox, inbox.pending()[0])
-    assert (desk.fields["f0/amount/cents"], "someone else" in desk.page) == ("99", True)
+    assert (json.loads(desk.fields["f0/amount"]), "someone else" in desk.page) == (
+        {"cents": 99},
+        True,
+    )
     desk.save({"f0/order": "8"})
     assert "is not a number" in desk.reason("f0/amount")
 
@@ -278,7 +300,7 @@ def test_a_choice_shows_the_models_value_however_it_was_written(inbox, shop):
     schemas_of(case["question"]["tools"])["issue_refund"]["properties"]["amount"] = {
         "enum": [5, 40]
     }
-    sent = Sent(render("sheet.html", sheet=sheet_of(case, {})).body.decode()).fields
+    sent = Sent(drawn(case)).fields
     assert sent["f0/amount"] == "40"
     assert exactly(sheet_of(case, sent).value) == exactly([refund(40.0)])
 
@@ -329,8 +351,7 @@ def test_what_is_not_touched_comes_back_exactly(data, other):
         answer={"x": data}, confidence=0, status="ok", method="", alternatives=[rival]
     )
     case = new_case(Question("?", answer_type=Anything), estimate)
-    drawn = render("sheet.html", sheet=sheet_of(case, {})).body.decode()
-    sent = {name: text.replace("\r\n", "\n") for name, text in Sent(drawn).fields.items()}
+    sent = {name: text.replace("\r\n", "\n") for name, text in Sent(drawn(case)).fields.items()}
     sheet = sheet_of(case, sent)
     sheet.check()
     assert (exactly(sheet.value), sheet.is_changed) == (exactly(case["estimate"]["answer"]), False)

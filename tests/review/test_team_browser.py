@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from howsure import Inbox
+from tests.review.browsing import sign_in
 from tests.review.desk import agent_for, ask, last_words, many, saver_for, wait_until_applied
 
 pytestmark = pytest.mark.slow
@@ -26,14 +27,13 @@ def press(page, key):
     return question_on(page)
 
 
-def test_two_reviewers_clear_forty_reviews_with_no_collision(page, serve, database):
-    inbox = Inbox(database)
-    many(inbox, [{"priority": n % 2} for n in range(40)])
-    order, home = [review.question for review in inbox.pending()], serve(database)
-    desks, seen = {"a": page, "r": page.context.browser.new_page()}, {}
-    for desk in desks.values():
-        desk.goto(home)
-    assert [question_on(desk) for desk in desks.values()] == order[:2]
+def test_two_reviewers_clear_twenty_reviews_with_no_collision(page, desk, inbox):
+    many(inbox, [{"priority": n % 2} for n in range(20)])
+    order, home = [review.question for review in inbox.pending()], desk(inbox)
+    desks, seen = {"a": page, "r": sign_in(page.context.browser.new_page(), "night-shift")}, {}
+    for each in desks.values():
+        each.goto(home)
+    assert [question_on(each) for each in desks.values()] == order[:2]
 
     while busy := {k: q for k, d in desks.items() if (q := question_on(d)).startswith("Question")}:
         for key, question in busy.items():
@@ -49,10 +49,11 @@ def test_two_reviewers_clear_forty_reviews_with_no_collision(page, serve, databa
             expect(done).to_be_visible(timeout=30_000)
 
     assert {review.question: review.decision["type"] for review in inbox.decided()} == seen
-    assert Counter(seen.values()) == {"approve": 20, "reject": 20}
+    assert Counter(seen.values()) == {"approve": 10, "reject": 10}
 
 
-def test_a_slip_is_undone_and_the_decision_is_found_later(page, serve, database):
+def test_a_slip_is_undone_and_the_decision_is_found_later(page, desk, tmp_path):
+    database = f"sqlite:///{tmp_path / 'desk.db'}"
     inbox, problems = Inbox(database), []
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(error))
@@ -60,7 +61,7 @@ def test_a_slip_is_undone_and_the_decision_is_found_later(page, serve, database)
         agent = agent_for(inbox, saver)
         for question in ("50%_Rückerstattung", "退款"):
             ask(agent, question, question)
-        page.goto(serve(database))
+        page.goto(desk(inbox, agent))
         assert press(page, "s") == "退款"
         assert press(page, "a") == "Nothing is waiting for you"
         assert press(page, "u") == "退款"

@@ -13,35 +13,18 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import quote, unquote
 
 from howsure._core.display import as_text
-from howsure._gate.edits import FORMATS, not_one_of
-from howsure._gate.shapes import (
-    NUMBER,
-    Shape,
-    Shapes,
-    is_decimal,
-    is_open,
-    is_type,
-    schema_in,
-    type_of,
-)
+from howsure._gate.edits import FORMATS, json_data, not_one_of
+from howsure._gate.shapes import NUMBER, Shape, Shapes, is_decimal, is_open, is_type, schema_in
 from howsure.parsers.types.calls import same_value
 from howsure.parsers.types.values import Path, key_of, pair_up, walk
 
-Control = Literal["text", "number", "choice", "fixed", "none", "object", "array"]
+Control = Literal["text", "number", "choice", "json", "fixed", "none", "object", "array"]
 _WIDEST_ROW = 5
 _WHOLE = re.compile(r"[+-]?\d{1,999}", re.ASCII)
 _MOST_FIELDS = 5000
 _DEEPEST = 32
-_KINDS = {
-    "string": "Text",
-    "number": "Number",
-    "integer": "Whole number",
-    "boolean": "Yes or no",
-    "enum": "Choice",
-    "array": "List",
-    "object": "Group",
-    "null": "(none)",
-}
+_JSON: Shape = {"type": "json"}
+_REMOVED = "!"  # marks a row's id, in which it cannot occur
 
 
 class _Absent(Enum):
@@ -93,11 +76,11 @@ class Field:
         value: What it holds now.
         text: What its control holds.
         options: The value and label of each option of a choice.
-        kinds: The same for each type that it may take, if there are several.
+        kinds: The same for a group that may be given or not.
         kind: The one of those that it has.
         blank: What an empty control stands for, in words, or the form that it takes.
         may_be_empty: Whether empty text is a value of its own, beside `blank`.
-        rows: The id of each part that may be removed.
+        rows: The id of each part that may be removed, and of each that was, in their order.
         can_add: Whether a row may be added.
         doubt: Why it is marked, if no offer says so.
         reason: Why its value is refused.
@@ -170,6 +153,8 @@ def write(shape: Shape, value: Any) -> str:
     """Return what a control holds for a value."""
     if value is None or value is ABSENT:
         return ""
+    if shape is _JSON:
+        return as_sent(json.dumps(value, indent=2, ensure_ascii=False))
     if options := options_of(shape):  # for "2.0" among 1, 2 and 3, a browser would pick the first
         return json.dumps(next((each for each in options if same_value(each, value)), value))
     return as_sent(as_text(value))
@@ -181,10 +166,13 @@ def read(shape: Shape, text: str, own: Any) -> Any:
     Raises:
         ValueError: If the text is no value of the shape.
     """
-    if own is not ABSENT and is_type(shape, own) and text == write(shape, own):
+    is_comparable = own is not ABSENT and (shape is _JSON or is_type(shape, own))
+    if is_comparable and text == write(shape, own):
         return own
+    if shape is _JSON:
+        return json_data(text)
     if shape["type"] == "string":
-        return like(own, text)
+        return text.strip() if shape.get("format") in FORMATS else like(own, text)
     options = {json.dumps(option): option for option in options_of(shape)}
     if text in options:
         return options[text]
@@ -263,7 +251,7 @@ class Place:
         start: The value that the field holds unless another was typed.
         rivals: What the samples that gave another answer have here.
         typed: The form's fields, as they were posted.
-        is_new: Whether it lies in a row or a group that the model's answer does not have.
+        call: Which of several calls it belongs to, as the end of a title.
     """
 
     name: str
@@ -277,21 +265,18 @@ class Place:
     label: str = ""
     title: str = ""
     is_required: bool = True
-    is_new: bool = False
+    call: str = ""
     depth: int = 0
 
     def inner(self, id: str, key: str | int, **values: Any) -> "Place":
         """Return a place inside this one."""
-        label = label_of(key) if isinstance(key, str) else str(key + 1)
-        part, link = (label, "in") if isinstance(key, str) else (f"row {label}", "of")
         return replace(
             self,
             name=f"{self.name}/{id}",
             path=f"{self.path}.{key if isinstance(key, str) else id}".removeprefix("."),
             key=key,
-            label=label,
-            title=f"{part} {link} {self.title}" if self.title else part,
-            is_new=self.own is ABSENT,
+            label=label_of(key) if isinstance(key, str) else str(key + 1),
+            title=title_of(key, self.title),
             depth=self.depth + 1,
             **{"is_required": True, **values},
         )
@@ -331,6 +316,25 @@ def label_of(key: str) -> str:
     return re.sub(r"_|(?=[A-Z])", " ", key).capitalize()
 
 
+def title_of(key: str | int, within: str) -> str:
+    """Return what a value is called wherever a page names it. Rows count from 1."""
+    part, link = (label_of(key), "in") if isinstance(key, str) else (f"row {key + 1}", "of")
+    return f"{part} {link} {within}" if within else part
+
+
+def changes(old: Any, new: Any, title: str = "") -> list[tuple[str, Any, Any]]:
+    """Return each place where two answers differ, with its title and its two values."""
+    parts: list[tuple[str | int, Any, Any]] = []
+    if isinstance(old, dict) and isinstance(new, dict):
+        parts = [(key, old.get(key, ABSENT), new.get(key, ABSENT)) for key in old | new]
+    elif isinstance(old, list) and isinstance(new, list) and title:
+        pairs = pair_rows(old, new)
+        parts = [(at, row, new[pairs[at]] if at in pairs else ABSENT) for at, row in enumerate(old)]
+        parts += [(at, ABSENT, new[at]) for at in sorted({*range(len(new))} - {*pairs.values()})]
+    found = [each for key, a, b in parts for each in changes(a, b, title_of(key, title))]
+    return found or ([] if same_value(old, new) else [(title, old, new)])
+
+
 class TooLargeError(Exception):
     """No form could show the answer."""
 
@@ -356,72 +360,54 @@ class Builder:
         self._count += 1
         if self._count > _MOST_FIELDS or place.depth > _DEEPEST:
             raise TooLargeError
-        options = self._options(place)
-        own = self._shape_of(options, place.own)
-        rivals = place.rivals
-        if own and own["type"] in ("object", "array"):  # whose parts show the differences
-            rivals = [rival for rival in rivals if self._shape_of(options, rival.value) is not own]
-        rivals = place.differing(rivals, own or options[0], exactly=self.is_call)
+        options = self.shapes.at(place.schema, [place.own])
+        has_null = place.own is None or any(shape["type"] == "null" for shape in options)
+        shape = self._shape_at(place, options, has_null=has_null)
+        is_group = shape["type"] in ("object", "array")
+        has_parts = is_group and _is_given(place.own)  # which then show the differences
+        rivals = [rival for rival in place.rivals if not (has_parts and _is_given(rival.value))]
+        rivals = place.differing(rivals, shape, exactly=self.is_call)
         values = [place.own, *(rival.value for rival in rivals)]
         for at, value in enumerate(values):
             if self.asked("take", place) == str(at):
                 place = replace(place, start=value, typed={})
-        field = Field(place.name, place.key, place.label, place.title, place.path)
+        field = Field(place.name, place.key, place.label, place.title + place.call, place.path)
         field.hint = str(place.rule("description", ""))
-        shape = self._settle_kind(field, place, options)
-        if shape is None or shape["type"] == "null":
-            field.value = ABSENT if shape is None else None
-        elif shape["type"] in ("object", "array"):
-            alike = [r for r in place.rivals if self._shape_of(options, r.value) is shape]
-            inner = place if shape is own else replace(place, own=ABSENT)
-            start = place.start if self._shape_of(options, place.start) is shape else ABSENT
-            inner = replace(inner, start=start, rivals=alike if shape is own else [])
-            fill(self, field, inner, shape)
-        else:
-            _fill_single(field, place, shape, options)
-        self._offer(field, place, values, [rival.samples for rival in rivals], shape is own)
+        if not is_group:
+            _fill_single(field, place, shape, has_null=has_null)
+        elif _choose_kind(field, place, has_null=has_null):
+            own, start = (each if _is_given(each) else ABSENT for each in (place.own, place.start))
+            alike = [rival for rival in place.rivals if has_parts and _is_given(rival.value)]
+            _fill_group(self, field, replace(place, own=own, start=start, rivals=alike), shape)
+        self._offer(field, place, values, [rival.samples for rival in rivals], has_parts)
         return field
 
     def asked(self, verb: str, place: Place) -> str | None:
         """Return the id that came with a click on this place, if that is what was clicked."""
         return self.change[2] if self.change[:2] == (verb, place.name) else None
 
-    def _options(self, place: Place) -> list[Shape]:
-        """A value that its schema forbids still has to be seen."""
-        options = self.shapes.at(place.schema, [place.own])
-        for value in (place.own, place.start, *(rival.value for rival in place.rivals)):
-            if value is not ABSENT and not self.shapes.choose(options, value):
-                options = [*options, {"type": type_of(value)}]
-        return options
+    def _shape_at(self, place: Place, options: list[Shape], *, has_null: bool) -> Shape:
+        """Return the one shape that every value here has. Where there is none, JSON is typed.
 
-    def _shape_of(self, options: list[Shape], value: Any) -> Shape | None:
-        return None if value is ABSENT else self.shapes.choose(options, value)
-
-    def _settle_kind(self, field: Field, place: Place, options: list[Shape]) -> Shape | None:
-        """Return the shape that a field takes. One that may take several gets a choice of them."""
+        That goes for a value that its schema forbids too, which still has to be seen.
+        """
         real = [shape for shape in options if shape["type"] != "null"]
-        is_single = len(real) == 1 and real[0]["type"] not in ("object", "array")
-        may_go = not place.is_required and ABSENT in (place.own, place.start)
-        if is_single or (len(options) == 1 and not may_go):
-            return (real or options)[0]
-        kinds: dict[str, Shape | None] = {str(at): shape for at, shape in enumerate(options)}
-        start = self._shape_of(options, place.start)
-        if may_go or start is None or place.typed.get(f"kind:{place.name}") == "":
-            kinds[""] = None
-        field.kind = next(id for id, shape in kinds.items() if shape is start)
-        if (chosen := place.typed.get(f"kind:{place.name}")) in kinds:
-            field.kind = str(chosen)
-        nothing = "Choose…" if place.is_required else words(ABSENT)
-        field.kinds = [(id, _name(s) if s else nothing) for id, s in kinds.items()]
-        return kinds[field.kind]
+        given = filter(_is_given, [place.own, *(rival.value for rival in place.rivals)])
+        taken = [self.shapes.choose(real, value) for value in given] or [*real] or [None]
+        if place.start is not ABSENT and not (place.start is None and has_null):
+            taken.append(self.shapes.choose(real, place.start))
+        shape = taken[0]
+        if not shape or any(o is not shape for o in taken) or f"json:{place.name}" in place.typed:
+            return _JSON
+        return shape if len(real) == 1 or shape["type"] in ("object", "array", "string") else _JSON
 
     def _offer(
-        self, field: Field, place: Place, values: list[Any], counts: list[int], is_own_shape: bool
+        self, field: Field, place: Place, values: list[Any], counts: list[int], has_parts: bool
     ) -> None:
         """Offer the samples' values, and the way back to the model's."""
         field.is_changed = not same_value(field.value, place.own)
         field.is_doubtful |= bool(counts)
-        if not counts and (place.own is ABSENT or (field.is_group and is_own_shape)):
+        if not counts and (place.own is ABSENT or (field.is_group and has_parts)):
             return
         agreeing = self.agreeing + sum(rival.samples for rival in place.rivals) - sum(counts)
         field.offers[:0] = [
@@ -436,36 +422,49 @@ class Builder:
         ]
 
 
-def _fill_single(field: Field, place: Place, shape: Shape, options: list[Shape]) -> None:
+def _is_given(value: Any) -> bool:
+    return value is not None and value is not ABSENT
+
+
+def _choose_kind(field: Field, place: Place, *, has_null: bool) -> bool:
+    """Let a group be null or left out, where it may. Returns whether it is given."""
+    chosen = place.typed.get(f"kind:{place.name}")
+    kinds = {"given": "Given", **({"null": words(None)} if has_null else {})}
+    if not place.is_required and (ABSENT in (place.own, place.start) or chosen == "absent"):
+        kinds["absent"] = words(ABSENT)
+    start = "given" if _is_given(place.start) else "null" if place.start is None else [*kinds][-1]
+    field.kind = chosen if chosen in kinds else start
+    field.kinds = list(kinds.items()) if len(kinds) > 1 else []
+    field.value = None if field.kind == "null" else ABSENT
+    return field.kind == "given"
+
+
+def _fill_single(field: Field, place: Place, shape: Shape, *, has_null: bool) -> None:
     choices, is_text = options_of(shape), shape["type"] == "string"
-    field.control = "text" if is_text else "choice" if choices else "number"
-    blank = _blank(place, is_text, has_null=len(options) > 1 and not field.kinds)
+    plain: Control = "text" if is_text else "choice" if choices else "number"
+    field.control = "json" if shape is _JSON else plain
+    blank = _blank(place, has_null=has_null)
     is_typed = place.name in place.typed
     field.text = place.typed[place.name] if is_typed else write(shape, place.start)
     field.options = [(json.dumps(choice), words(choice)) for choice in choices]
-    is_tag = len(choices) == 1 and (place.is_required or place.rule("default") == choices[0])
-    if is_tag and len(options) == 1 and (field.text or place.is_new):  # it names a union's member
-        field.text = field.options[0][0]
+    if len(choices) == 1 and place.is_required and not has_null:
+        field.text = field.text or field.options[0][0]
     field.blank = _blank_words(place, shape, blank)
-    field.may_be_empty = is_text and blank != ""
-    if field.text if is_text else field.text.strip():
+    field.may_be_empty = is_text
+    if field.text.strip() or (is_text and field.text and field.text == write(shape, place.own)):
         try:
             field.value = read(shape, field.text, place.own)
         except ValueError as error:
             field.value, field.reason = field.text, str(error)
-    elif is_typed:
-        field.value = "" if field.may_be_empty and f"empty:{place.name}" in place.typed else blank
+    elif is_text and (f"empty:{place.name}" in place.typed if is_typed else place.start == ""):
+        field.value = ""
     else:
-        field.value = "" if place.start == "" else blank
+        field.value = blank
 
 
-def _blank(place: Place, is_text: bool, *, has_null: bool) -> Any:
-    """Return what an empty control stands for."""
-    if place.own is ABSENT and not place.is_required:
-        return ABSENT
-    if has_null:
-        return None
-    return "" if is_text and place.own is not ABSENT else ABSENT
+def _blank(place: Place, *, has_null: bool) -> Any:
+    """Return what an empty control stands for. Empty text has to be asked for."""
+    return None if has_null and (place.is_required or place.own is not ABSENT) else ABSENT
 
 
 def _blank_words(place: Place, shape: Shape, blank: Any) -> str:
@@ -477,12 +476,7 @@ def _blank_words(place: Place, shape: Shape, blank: Any) -> str:
     return FORMATS[shape["format"]][2] if shape.get("format") in FORMATS else ""
 
 
-def _name(shape: Shape) -> str:
-    title = shape.get("title") if shape["type"] in ("object", "enum") else None
-    return str(title or _KINDS[shape["type"]])
-
-
-def fill(builder: Builder, field: Field, place: Place, shape: Shape) -> None:
+def _fill_group(builder: Builder, field: Field, place: Place, shape: Shape) -> None:
     """Give an object's or a list's field its parts, and the value that they add up to."""
     if shape["type"] == "object":
         field.control = "object"
@@ -522,11 +516,12 @@ def _fill_object(builder: Builder, field: Field, place: Place, shape: Shape) -> 
     rows = _rows(builder, place, [id_of(key) for key in start if key not in names])
     if (added := builder.asked("add", place)) is not None:
         name = place.typed.get(f"new:{place.name}", "").strip()
-        rows += [id for id in [added or (name and id_of(name))] if id and id not in rows]
-    for id in rows:
+        rows |= {id: True for id in [added or (name and id_of(name))] if id}
+    for id, is_there in rows.items():
         key, value = known.get(id, (unquote(id), ABSENT))
         if key not in names:
-            _add_row(field, id, builder.build(replace(part(key, True, value), label=key)))
+            row = builder.build(replace(part(key, True, value), label=key))
+            _add_row(field, id, row, {key: row.value}, is_there=is_there)
     for id, (key, value) in known.items():
         samples = sum(samples for other, samples in place.rivals if key in other)
         if id not in rows and (samples or key in own):
@@ -546,12 +541,16 @@ def _fill_list(builder: Builder, field: Field, place: Place, shape: Shape) -> No
     rows = _rows(builder, place, list(starts))
     spare = {str(at): (at, Rival(row, 0)) for at, row in enumerate(own)} | extra
     if (added := builder.asked("add", place)) == "":
-        rows.append(next(id for n in count() if (id := f"n{n}") not in {*rows, *starts}))
-    elif added in spare and added not in rows:
-        rows.insert(spare[added][0], added)
+        rows[next(id for n in count() if (id := f"n{n}") not in {*rows, *starts})] = True
+    elif added in rows:
+        rows[added] = True
+    elif added in spare:
+        listed, at = list(rows.items()), spare[added][0]
+        rows = dict([*listed[:at], (added, True), *listed[at:]])
     is_fixed = "prefixItems" in shape and shape.get("minItems") == shape.get("maxItems", -1)
-    field.can_add = not is_fixed and len(rows) < shape.get("maxItems", len(rows) + 1)
-    for at, id in enumerate(rows):
+    field.can_add = not is_fixed and sum(rows.values()) < shape.get("maxItems", math.inf)
+    for id, is_there in rows.items():
+        at = len(field.parts)
         is_own = id in spare and id not in extra
         rivals = [
             Rival(rival.value[pairs[int(id)]], rival.samples)
@@ -564,7 +563,7 @@ def _fill_list(builder: Builder, field: Field, place: Place, shape: Shape) -> No
         if without := [r.samples for r, pairs in paired if is_own and int(id) not in pairs]:
             row.offers.append(Offer("", f"remove {place.name} {id}", sum(without), "Leave out"))
             row.is_doubtful = True
-        _add_row(field, id, row)
+        _add_row(field, id, row, row.value, is_there=is_there)
         row.is_row = not is_fixed
     for id, (_, (value, samples)) in spare.items():
         if id not in rows:
@@ -583,16 +582,20 @@ def _extra_rows(paired: list[tuple[Rival, dict[int, int]]]) -> dict[str, tuple[i
     return {f"r{at}": row for at, row in enumerate(found.values())}
 
 
-def _rows(builder: Builder, place: Place, otherwise: list[str]) -> list[str]:
-    typed = place.typed.get(f"rows:{place.name}")
-    rows = dict.fromkeys(otherwise if typed is None else typed.split())
-    return [id for id in rows if id != builder.asked("remove", place)]
+def _rows(builder: Builder, place: Place, otherwise: list[str]) -> dict[str, bool]:
+    """Return by its id whether each row is there. One that was removed keeps its place."""
+    typed, removed = place.typed.get(f"rows:{place.name}"), builder.asked("remove", place)
+    ids = otherwise if typed is None else typed.split()
+    return {id.removeprefix(_REMOVED): id != removed and id[0] != _REMOVED for id in ids}
 
 
-def _add_row(field: Field, id: str, row: Field) -> None:
+def _add_row(field: Field, id: str, row: Field, shown: Any, *, is_there: bool) -> None:
     row.is_row = True
-    field.rows.append(id)
-    field.parts.append(row)
+    field.rows.append(id if is_there else _REMOVED + id)
+    if is_there:
+        field.parts.append(row)
+    elif row.value not in (ABSENT, {}):
+        _offer_row(field, id, shown, 0, is_own=True)
 
 
 def _offer_row(field: Field, id: str, value: Any, samples: int, is_own: bool) -> None:
@@ -603,7 +606,7 @@ def _offer_row(field: Field, id: str, value: Any, samples: int, is_own: bool) ->
 
 def _fixed(place: Place, is_kept: bool) -> Field:
     """Show a value that the schema has no field for, such as one that its class computes."""
-    field = Field(place.name, place.key, place.label, place.title, control="fixed")
+    field = Field(place.name, place.key, place.label, place.title + place.call, control="fixed")
     field.text, field.value = words(place.own), place.own if is_kept else ABSENT
     field.hint = "Not a field of the schema" + ("." if is_kept else ", so an edit leaves it out.")
     return field

@@ -7,14 +7,21 @@ and those fields, so one piece of code draws it, reads it, adds a row and restor
 import json
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from howsure._core.display import as_text, percents_apart
 from howsure._core.tools import CallData, schemas_of
-from howsure._gate.case import CaseData, calls_in
-from howsure._gate.decisions import remaining
-from howsure._gate.edits import Fit, MisfitError, is_record, json_data, record_schema
+from howsure._gate.case import CaseData, allowed_decisions, calls_in
+from howsure._gate.decisions import Decision, for_each_call, remaining, separate
+from howsure._gate.edits import (
+    Fit,
+    MisfitError,
+    checked_record,
+    is_record,
+    json_data,
+    record_schema,
+)
 from howsure._gate.shapes import Schema, Shapes
 from howsure.parsers.types.calls import same_value, write_calls
 from howsure.parsers.types.values import Path, path_name, walk
@@ -33,6 +40,8 @@ from howsure.review.web.fields import (
 )
 from howsure.review.web.pages import Form, first, shown
 
+_STOPS = ("reject", "respond")
+
 
 @dataclass
 class Section:
@@ -40,7 +49,8 @@ class Section:
 
     Attributes:
         tool: The name of the call's tool.
-        is_skipped: Whether the reviewer has said that the call is not to run.
+        choice: The reviewer's decision on the call: `approve`, `reject` or `respond`.
+        messages: What they have written for each of the last two.
         without: How many samples did not make the call.
     """
 
@@ -48,8 +58,14 @@ class Section:
     schema: Schema
     own: Any
     tool: str | None = None
-    is_skipped: bool = False
+    choice: str = "approve"
+    messages: dict[str, str] = field(default_factory=dict)
     without: int = 0
+
+    @property
+    def is_skipped(self) -> bool:
+        """Whether the call is not to run."""
+        return self.choice != "approve"
 
     def refuse(self, reasons: Mapping[Path, str]) -> None:
         """Put each reason beside its field, or the nearest that there is."""
@@ -64,10 +80,12 @@ class Sheet:
     """The form.
 
     Attributes:
+        case: What is reviewed.
         other_calls: The calls that only other samples made, and how many made each.
         is_fresh: Whether nothing has been typed into it.
     """
 
+    case: CaseData
     sections: list[Section]
     other_calls: Counter[str] = field(default_factory=Counter)
     is_fresh: bool = False
@@ -99,16 +117,40 @@ class Sheet:
                 fit = Fit(section.schema, section.own, is_call=section.tool is not None)
                 fit.read(section.root.value)
                 section.refuse(fit.reasons)
+        try:
+            if not any(each.reason for each in self.fields):
+                checked_record(self.case, self.value)
+        except MisfitError as error:  # which the answer's own class raised
+            self.sections[0].refuse(error.reasons)
         if reasons := {(each.title,): each.reason for each in self.fields if each.reason}:
             raise MisfitError(reasons)
 
-    def recall(self, error: str) -> None:
-        """Put beside its field each reason in the message of an edit that was refused later."""
-        for section in self.sections:
-            for path, each in section.root.walk():
-                _, found, rest = error.replace("; ", ": ").partition(f": {path_name(path)}: ")
-                if path and found:
-                    each.reason = error[-len(rest) :].partition("; ")[0]
+    def decision(self) -> Decision:
+        """Return the edit that it holds, in which each call has a decision of its own."""
+        self.check()
+        edit: Decision = {"type": "edit", "answer": self.value}
+        if calls := calls_in(self.case):
+            edit["decisions"] = [
+                {"type": s.choice, "message": s.messages[s.choice]} if s.is_skipped else own
+                for s, own in zip(self.sections, for_each_call(calls, edit), strict=True)
+            ]
+        return edit
+
+    def recall(self, error: str, refused: Any) -> None:
+        """Put each reason for which the graph refused an answer beside its value, if it remains."""
+        each = [call and call["args"] for call in refused] if calls_in(self.case) else [refused]
+        found = []
+        for section, answer in zip(self.sections, each, strict=True):
+            values = {} if same_value(answer, section.own) else dict(walk(answer))
+            for path, part in section.root.walk():
+                _, named, rest = error.replace("; ", ": ").partition(f": {path_name(path)}: ")
+                if named and path in values and same_value(values[path], part.value):
+                    found.append((part, error[-len(rest) :].partition("; ")[0]))
+        # Several calls may have an argument of that name, and the edited one is then meant.
+        changed = {reason for part, reason in found if part.is_changed}
+        for part, reason in found:
+            if part.is_changed or reason not in changed:
+                part.reason = reason
 
 
 def sheet_of(case: CaseData, typed: Mapping[str, str], start: Any = ABSENT) -> Sheet | None:
@@ -130,14 +172,23 @@ def sheet_of(case: CaseData, typed: Mapping[str, str], start: Any = ABSENT) -> S
     return sheet
 
 
-def edited_answer(case: CaseData, decision: Mapping[str, Any] | None) -> Any:
+def edited_answer(case: CaseData, decision: Decision | None) -> Any:
     """Return the answer of a stored edit, with `None` in place of a call that is not to run."""
     if not decision or decision["type"] != "edit":
         return ABSENT
     if not (calls := calls_in(case)):
         return decision["edited_action"]["args"]["answer"]
-    each = zip(calls, decision.get("decisions") or [decision], strict=True)
-    return [next(iter(remaining([call], dict(own)) or ()), None) for call, own in each]
+    each = zip(calls, separate(decision), strict=True)
+    return [next(iter(remaining([call], own) or ()), None) for call, own in each]
+
+
+def choices_in(decision: Decision | None) -> Form:
+    """Return the fields that hold a stored decision on each of several calls."""
+    fields: dict[str, list[str]] = {}
+    for at, own in enumerate((decision or {}).get("decisions", ())):
+        if (kind := own["type"]) in _STOPS:
+            fields |= {f"do:f{at}": [kind], f"{kind}:f{at}": [own.get("message", "")]}
+    return fields
 
 
 def _of_record(case: CaseData, others: list[Rival], typed: Mapping[str, str], start: Any) -> Sheet:
@@ -145,13 +196,13 @@ def _of_record(case: CaseData, others: list[Rival], typed: Mapping[str, str], st
     own, rivals = (ABSENT, []) if answer is None else (answer, others)
     root = _build(case, Place("f", schema, own, own if start is ABSENT else start, rivals, typed))
     _weigh(root, case)
-    return Sheet([Section(root, schema, answer)])
+    return Sheet(case, [Section(root, schema, answer)])
 
 
 def _of_calls(case: CaseData, others: list[Rival], typed: Mapping[str, str], start: Any) -> Sheet:
     calls, schemas = calls_in(case), schemas_of(case["question"]["tools"])
     paired = [(other, _pairs(calls, other.value)) for other in others]
-    sheet = Sheet([])
+    sheet = Sheet(case, [])
     for at, (call, edit) in enumerate(zip(calls, calls if start is ABSENT else start, strict=True)):
         tool, own, begun = call["name"], call["args"], edit or call
         if begun["name"] != tool:
@@ -160,11 +211,14 @@ def _of_calls(case: CaseData, others: list[Rival], typed: Mapping[str, str], sta
         rivals = [
             Rival(o.value[pairs[at]]["args"], o.samples) for o, pairs in paired if at in pairs
         ]
-        title = f"call {at + 1}" if len(calls) > 1 else ""
-        root = _build(case, Place(f"f{at}", schema, own, begun["args"], rivals, typed, title=title))
-        is_skipped = edit is None or f"skip:{root.name}" in typed
+        place = Place(f"f{at}", schema, own, begun["args"], rivals, typed)
+        root = _build(case, replace(place, call=f" (call {at + 1})" if calls[1:] else ""))
+        root.title = f"Call {at + 1}" if calls[1:] else ""
+        choice = typed.get(f"do:f{at}")
+        choice = choice if choice in _STOPS else "reject" if edit is None else "approve"
+        messages = {kind: typed.get(f"{kind}:f{at}", "") for kind in _STOPS}
         without = sum(other.samples for other, pairs in paired if at not in pairs)
-        sheet.sections.append(Section(root, schema, own, tool, is_skipped, without))
+        sheet.sections.append(Section(root, schema, own, tool, choice, messages, without))
     for (turn, samples), pairs in paired:
         made = (turn[at] for at in sorted(set(range(len(turn))) - set(pairs.values())))
         sheet.other_calls.update({write_calls([call]): samples for call in made})
@@ -249,20 +303,30 @@ def values_for(review: Review, answer: Any) -> list[str]:
     return [as_sent("\n".join(answer) if kind_of(review) == "entities" else as_text(answer))]
 
 
-def decision_from(review: Review, form: Form) -> dict[str, Any]:
+def offered(review: Review) -> list[str]:
+    """Return the decisions that the page takes. An audit takes only those that are verdicts."""
+    allowed = allowed_decisions(review.case)
+    return [kind for kind in allowed if kind != "respond" or review.kind != "audit"]
+
+
+def decision_from(review: Review, form: Form) -> Decision:
     """Return the decision that a form holds, which has yet to be checked and typed.
 
     Raises:
-        ValueError: If the form is incomplete, a field does not fit or is ambiguous, or it
-            approves an answer that it no longer shows.
+        ValueError: If the form is incomplete, a field does not fit or is ambiguous, or the
+            decision would do something else than the form shows.
     """
     kind = first(form, "type")
     if kind == "approve" and holds_edit(review, form):
         raise ValueError("the answer has been changed, so save the change or discard it")
+    if kind == "respond" and calls_in(review.case)[1:]:
+        raise ValueError("a result belongs to one call, so give it beside that call")
+    decision = {"type": kind, "message": first(form, "message")}
     if kind == "edit":
-        decision = {"type": kind, "answer": _answer_from(review, form)}
-    else:
-        decision = {"type": kind, "message": first(form, "message")}
+        sheet = sheet_for(review, form) if "sheet" in form else None
+        decision = sheet.decision() if sheet else {"type": kind, "answer": _answer(review, form)}
+    if review.kind == "audit" and any(own["type"] == "respond" for own in separate(decision)):
+        raise ValueError("an audit takes a verdict: approve, edit or reject it")
     check_commas(review.case, decision)
     return decision
 
@@ -282,11 +346,8 @@ def kind_of(review: Review) -> str:
     return "json" if has_fields else str(review.case["question"]["answer_type"])
 
 
-def _answer_from(review: Review, form: Form) -> Any:
+def _answer(review: Review, form: Form) -> Any:
     kind, text = kind_of(review), first(form, "answer")
-    if "sheet" in form and (sheet := sheet_for(review, form)):
-        sheet.check()
-        return sheet.value
     if (options := _options(review)) is not None:
         chosen = [option for i, option in enumerate(options) if str(i) in form.get("answer", [])]
         if kind != "labels" and len(chosen) != 1:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -11,33 +11,46 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from jinja2 import Environment, FileSystemLoader
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
 
 from howsure._core.display import as_text, percent, percents_apart
 from howsure._core.tools import are_calls
-from howsure._gate.case import CaseData, is_calls, score_in
-from howsure._question import load_question
-from howsure.parsers.types.calls import same_value, write_calls
-from howsure.parsers.types.values import children, path_name, walk
+from howsure._gate.case import CaseData, score_in
+from howsure.parsers.types.calls import write_calls
 from howsure.review._clock import now
-from howsure.review._review import Review, describe_decision
-from howsure.review.web.attachments import EMBEDDED, Attachment, attachments_in
-from howsure.review.web.fields import words
+from howsure.review._review import describe_decision
+from howsure.review.web.fields import ABSENT, changes, words
 from howsure.review.web.markdown import has_unseen, visible
 
 Form = Mapping[str, list[str]]
 
-_ROLES = {"human": "User", "ai": "Assistant", "system": "System", "tool": "Tool"}
+_LARGEST_FORM = 1_000_000
 
 
-class Turn(NamedTuple):
-    """One message of a question."""
+class Visitor(NamedTuple):
+    """What the guard knows of a request.
 
-    who: str
-    text: str
-    files: list[Attachment]
+    Attributes:
+        root: The path under which the pages are mounted.
+        site: Tells these pages from others whose drafts a browser keeps at the same address.
+        user: The name that the host application gave, if it has the sign-in.
+        has_token: Whether the sign-in is by a token of our own.
+    """
+
+    root: str
+    site: str
+    user: str | None
+    has_token: bool
+
+
+def visitor_of(request: Request) -> Visitor:
+    """Return what the guard has noted of a request."""
+    visitor: Visitor = request.scope["howsure"]
+    return visitor
 
 
 def first(form: Form, name: str) -> str:
@@ -53,7 +66,7 @@ def shown(answer: Any) -> str:
         return write_calls(answer)
     if isinstance(answer, list) and not any(isinstance(item, dict | list) for item in answer):
         return ", ".join(map(as_text, answer)) or "(none apply)"
-    if isinstance(answer, dict | list):
+    if answer is ABSENT or isinstance(answer, dict | list):
         return words(answer)
     return "No answer" if answer is None else as_text(answer)
 
@@ -78,25 +91,14 @@ def scores(case: CaseData) -> tuple[str, str | None]:
     return (percent(score), None) if threshold is None else percents_apart(score, threshold)
 
 
-def conversation(review: Review) -> list[Turn]:
-    """Return who said what. A question that is plain text is one turn."""
-    asked = load_question({"question": review.case["question"]["question"]}).question
-    said = [("User", asked)] if isinstance(asked, str) else []
-    for message in [] if isinstance(asked, str) else asked:
-        calls = [write_calls([call]) for call in getattr(message, "tool_calls", ())]
-        who = " ".join(filter(None, [_ROLES.get(message.type, message.type), message.name]))
-        said.append((who, "\n".join(filter(None, [message.text, *calls]))))
-    files = attachments_in(review.case)
-    return [
-        Turn(who, without_files(text), [file for file in files if file.turn == at])
-        for at, (who, text) in enumerate(said)
-    ]
-
-
-def passages(review: Review, turns: list[Turn]) -> list[str]:
-    """Return what an answer may rest on: the context, and what tools and the system have said."""
-    given = [turn.text for turn in turns if turn.who.startswith(("Tool", "System"))]
-    return [*review.case["question"].get("context", ()), *given]
+def structure(text: str) -> Any:
+    """Return the rows or the pairs of a text that is JSON, with each number as it was written."""
+    with suppress(ValueError, RecursionError):
+        data = json.loads(
+            text, object_pairs_hook=lambda pairs: {"pairs": pairs}, parse_float=str, parse_int=str
+        )
+        return data if isinstance(data, dict | list) else None
+    return None
 
 
 def layout(text: str) -> str:
@@ -104,49 +106,26 @@ def layout(text: str) -> str:
     return "aligned" if len(re.findall(r"\S(?: {3,}|\t)\S", text[:5000])) > 1 else ""
 
 
-def without_files(text: str) -> str:
-    """Return a text with a word in place of each file that is embedded in it."""
-    return EMBEDDED.sub(r"[\1]", text)
-
-
-def votes(review: Review) -> list[dict[str, Any]]:
-    """Return each answer with the samples that gave it, and then the samples that were lost."""
-    estimate = review.case["estimate"]
-    label = write_calls if is_calls(review.case) else shown
-    rows = [
-        {"label": label(other["answer"]), "count": len(other["samples"]), "answer": other["answer"]}
-        | ({} if other["samples"] else {"probability": other["support"]})
-        for other in review.alternatives
-    ]
-    if review.answer is not None:
-        own = {"label": label(review.answer), "count": len(estimate["agreeing"]), "kind": "own"}
-        rows.insert(0, own)
-    lost = Counter(sample["fault"] for sample in estimate["samples"] if sample["fault"])
-    for fault, count in lost.items():
-        rows.append({"label": f"Lost: {fault.replace('_', ' ')}", "count": count, "kind": "lost"})
-    return rows
-
-
 def difference(answer: Any, own: Any) -> str:
     """Return a sample's answer; of a record, only where it is not the model's."""
     if not isinstance(answer, dict) or not isinstance(own, dict):
         return shown(answer)
-    mine, theirs = ({p: v for p, v in walk(each) if not children(v)} for each in (own, answer))
-    paths = [p for p in theirs if p not in mine or not same_value(mine[p], theirs[p])]
-    changes = [f"{path_name(path)}: {words(theirs[path])}" for path in paths]
-    changes += [f"no {path_name(path)}" for path in mine if path not in theirs]
-    return ", ".join(changes) or "The same answer"
+    found = (f"{title}: {words(value)}" for title, _, value in changes(own, answer))
+    return ", ".join(found) or "The same answer"
 
 
-_LARGEST_FORM = 1_000_000
+def sentence(text: str) -> str:
+    """Return an error's message as a sentence."""
+    return text[:1].upper() + text[1:].rstrip(".") + "."
 
-_templates = Environment(
+
+templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(
+templates.filters.update(
     json=partial(json.dumps, ensure_ascii=False),
     shown=shown,
     percent=percent,
@@ -158,30 +137,35 @@ _templates.filters.update(
     score=lambda review: scores(review.case)[0],
     difference=difference,
     layout=layout,
+    structure=structure,
+    sentence=sentence,
     visible=visible,
     has_unseen=has_unseen,
 )
 
 
-def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     """Return a page, with all text escaped."""
-    html = _templates.get_template(template).render(values)
+    html = templates.get_template(template).render(visitor_of(request)._asdict() | values)
     return HTMLResponse(html.encode(errors="replace"), status)
 
 
-def sentence(text: str) -> str:
-    """Return an error's message as a sentence."""
-    return text[:1].upper() + text[1:].rstrip(".") + "."
+def redirect(request: Request, path: str) -> Response:
+    """Lead to another page. The page's script is only told where, or it would load that unseen."""
+    status = 204 if "howsure-script" in request.headers else 303
+    return RedirectResponse(visitor_of(request).root + path, status)
 
 
-_templates.filters["sentence"] = sentence
+def posted(path: str, handle: Callable[[Request, Form], Response]) -> Route:
+    """Return the route of a form, whose handler runs off the event loop."""
 
+    async def read(request: Request) -> Response:
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _LARGEST_FORM:
+                raise HTTPException(413, "The form is larger than 1 MB.")
+        request.state.typed = parse_qs(body.decode(errors="replace"), keep_blank_values=True)
+        return await run_in_threadpool(handle, request, request.state.typed)
 
-async def read_form(request: Request) -> Form:
-    """Return the fields that were posted."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _LARGEST_FORM:
-            raise HTTPException(413, "The form is larger than 1 MB.")
-    return parse_qs(body.decode(errors="replace"), keep_blank_values=True)
+    return Route(path, read, methods=["POST"])

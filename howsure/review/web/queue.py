@@ -1,20 +1,15 @@
 """The routes of the queue: a reviewer's next review, their decision, and what was decided."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, unquote
+from typing import Any
 
-from starlette.concurrency import run_in_threadpool
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from howsure._core.display import as_text
-from howsure._core.tools import are_calls
 from howsure._gate.decisions import result_of
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._leases import Claims
@@ -23,78 +18,24 @@ from howsure.review._resume import dismiss, failures
 from howsure.review._review import AlreadyDecidedError, Review
 from howsure.review._store import UNDO_SECONDS, decide, undo
 from howsure.review.web.attachments import serve
-from howsure.review.web.auth import NAME_COOKIE, Visit
+from howsure.review.web.auth import Visit
 from howsure.review.web.form import decision_from
-from howsure.review.web.pages import Form, first, read_form, render, sentence
-from howsure.review.web.review import answer_details, details
+from howsure.review.web.pages import Form, first, posted, redirect, render, sentence
+from howsure.review.web.review import details, edits_in, redrawn
 
-if TYPE_CHECKING:
-    from howsure.review.web.app import Resumer
 PAGE_SIZE = 25
 MOST_COUNTED = 1000
 _MOST_COUNTED_IN_A_FILTER = 100
 _STRETCH = 500  # the decided reviews that one request searches
 
 
-@dataclass(frozen=True)
-class Desk:
-    """What the server was started with."""
-
-    inbox: Inbox
-    resumer: "Resumer"
-
-    def decide(self, review: Review, decision: Mapping[str, Any], form: Form) -> Review:
-        """Store a form's decision. The page asks for time to undo it, and a script need not."""
-        undo_for = UNDO_SECONDS if first(form, "undo") else 0
-        return decide(store_of(self.inbox), review, decision, first(form, "by"), undo_for)
+def inbox_of(request: Request) -> Inbox:
+    """Return the inbox that a request was made to."""
+    inbox: Inbox = request.app.state.desk.inbox
+    return inbox
 
 
-def desk_of(request: Request) -> Desk:
-    """Return the desk that a request was made to."""
-    desk: Desk = request.app.state.desk
-    return desk
-
-
-def review_of(request: Request) -> Review:
-    """Return the review that a request's path names."""
-    try:
-        return desk_of(request).inbox.get(request.path_params["id"])
-    except LookupError as error:
-        raise HTTPException(404, sentence(str(error))) from None
-
-
-def show(
-    request: Request,
-    status: int = 200,
-    typed: Form | None = None,
-    mistake: ValueError | None = None,
-    **notes: object,
-) -> Response:
-    """Return the page, with what was typed into it and any notes for its templates."""
-    desk, visit = desk_of(request), Visit.of(request)
-    try:
-        id = request.path_params.get("id")
-        page = read_page(desk.inbox, visit, id, request.query_params.get("done"))
-    except LookupError as error:
-        raise HTTPException(404, sentence(str(error))) from None
-    name = first(typed, "by") if typed else unquote(request.cookies.get(NAME_COOKIE, ""))
-    shown = {**page, **details(page["review"], typed, mistake), **notes}
-    response = render("inbox.html", status, **shown, reviewer=name, resumer=desk.resumer)
-    return visit.remember(response)
-
-
-def go_on(request: Request, decided: Review | None = None) -> Response:
-    """Send a reviewer to their own next review, with word of the one that they have decided."""
-    visit = Visit.of(request)
-    following = _own_review(desk_of(request).inbox, visit)
-    path = f"/reviews/{following.id}" if following else "/"
-    query = visit.query(done=decided.id if decided else None)
-    return visit.remember(RedirectResponse(path + query, 303))
-
-
-def read_page(
-    inbox: Inbox, visit: Visit, id: str | None = None, done: str | None = None
-) -> dict[str, Any]:
+def read_page(inbox: Inbox, visit: Visit, id: str | None = None) -> dict[str, Any]:
     """Make every query of a page, and hold its review. None reads more as the inbox grows."""
     store, after = store_of(inbox), visit.after
     waiting, claims = Waiting(store, visit.metadata), Claims(store)
@@ -103,113 +44,35 @@ def read_page(
         found, after = waiting.page(PAGE_SIZE + 1), None
     review = inbox.get(id) if id else found[0] if after else None
     if review is None:
-        review = _own_review(inbox, visit)
+        review = claims.take_next(visit.reviewer, visit.metadata, visit.lease)
     elif review.status == "open":
         claims.take(visit.reviewer, review.id, visit.lease)
     most = _MOST_COUNTED_IN_A_FILTER if visit.metadata else MOST_COUNTED
     count = waiting.count(most)
     pairs = {f"{key}={as_text(value)}" for item in found for key, value in item.metadata.items()}
     others = {id: who for id, who in claims.holders().items() if who.key != visit.reviewer.key}
-    last = None
-    with suppress(LookupError):
-        last = inbox.get(done) if done else None
+    skipped = claims.skipped_by(visit.reviewer)
+    done = [r for r in map(store.find, visit.done) if r and (r.decision or r.id in skipped)]
+    undoable = [each.id for each in done if each.status == "undoable"]
     return {
         "name": store.queue,
         "visit": visit,
-        "here": visit.query(after=after),
+        "here": visit.query(after=after, done=undoable),
         "queue": found[:PAGE_SIZE],
         "after": after,
         "more": len(found) > PAGE_SIZE,
         "count": f"{count - 1}+" if count == most else str(count),
         "review": review,
         "others": others,
+        "skipped": skipped,
         "suggestions": sorted(pairs),
         "failures": failures(store, 5),
-        "done": last if last and last.decision else None,
+        "done": done[:1] + [each for each in done[1:] if each.id in undoable],
     }
 
 
-def _own_review(inbox: Inbox, visit: Visit) -> Review | None:
-    return Claims(store_of(inbox)).take_next(visit.reviewer, visit.metadata, visit.lease)
-
-
-async def _decide(request: Request) -> Response:
-    form = await read_form(request)
-    request.state.typed = form
-    response = await run_in_threadpool(_store, request, form)
-    desk_of(request).resumer.wake()
-    name = quote(first(form, "by").strip()[:100])
-    response.set_cookie(NAME_COOKIE, name, max_age=365 * 86400)
-    return response
-
-
-def _store(request: Request, form: Form) -> Response:
-    review = review_of(request)
-    try:
-        desk_of(request).decide(review, decision_from(review, form), form)
-    except AlreadyDecidedError as error:
-        return show(request, 409, form, winner=error.review)
-    except ValueError as error:
-        return show(request, 422, form, mistake=error)
-    return for_script(request, go_on(request, review))
-
-
-def for_script(request: Request, response: Response) -> Response:
-    """Tell the page's script where to go, since it would load a redirect's target unseen."""
-    if response.status_code == 303 and "howsure-script" in request.headers:
-        response.status_code = 204
-    return response
-
-
-def redrawn(review: Review, form: Form) -> Response:
-    """Return the form of a record or of calls, with what was typed and clicked. Nothing is kept."""
-    return render("sheet.html", **answer_details(review, form))
-
-
-async def _redraw(request: Request) -> Response:
-    form = await read_form(request)
-    return await run_in_threadpool(lambda: redrawn(review_of(request), form))
-
-
-def _file(request: Request) -> Response:
-    return serve(review_of(request).case, request.path_params["number"])
-
-
-def _hold(request: Request) -> Response:
-    """Renew the lease of an open page, and return what it should say of its review by now."""
-    review, visit = review_of(request), Visit.of(request)
-    holder = visit.reviewer
-    if review.status == "open":
-        claims = Claims(store_of(desk_of(request).inbox))
-        # Of a reviewer's tabs, only one that they have come back to takes the hold from another.
-        is_back = "back" in request.query_params
-        holder = claims.take(visit.reviewer, review.id, visit.lease, displace=is_back)
-    other = None if holder.key == visit.reviewer.key else holder
-    return render("taken.html", review=review, holder=other, visit=visit)
-
-
-def _skip(request: Request) -> Response:
-    claims = Claims(store_of(desk_of(request).inbox))
-    claims.release(review_of(request).id, Visit.of(request).reviewer, skip=True)
-    return go_on(request)
-
-
-def _undo(request: Request) -> Response:
-    store, review, visit = store_of(desk_of(request).inbox), review_of(request), Visit.of(request)
-    if review.status == "undoable":
-        Claims(store).take(visit.reviewer, review.id, visit.lease)  # before others can see it
-    if review.status == "open" or undo(store, review):
-        return visit.remember(RedirectResponse(f"/reviews/{review.id}{visit.query()}", 303))
-    return show(request, 409, is_too_late=True)
-
-
-def _dismiss(request: Request) -> Response:
-    dismiss(store_of(desk_of(request).inbox), review_of(request))
-    return go_on(request)
-
-
 def read_decided(inbox: Inbox, search: str = "", after: str | None = None) -> dict[str, Any]:
-    """Make every query of the page. None reads more as the inbox grows."""
+    """Make every query of the page of what was decided. None reads more as the inbox grows."""
     store, start = store_of(inbox), inbox.get(after) if after else None
     store.sweep()
     end = end_of_stretch(store, _STRETCH, start) if search.strip() else None
@@ -225,40 +88,130 @@ def read_decided(inbox: Inbox, search: str = "", after: str | None = None) -> di
     }
 
 
-def _show(request: Request) -> Response:
-    inbox, query = desk_of(request).inbox, request.query_params
-    search = query.get("search", "")
+def _review_of(request: Request) -> Review:
     try:
-        page = read_decided(inbox, search, query.get("after"))
-    except LookupError:  # the page before ended on a decision that has since been undone
-        page = read_decided(inbox, search)
-    rows = [(r, r.decision and result_of(r.case, r.decision)) for r in page["found"]]
-    return render("decided.html", rows=rows, size=PAGE_SIZE, changes=_changes, **page)
+        return inbox_of(request).get(request.path_params["id"])
+    except LookupError as error:
+        raise HTTPException(404, sentence(str(error))) from None
 
 
-def _changes(old: Any, new: Any, path: str = "") -> list[tuple[str, Any, Any]]:
-    """Return each place where an edit differs, since two records cut short would look alike."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        parts = [(key, old.get(key), new.get(key)) for key in old | new]
-    elif path and isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        parts = [(str(n + 1), *pair) for n, pair in enumerate(zip(old, new, strict=True))]
-    elif are_calls(old) and are_calls(new) and len(old) == len(new):
-        parts = [(a["name"], a["args"], b["args"]) for a, b in zip(old, new, strict=True)]
-    else:
-        return [(path, old, new)]
-    inner = (_changes(a, b, f"{path} {key}".strip()) for key, a, b in parts if a != b)
-    return list(chain.from_iterable(inner))
+def _claims_of(request: Request) -> Claims:
+    return Claims(store_of(inbox_of(request)))
+
+
+def _show(
+    request: Request,
+    status: int = 200,
+    typed: Form | None = None,
+    mistake: ValueError | None = None,
+    winner: Review | None = None,
+) -> Response:
+    """Return the queue beside a review, with what was typed into it."""
+    visit = Visit.of(request, typed)
+    try:
+        page = read_page(inbox_of(request), visit, request.path_params.get("id"))
+    except LookupError as error:
+        raise HTTPException(404, sentence(str(error))) from None
+    if review := page["review"]:
+        as_draft = "draft" in request.query_params or bool(review.error)
+        page |= details(review, typed, mistake, as_draft=as_draft)
+    page |= {"winner": winner, "outage": request.app.state.desk.error}
+    return visit.remember(request, render(request, "inbox.html", status, **page))
+
+
+def _go_on(request: Request, visit: Visit, *done: str) -> Response:
+    """Send a reviewer to their own next review, with word of those that they are done with."""
+    following = _claims_of(request).take_next(visit.reviewer, visit.metadata, visit.lease)
+    path = f"/reviews/{following.id}" if following else "/"
+    return visit.remember(request, redirect(request, path + visit.query(done=[*done, *visit.done])))
+
+
+def _decide(request: Request, form: Form) -> Response:
+    review, visit = _review_of(request), Visit.of(request, form)
+    undo_for = UNDO_SECONDS if first(form, "undo") else 0  # the page asks, and a script need not
+    try:
+        if review.status != "open":
+            raise AlreadyDecidedError(review)
+        decision = decision_from(review, form)
+        decide(store_of(inbox_of(request)), review, decision, visit.reviewer.name, undo_for)
+    except AlreadyDecidedError as error:
+        return _show(request, 409, form, winner=error.review)
+    except ValueError as error:
+        return _show(request, 422, form, mistake=error)
+    response = _go_on(request, visit, review.id)
+    response.background = None if undo_for else BackgroundTask(request.app.state.desk.resume)
+    return response
+
+
+def _hold(request: Request) -> Response:
+    """Renew the lease of an open page, and return what it should say of its review by now."""
+    review, visit = _review_of(request), Visit.of(request)
+    holder = visit.reviewer
+    if review.status == "open":
+        # Of a reviewer's tabs, only one that they have come back to takes the hold from another.
+        is_back = "back" in request.query_params
+        holder = _claims_of(request).take(holder, review.id, visit.lease, displace=is_back)
+    other = None if holder.key == visit.reviewer.key else holder
+    return render(request, "taken.html", review=review, holder=other, visit=visit)
+
+
+def _skip(request: Request) -> Response:
+    review, visit = _review_of(request), Visit.of(request)
+    _claims_of(request).skip(visit.reviewer, review.id)
+    return _go_on(request, visit, review.id)
+
+
+def _undo(request: Request) -> Response:
+    """Take back a skip, a decision that is not yet final, or an audit's verdict."""
+    review, visit = _review_of(request), Visit.of(request)
+    if review.status in ("open", "undoable"):
+        _claims_of(request).take(visit.reviewer, review.id, visit.lease)  # before others see it
+    if review.status != "open" and not undo(store_of(inbox_of(request)), review):
+        raise HTTPException(409, "It is too late to undo this. The decision stands.")
+    others = [id for id in visit.done if id != review.id]
+    query = visit.query(draft="yes" if review.decision else None, done=others)
+    return visit.remember(request, redirect(request, f"/reviews/{review.id}{query}"))
+
+
+def _dismiss(request: Request) -> Response:
+    dismiss(store_of(inbox_of(request)), _review_of(request))
+    return _go_on(request, Visit.of(request))
+
+
+def _is_undecided(request: Request) -> Response:
+    """Say whether a browser still has any use for its draft of a review."""
+    review = store_of(inbox_of(request)).find(request.path_params["id"])
+    return JSONResponse(review is not None and review.status in ("open", "undoable"))
+
+
+def _file(request: Request) -> Response:
+    return serve(_review_of(request).case, request.path_params["number"])
+
+
+def _decided(request: Request) -> Response:
+    inbox, search, page = inbox_of(request), request.query_params.get("search", ""), None
+    with suppress(LookupError):  # the page before ended on a decision that has since been undone
+        page = read_decided(inbox, search, request.query_params.get("after"))
+    page = page or read_decided(inbox, search)
+    rows = [
+        (r, r.decision and result_of(r.case, r.decision), edits_in(r.case, r.decision))
+        for r in page["found"]
+    ]
+    return render(request, "decided.html", rows=rows, size=PAGE_SIZE, **page)
 
 
 ROUTES = [
-    Route("/", show),
-    Route("/reviews/{id}", show),
-    Route("/reviews/{id}", _decide, methods=["POST"]),
-    Route("/reviews/{id}/draft", _redraw, methods=["POST"]),
+    Route("/", _show),
+    Route("/reviews/{id}", _show),
+    posted("/reviews/{id}", _decide),
+    posted(
+        "/reviews/{id}/draft", lambda request, form: redrawn(request, _review_of(request), form)
+    ),
+    Route("/reviews/{id}/undecided", _is_undecided),
     Route("/reviews/{id}/files/{number:int}", _file),
     Route("/reviews/{id}/hold", _hold, methods=["POST"]),
     Route("/reviews/{id}/skip", _skip, methods=["POST"]),
     Route("/reviews/{id}/undo", _undo, methods=["POST"]),
     Route("/reviews/{id}/dismiss", _dismiss, methods=["POST"]),
-    Route("/decided", _show),
+    Route("/decided", _decided),
 ]

@@ -12,7 +12,7 @@ from howsure.review import _queries as figures
 from howsure.review._inbox import store_of
 from howsure.review._store import ReviewStore
 from howsure.review.web.pages import render
-from howsure.review.web.queue import MOST_COUNTED, desk_of
+from howsure.review.web.queue import MOST_COUNTED, inbox_of
 
 _DAY = timedelta(days=1)
 _AGES = {"Under an hour": timedelta(hours=1), "An hour to a day": _DAY, "A day to a week": 7 * _DAY}
@@ -39,7 +39,7 @@ def read_statistics(store: ReviewStore) -> dict[str, Any]:
 
 
 def _show(request: Request) -> Response:
-    return render("statistics.html", **read_statistics(store_of(desk_of(request).inbox)))
+    return render(request, "statistics.html", **read_statistics(store_of(inbox_of(request))))
 
 
 def _policy(store: ReviewStore, use: figures.PolicyUse) -> dict[str, Any]:

@@ -1,24 +1,27 @@
 "use strict";
 
-// The fields of one review: the form of a record or of calls, and the draft of all that is typed.
+// Talking to the server, and the form of a record or of calls, which the server draws.
 
 const one = (selector, root = document) => root.querySelector(selector);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const decisionForm = () => one("#decision");
-const openPanel = () => one(".panel:not([hidden])");
 const isToggle = (control) => control.matches("[type=checkbox], [type=radio]");
+const isSent = (control) => !isToggle(control) || control.checked;
 
-const DRAFTS = "howsure-draft:";
-const DRAFT_LIFE = 30 * 86400 * 1000;
 const PATIENCE = 30_000;
-let isDraftUnsaved = false;
-let isDraftOurs = false; // another tab may have one of the same review
+const NO_ANSWER = "The server did not answer.";
 let redrawing = Promise.resolve(true);
+let restoring = null; // the fields of a draft, until the form shows them
 
-function post(url, body) {
+// Returns null if no reply came. Only a sign-in that has ended redirects these requests.
+async function ask(url, options = {}) {
   const headers = { "Howsure-Script": "1" };
-  return fetch(url, { method: "POST", body, headers, signal: AbortSignal.timeout(PATIENCE) });
+  const signal = AbortSignal.timeout(PATIENCE);
+  return fetch(url, { headers, signal, redirect: "manual", ...options }).catch(() => null);
 }
+
+const post = (url, body) => ask(url, { method: "POST", body });
+const needsSignIn = (response) => response?.status === 401 || response?.type === "opaqueredirect";
 
 // The page is empty if no reply came, or if it broke off.
 async function pageOf(response) {
@@ -26,11 +29,13 @@ async function pageOf(response) {
   return new DOMParser().parseFromString(text ?? "", "text/html");
 }
 
-function say(failure) {
-  const note = one("#failure");
-  if (!note) return;
-  note.textContent = failure;
-  note.hidden = !failure;
+function causeOf(response, page) {
+  return response ? (one("main p", page)?.textContent ?? "The server failed.") : NO_ANSWER;
+}
+
+function say(text, note = one("#failure")) {
+  note.textContent = text;
+  note.hidden = !text;
 }
 
 function isTouched(control) {
@@ -40,45 +45,57 @@ function isTouched(control) {
 }
 
 function isSheetChanged() {
+  if (restoring !== null) return restoring !== "sheet=";
   return Boolean(one("#sheet [data-changed]")) || all("#sheet [name]").some(isTouched);
 }
 
 function sheetFields() {
-  const sent = all("#sheet [name]").filter((control) => !isToggle(control) || control.checked);
-  return String(new URLSearchParams(sent.map((control) => [control.name, control.value])));
+  const sent = all("#sheet [name]").filter(isSent);
+  return restoring ?? String(new URLSearchParams(sent.map(({ name, value }) => [name, value])));
 }
 
 // The server draws the form, so that what is shown is what it will read.
-function redraw(change, fields) {
-  const isRestoring = fields !== undefined;
+function redraw(change, draft = null) {
+  if (draft !== null) [restoring, one("#sheet").inert] = [draft, true];
   redrawing = redrawing.then(async () => {
-    const sheet = one("#sheet");
-    sheet.inert = isRestoring;
-    try {
-      let before, html;
-      do {
-        before = sheetFields();
-        const body = new URLSearchParams(fields ?? before);
-        body.set("change", change);
-        const response = await post(decisionForm().dataset.redraw, body);
-        if (response.status === 401) location.reload(); // to sign in, and then come back
-        if (!response.ok) throw new Error(response.statusText);
-        html = await response.text();
-      } while (before !== sheetFields()); // more was typed meanwhile
-      sheet.inert = false;
-      swapSheet(sheet, html, change);
-      say("");
-      keepDraft();
-      return true;
-    } catch {
-      // The model's values must not stand in for a draft, so the form stays inert.
-      say(`The server did not answer. ${isRestoring ? "Reload to see your draft." : "Try again."}`);
-      return !isRestoring;
-    }
+    let fields, html;
+    do {
+      fields = sheetFields();
+      const body = new URLSearchParams(fields);
+      body.set("change", change);
+      const response = await post(`${decisionForm().dataset.base}/draft`, body);
+      if (needsSignIn(response)) location.reload();
+      html = response?.ok && (await response.text().catch(() => null));
+      if (!html) {
+        // The model's values must not stand in for a draft, so the form then stays inert.
+        say(`${NO_ANSWER} ${restoring === null ? "Try again." : "Reload to see your draft."}`);
+        return restoring === null;
+      }
+    } while (fields !== sheetFields()); // more was typed meanwhile
+    [restoring, one("#sheet").inert] = [null, false];
+    swapSheet(html, change);
+    carry(fields, change);
+    say("");
+    document.dispatchEvent(new CustomEvent("redrawn", { detail: draft === null }));
+    return true;
   });
 }
 
-function swapSheet(sheet, html, change) {
+// What was typed into a row that is removed, or a group that is set to none, stays in the form unseen.
+function carry(fields, change = "") {
+  const posted = new URLSearchParams(fields);
+  if (!posted.has("sheet") || !one("#sheet [name=sheet]")) return;
+  const [verb, target] = change.split(" ");
+  const drawn = new Set(all("#sheet [name]").map(({ name }) => name));
+  for (const [name, value] of posted) {
+    const isReplaced = verb === "take" && `${name.replace(/^\w+:/, "")}/`.startsWith(`${target}/`);
+    if (drawn.has(name) || isReplaced) continue;
+    one("#sheet").append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+  }
+}
+
+function swapSheet(html, change) {
+  const sheet = one("#sheet");
   const focused = sheet.contains(document.activeElement) && document.activeElement;
   const controls = "input:not([type=hidden]), textarea, select";
   const known = new Set(all(controls, sheet).map((control) => control.id));
@@ -91,110 +108,17 @@ function swapSheet(sheet, html, change) {
   (again?.checkVisibility() ? again : document.getElementById(name))?.focus();
 }
 
-function useAnswer(values) {
-  for (const control of all("#edit [name=answer]")) {
-    if (isToggle(control)) control.checked = values.includes(control.value);
-    else control.value = values[0];
-  }
-}
-
-function isAnswerChanged() {
-  const held = all("#edit [name=answer]").filter((control) => !isToggle(control) || control.checked);
-  const own = one("#edit")?.dataset.own ?? "[]";
-  return JSON.stringify(held.map((control) => control.value)) !== JSON.stringify(JSON.parse(own));
-}
-
-function hasDraft() {
-  if (one("#sheet")?.inert) return true;
-  return isSheetChanged() || isAnswerChanged() || all("[name=message]").some(({ value }) => value);
-}
-
-// What is shown of a draft if somebody else decides the review first.
-function draftInWords() {
-  const edited = isAnswerChanged() ? all("#edit textarea, #edit input:not([type])") : [];
-  const texts = [...edited, ...all("#json, [name=message]")].map(({ value }) => value);
-  const fields = all("#sheet .value.changed > [aria-label]");
-  return [...fields.map((c) => `${c.ariaLabel}: ${c.value}`), ...texts].filter(Boolean).join("\n");
-}
-
-function keepDraft() {
-  const form = decisionForm();
-  if (!form?.matches("[data-open]") || one("#sheet")?.inert) return;
-  const held = (control) => [control.id, isToggle(control) ? control.checked : control.value];
-  const draft = {
-    at: Date.now(),
-    panel: openPanel()?.id,
-    sheet: isSheetChanged() ? sheetFields() : undefined,
-    values: all(".panel [id][name]").map(held),
-    words: draftInWords(),
-  };
-  try {
-    if (hasDraft()) localStorage.setItem(DRAFTS + form.dataset.review, JSON.stringify(draft));
-    else if (isDraftOurs) localStorage.removeItem(DRAFTS + form.dataset.review);
-    isDraftOurs = hasDraft();
-    isDraftUnsaved = false;
-  } catch {
-    isDraftUnsaved = hasDraft(); // the browser's storage is full or turned off
-  }
-  document.dispatchEvent(new Event("drafted"));
-}
-
-function forgetDraft() {
-  isDraftUnsaved = false;
-  decisionForm().removeAttribute("data-open");
-  if (storedDraft()) localStorage.removeItem(DRAFTS + decisionForm().dataset.review);
-}
-
-function storedDraft() {
-  try {
-    for (const key of Object.keys(localStorage).filter((name) => name.startsWith(DRAFTS))) {
-      if (Date.now() - JSON.parse(localStorage[key]).at > DRAFT_LIFE) localStorage.removeItem(key);
-    }
-    return JSON.parse(localStorage.getItem(DRAFTS + decisionForm().dataset.review));
-  } catch {
-    return null;
-  }
-}
-
-// Returns the id of the panel that was open.
-function restoreDraft() {
-  const draft = decisionForm() && storedDraft();
-  if (!draft) return undefined;
-  if (!decisionForm().matches("[data-open]")) {
-    if (draft.words && one("#leftover")) {
-      one("#leftover pre").textContent = draft.words;
-      one("#leftover").hidden = false;
-    }
-    return undefined;
-  }
-  isDraftOurs = true;
-  for (const [id, value] of draft.values) {
-    const control = document.getElementById(id);
-    if (control) control[isToggle(control) ? "checked" : "value"] = value;
-  }
-  if (draft.sheet) {
-    one("#sheet").inert = true;
-    redraw("", draft.sheet);
-  }
-  return draft.panel;
-}
-
 document.addEventListener("input", ({ target }) => {
-  if (!target.closest("#decision")) return;
-  if (target.matches("#sheet .value > [name]:not(.kind)")) {
-    const beside = all("#sheet [data-for]").filter((part) => part.dataset.for === target.name);
-    for (const part of [target.parentElement, ...beside]) part.classList.add("changed");
-    for (const offer of beside.flatMap((part) => all("[aria-pressed]", part))) {
-      offer.ariaPressed = one("span", offer).textContent === target.value;
-    }
+  if (target.matches(".kind")) return redraw("");
+  if (!target.matches("#sheet .value > [name]")) return;
+  const beside = all("#sheet [data-for]").filter((part) => part.dataset.for === target.name);
+  for (const part of [target.parentElement, ...beside]) part.classList.add("changed");
+  for (const offer of beside.flatMap((part) => all("[aria-pressed]", part))) {
+    offer.ariaPressed = one("span", offer).textContent === target.value;
   }
-  keepDraft();
-  if (target.matches(".kind")) redraw("");
 });
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-change]");
   if (button) redraw(button.dataset.change);
 });
-
-addEventListener("beforeunload", (event) => isDraftUnsaved && event.preventDefault());

@@ -26,18 +26,17 @@ function pickByDigit(digit) {
   const pick = options[Number(digits) - 1];
   digits = "";
   if (pick?.matches("input") && !openPanel()) showPanel("edit");
+  if (pick?.matches("input")) pick.focus(); // so that Enter sends
   pick?.click();
 }
 
 async function waitForScore() {
-  const response = await fetch("/").catch(() => null);
+  const response = await fetch(`${ROOT}/`).catch(() => null);
   const page = await pageOf(response);
   const hasStopped = !page.body.hasChildNodes();
   if (hasStopped) one("main p").textContent = "The command has stopped. Run it again to go on.";
   if (hasStopped || one("[data-waiting]", page)) return setTimeout(waitForScore, NEXT_LOOK);
-  try {
-    sessionStorage.howsureUnseen = 1;
-  } catch {} // with no storage, every page waits
+  stored(() => (sessionStorage.howsureUnseen = 1));
   location.replace(response.url);
 }
 
@@ -46,7 +45,6 @@ document.addEventListener("keydown", (event) => {
   if (event.target.matches("input:not([type=checkbox]), textarea, select")) return;
   if (/^\d$/.test(event.key)) return pickByDigit(event.key);
   if (event.key !== "Shift") digits = "";
-  if (!decisionForm()) all("[data-key]").find((item) => item.dataset.key === event.key.toLowerCase())?.click();
 });
 
 numberOptions();

@@ -1,6 +1,6 @@
 "use strict";
 
-// Keeps the reviewer's hold on the review that is shown, and serves Skip and Undo.
+// Keeps the reviewer's hold on the review that is shown, and shows the time that is left to undo.
 {
   const RENEW = 20_000;
   const IDLE = 15 * 60_000; // a page that was left open must not hold its review for ever
@@ -13,7 +13,7 @@
     const query = new URLSearchParams(taken.dataset.query);
     if (isBack) query.set("back", "yes");
     const url = `${taken.dataset.page}/hold?${query}`;
-    const response = await fetch(url, { method: "POST" }).catch(() => null);
+    const response = await post(url);
     const note = response?.ok ? (await response.text()).trim() : shown;
     if (note !== shown) taken.innerHTML = shown = note;
   };
@@ -30,7 +30,7 @@
     for (const type of ["keydown", "pointermove", "pointerdown", "focus"]) {
       window.addEventListener(type, noteActivity);
     }
-    document.querySelector(".reviewer input").addEventListener("change", hold);
+    document.querySelector(".reviewer input")?.addEventListener("change", hold);
     setInterval(hold, RENEW);
     hold();
   }
@@ -38,22 +38,16 @@
   for (const button of document.querySelectorAll("[data-seconds]")) {
     const duration = 1000 * button.dataset.seconds;
     button.animate({ backgroundSize: ["100% 3px", "0% 3px"] }, duration);
-    setTimeout(() => (button.disabled = true), duration);
+    setTimeout(() => button.classList.add("late"), duration);
   }
-
-  document.addEventListener("keydown", (event) => {
-    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target.matches("input, textarea, select")) return;
-    const buttons = [...document.querySelectorAll("[data-press]")];
-    buttons.find((button) => button.dataset.press === event.key.toLowerCase())?.click();
-  });
 
   const empty = document.querySelector("[data-again]");
   if (empty) {
-    setInterval(() => {
-      const isBusy = document.querySelector("input:focus, [data-seconds]:enabled");
+    setInterval(async () => {
+      const isBusy = document.querySelector("input:focus, [data-seconds]:not(.late)");
       if (isBusy || document.hidden) return; // nobody would see the review that it took
-      sessionStorage.howsureUnseen = 1;
+      if (!(await ask(`${ROOT}/static/icon.svg`))) return;
+      stored(() => (sessionStorage.howsureUnseen = 1));
       location.replace(empty.dataset.again);
     }, 4000);
   }
