@@ -2,12 +2,11 @@
 
 python examples/chat.py [provider:name]
 
-It needs the extra `examples`. The inbox and the conversations are kept in chat-demo/. Decide the
-held replies with `howsure review`; this server finds each decision, and resumes its thread.
+It needs the extra `examples`. The inbox and the conversations are kept in chat-demo/. The review
+pages are mounted at /review, and the link that is printed signs you in to them.
 """
 
-import asyncio
-import logging
+import secrets
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -16,13 +15,15 @@ from uuid import UUID, uuid4
 
 import uvicorn
 from fastapi import Cookie, FastAPI, HTTPException
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, RedirectResponse
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelCallLimitMiddleware
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from markdown_it import MarkdownIt
 from pydantic import BaseModel, StringConstraints
 
 from howsure import ConfidenceMiddleware, Inbox, create_estimator
+from howsure.review import review_app
 
 FOLDER = Path("chat-demo")
 ORDERS = {
@@ -33,6 +34,9 @@ NOTICES = {
     "waiting": "One moment, please. A colleague is checking my answer.",
     "rejected": "Sorry, I cannot answer that here. Please write to our support team.",
 }
+# This preset escapes HTML. An image could carry the conversation to another site.
+MARKDOWN = MarkdownIt("js-default").disable("image")
+STAFF_KEY = secrets.token_urlsafe(16)
 
 
 class Said(BaseModel):
@@ -59,43 +63,50 @@ class Chats:
             middleware=[ModelCallLimitMiddleware(run_limit=5), gate],
             checkpointer=checkpointer,
         )
-        self.inbox, self.answering, self.is_resuming = inbox, set(), False
+        self.answering = set()
 
     async def view(self, chat):
         """Return what the customer may see: no draft, no tool's result and no reviewer's note."""
-        was_resuming = self.is_resuming
         state = await self.agent.aget_state({"configurable": {"thread_id": str(chat)}})
+        said = state.values.get("messages", [])
+        # The gate does not score what is said beside a call.
+        shown = [m for m in said if m.type == "human" or (m.type == "ai" and not m.tool_calls)]
         messages = [
-            {"role": m.type, "text": m.text, "outcome": m.response_metadata.get("outcome")}
-            for m in state.values.get("messages", [])
-            # The gate does not score what is said beside a call.
-            if m.type == "human" or (m.type == "ai" and not m.tool_calls)
+            {
+                "id": m.id,
+                "role": m.type,
+                "text": m.text,
+                "html": MARKDOWN.render(m.text) if m.type == "ai" else None,
+                "outcome": m.response_metadata.get("outcome"),
+            }
+            for m in shown
         ]
-        is_running = (was_resuming or self.is_resuming) and any(not t.error for t in state.tasks)
-        waiting = bool(state.interrupts) or is_running or chat in self.answering
-        return {"messages": messages, "waiting": waiting}
+        is_busy = bool(state.interrupts) or chat in self.answering
+        failed = not is_busy and any(task.error for task in state.tasks)
+        # The desk marks the run with which it resumes a thread after a decision.
+        is_resuming = bool(state.tasks) and not failed and "howsure_review_id" in state.metadata
+        return {"messages": messages, "waiting": is_busy or is_resuming, "failed": failed}
 
     async def answer(self, chat, text):
         """Run the agent until it has a reply, or one is held."""
-        if (await self.view(chat))["waiting"]:
+        view = await self.view(chat)
+        if view["waiting"] or chat in self.answering:
             raise HTTPException(409, "Please wait for the answer.")
+        message = {"role": "user", "content": text}
+        if view["failed"] and view["messages"][-1]["text"] == text:
+            message["id"] = view["messages"][-1]["id"]  # a second try, and no second message
         self.answering.add(chat)
         try:
             config = {"configurable": {"thread_id": str(chat)}}
-            await self.agent.ainvoke({"messages": [("user", text)]}, config)
+            await self.agent.ainvoke({"messages": [message]}, config)
         finally:
             self.answering.remove(chat)
 
-    async def apply_decisions(self):
-        """Resume each thread whose reply has been decided, for as long as the server runs."""
-        while True:
-            self.is_resuming = True
-            try:
-                await self.inbox.aapply(self.agent)
-            except Exception:
-                logging.exception("the decisions could not be applied")
-            self.is_resuming = False
-            await asyncio.sleep(0.5)
+
+def reviewer(request):
+    """Stand in for your own sign-in, which would say who a request comes from."""
+    given = request.cookies.get("staff", "")
+    return "support" if secrets.compare_digest(given.encode(), STAFF_KEY.encode()) else None
 
 
 def create_app(model, verify=None):
@@ -105,11 +116,12 @@ def create_app(model, verify=None):
     async def lifespan(app):
         FOLDER.mkdir(exist_ok=True)
         async with AsyncSqliteSaver.from_conn_string(str(FOLDER / "threads.db")) as checkpointer:
-            app.state.chats = Chats(model, Inbox(FOLDER / "inbox.db"), checkpointer, verify)
-            worker = asyncio.create_task(app.state.chats.apply_decisions())
-            yield
-            worker.cancel()
-            await asyncio.wait([worker])
+            inbox = Inbox(FOLDER / "inbox.db")
+            app.state.chats = Chats(model, inbox, checkpointer, verify)
+            desk = review_app(inbox, app.state.chats.agent, user=reviewer)
+            app.mount("/review", desk)
+            async with desk.running():
+                yield
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
 
@@ -118,6 +130,12 @@ def create_app(model, verify=None):
         response = FileResponse(Path(__file__).with_suffix(".html"))
         response.set_cookie("chat", str(chat or uuid4()), httponly=True, samesite="strict")
         response.headers["Cache-Control"] = "no-store"
+        return response
+
+    @app.get("/staff")
+    async def sign_in(key: str):
+        response = RedirectResponse("/review/")
+        response.set_cookie("staff", key, httponly=True)
         return response
 
     @app.get("/messages")
@@ -143,7 +161,7 @@ def main(model="local"):
             verify = LocalVerifier()
         except ImportError as error:
             print(f"{error}. Until then the embedded model checks itself, no better than chance.")
-    print(f"To decide held replies: howsure review serve --inbox {FOLDER / 'inbox.db'}")
+    print(f"Chat at http://127.0.0.1:8000/\nReview at http://127.0.0.1:8000/staff?key={STAFF_KEY}")
     uvicorn.run(create_app(model, verify), host="127.0.0.1", port=8000, access_log=False)
 
 

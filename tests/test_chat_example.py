@@ -1,4 +1,4 @@
-"""The web chat, with a customer in one window and `howsure review` in another."""
+"""The web chat, with a customer in one window and a reviewer in another."""
 
 import runpy
 import socket
@@ -19,17 +19,23 @@ EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples/chat.py"))
 WAITING, REJECTED = EXAMPLE["NOTICES"]["waiting"], EXAMPLE["NOTICES"]["rejected"]
 INBOX = "chat-demo/inbox.db"
 QUESTION, WRONG = "What warranty has order 101?", "It has a <b>lifetime</b> warranty."
-RIGHT, MARKUP = "Its warranty lasts two years.", "<img src=x onerror=document.title=1>Two years."
+RIGHT, MARKUP = "Its warranty lasts two years.", "<img src=x onerror=document.title=1>"
+KEY = EXAMPLE["STAFF_KEY"]
 
 
 @pytest.fixture
 def app(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    verdicts = {"lifetime": "Sentence 1: unsupported", "": "Sentence 1: supported by 2"}
+    verdicts = {
+        "lifetime": "Sentence 1: unsupported",
+        "kettle": "Sentence 1: supported by 2",
+        "": "Sentence 1: filler",
+    }
     script = {
         "You sort the sentences": "Sentence 1: filler",
         "You check a reply": verdicts,
         "Read the order": RIGHT,
+        "Break again": OSError("down"),
         "kettle": WRONG,
         "order 101": tool_call("look_up_order", order=101),
         "Break": OSError("down"),
@@ -80,7 +86,8 @@ def test_the_customer_waits_through_a_restart_and_gets_the_result(app, decision,
     with TestClient(app(), cookies=client.cookies) as client:
         assert client.get("/messages").json() == view
         decide(*decision)
-        assert settled(client)["messages"][3:] == [{"role": "ai", "text": text, "outcome": outcome}]
+        shown = settled(client)["messages"][3:]
+        assert [(m["role"], m["text"], m["outcome"]) for m in shown] == [("ai", text, outcome)]
 
 
 def test_each_customer_has_a_conversation_of_their_own(app):
@@ -98,8 +105,18 @@ def test_each_customer_has_a_conversation_of_their_own(app):
 def test_an_outage_does_not_lock_the_conversation(app):
     with TestClient(app(), raise_server_exceptions=False) as client:
         client.get("/")
-        assert say(client, "Break").status_code == 500
+        assert [say(client, "Break").status_code for _ in range(2)] == [500, 500]
+        assert (texts(view := settled(client)), view["failed"]) == (["Break"], True)
         assert texts(say(client, QUESTION).json())[-1] == WAITING
+        decide("reject", "--message", "Break again")
+        assert (texts(view := settled(client)), view["failed"]) == (["Break", QUESTION], True)
+        assert texts(say(client, QUESTION).json()) == ["Break", QUESTION, WAITING]
+
+
+def test_only_staff_see_the_review_pages(app):
+    with TestClient(app()) as client:
+        assert [client.get(p).status_code for p in ("/review/", "/staff?key=guess")] == [401, 401]
+        assert "Nothing is waiting" in client.get(f"/staff?key={KEY}").text
 
 
 @pytest.fixture
@@ -122,14 +139,24 @@ def test_in_a_browser(address, page):
 
     replies = page.locator("#log .ai")
     page.goto(address)
+    send("Break")
+    for _ in range(2):
+        page.get_by_role("button", name="Try again").click()
+    expect(page.get_by_role("alert").first).to_contain_text("something went wrong")
+    expect(page.get_by_text("Break")).to_have_count(1)
+    expect(page.get_by_label("Your message")).to_be_empty()
     send(QUESTION)
     expect(replies).to_have_text([WAITING], timeout=30_000)
     page.reload()
-    expect(page.get_by_role("button")).to_be_disabled()
+    expect(page.get_by_role("button", name="Send")).to_be_disabled()
     decide("approve")
     expect(replies).to_contain_text([WRONG], timeout=30_000)
     send(QUESTION)
     expect(replies.last).to_have_text(WAITING, timeout=30_000)
-    decide("edit", "--answer", MARKUP)
-    expect(replies.last).to_have_text(f"{MARKUP}Corrected by a colleague", timeout=30_000)
+    desk = page.context.browser.new_page()
+    desk.goto(f"{address}/staff?key={KEY}")
+    desk.keyboard.press("e")
+    desk.get_by_label("The right answer").fill(f"{MARKUP}**Two** years.")
+    desk.keyboard.press("Control+Enter")
+    expect(replies.last).to_have_text(f"{MARKUP}Two years.Corrected by a colleague")
     assert (page.locator("#log b, #log img").count(), page.title()) == (0, "Ask the shop")
