@@ -8,6 +8,7 @@ import asyncio
 import time
 
 from langchain.agents import create_agent
+from langchain_core.messages import convert_to_messages
 from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks.chat import SYSTEM, issue_refund, look_up_order
@@ -21,7 +22,7 @@ GATES = {
     "`FakeEstimator`, and a gated tool": lambda: [
         ConfidenceMiddleware(FakeEstimator(1.0), tools=["issue_refund"])
     ],
-    '`method="claims"`': lambda: [ConfidenceMiddleware(method="claims")],
+    "The default, `claims`": lambda: [ConfidenceMiddleware()],
 }
 
 
@@ -53,6 +54,21 @@ def measure(middleware: list, turns: int, *, is_async: bool) -> tuple[float, int
     return seconds, _size([saver.storage, saver.writes, saver.blobs])
 
 
+def long_turn(middleware: list, messages: int) -> float:
+    """Return the CPU seconds of one turn at the end of a long conversation."""
+    scripted = {"Reply in exactly": f"Answer: {REPLY}\nConfidence: 95%", "": REPLY}
+    history = [("user", "Where is order 7? It is urgent."), ("assistant", REPLY)] * (messages // 2)
+    agent = create_agent(ScriptedChatModel(scripted), system_prompt=SYSTEM, middleware=middleware)
+    given = {"messages": convert_to_messages([*history, ("user", "And now?")])}
+    agent.invoke(given)
+    started = time.process_time()
+    reply = agent.invoke(given)["messages"][-1]
+    seconds = time.process_time() - started
+    if reply.text != REPLY:
+        raise RuntimeError("the reply was held, so the figure would mislead")
+    return seconds
+
+
 def _size(stored) -> int:
     if isinstance(stored, dict | list | tuple):
         return sum(map(_size, stored.values() if isinstance(stored, dict) else stored))
@@ -74,6 +90,12 @@ def main() -> None:
         cpu = [f"{best[name, own][0] / best['No gate', own][0]:.2f}" for own in (False, True)]
         size = best[name, False][1] / best["No gate", False][1]
         print(f"| {name} | {' | '.join(cpu)} | {size:.2f} |")
+    print("\n| Messages | CPU of a turn with `support` |\n|--:|--:|")
+    for messages in (100, 1000):
+        both = [[], [ConfidenceMiddleware(method="support")]]
+        times = [[long_turn(each, messages) for each in both] for _ in range(options.repeats)]
+        bare, gated = map(min, zip(*times, strict=True))
+        print(f"| {messages:,} | {gated / bare:.1f} |")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,10 @@ class Source:
 
     def complete(self, input: Any, given: Mapping[str, Any], settings: Settings) -> Question:
         """Return the question for an input, with any fields that are given beside it."""
-        return to_question({**to_fields(input), **given}, **settings.defaults)
+        is_whole = type(input) is Question and not given
+        return to_question(
+            input if is_whole else {**to_fields(input), **given}, **settings.defaults
+        )
 
     def wire(self, graph: Builder, assembly: "Assembly") -> tuple[str, str]:
         """Add the nodes that draw one sample, and return the names of the first and the last."""

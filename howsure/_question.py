@@ -20,6 +20,7 @@ from pydantic import (
 
 from howsure._core.conversation import split_calls, split_conversation, whole_text
 from howsure._core.frozen import Frozen
+from howsure._core.messages import text_of
 from howsure._core.serialise import (
     Packed,
     class_name,
@@ -58,6 +59,9 @@ class Question(Frozen):
         gated: The names of the tools whose calls count; by default all.
     """
 
+    # Unlike a cached property or a private attribute, a slot is not copied, compared or pickled.
+    __slots__ = ("_text",)
+
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     question: str | list[AnyMessage]
@@ -78,7 +82,9 @@ class Question(Frozen):
         """The question's text; for a conversation, that of all its messages."""
         if isinstance(self.question, str):
             return self.question
-        return "\n".join(message.text for message in self.question)
+        if (known := getattr(self, "_text", None)) is None:
+            object.__setattr__(self, "_text", known := "\n".join(map(text_of, self.question)))
+        return known
 
     @property
     def found_nothing(self) -> bool:

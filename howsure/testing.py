@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
@@ -25,6 +26,7 @@ from pydantic import PrivateAttr
 from typing_extensions import override
 
 from howsure._core.estimate import Claim, Sample
+from howsure._core.messages import text_of
 from howsure._core.reply_format import DRAW_KEY
 from howsure._core.validate import share
 from howsure._estimate import Estimate
@@ -61,10 +63,10 @@ class ScriptedCall:
     sample: int | None
     tools: list[str]
 
-    @property
+    @cached_property
     def prompt(self) -> str:
         """The text of all the messages."""
-        return "\n".join(message.text for message in self.messages)
+        return "\n".join(map(text_of, self.messages))
 
 
 @dataclass
@@ -340,6 +342,13 @@ class FakeEstimator(Runnable[Any, Estimate]):
             agreeing=[0],
             samples=[Sample(index=0, answer=answer, confidence=confidence)],
         )
+
+    @override
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Estimate:
+        may_block = callable(self._confidence) or callable(self._answer)
+        return await super().ainvoke(input, config) if may_block else self.invoke(input, config)
 
 
 def _claims_in(answer: str, scores: Mapping[str, float]) -> list[Claim]:

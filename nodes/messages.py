@@ -4,9 +4,11 @@ What calls share comes first, so that a provider can cache it.
 """
 
 import json
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
+from weakref import WeakKeyDictionary
 
 from langchain_core.messages import (
     AIMessage,
@@ -16,6 +18,7 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
+from howsure._core.messages import text_of
 from howsure._core.reply_format import INSTRUCTIONS_ID, TAIL_KEY, Line, ReplyFormat, explaining
 from howsure._question import Question, to_question
 from howsure.parsers.types import AnswerType, answer_type_of
@@ -30,6 +33,9 @@ REASONING = Line(
 REASSESSMENT = Line("Reassessment", "prose", "the facts that bear on that answer")
 CONFIDENCE = Line("Confidence", "percent", "0 to 100")
 
+_conversations: WeakKeyDictionary[AnswerType, Any] = WeakKeyDictionary()
+_retelling = threading.Lock()
+
 
 def build_messages(
     instructions: str, answer_type: AnswerType, *notes: str | None
@@ -41,12 +47,10 @@ def build_messages(
         question = HumanMessage(join(statement(answer_type), *notes), id="howsure-question")
         return _with_tail([SystemMessage(instructions, id=INSTRUCTIONS_ID), question], notes)
     messages: list[BaseMessage] = []
-    for message in [*asked, SystemMessage(instructions)]:
-        if isinstance(message, SystemMessage):
-            _add(messages, SystemMessage(message.content))
-    for message in asked:
-        if not isinstance(message, SystemMessage):
-            _add(messages, _without_tools(message))
+    systems, spoken = _retold(answer_type)
+    for message in [*systems, SystemMessage(instructions)]:
+        _add(messages, message)
+    messages += spoken
     _add(
         messages,
         HumanMessage(join(_context(answer_type), answer_type.details(), *notes, _REMINDER)),
@@ -91,6 +95,21 @@ def join(*paragraphs: str | None) -> str:
     return "\n\n".join(filter(None, paragraphs))
 
 
+def _retold(answer_type: AnswerType) -> tuple[list[BaseMessage], list[BaseMessage]]:
+    """Return a conversation's system messages and its others, made once for all of its calls."""
+    with _retelling:
+        if answer_type not in _conversations:
+            systems: list[BaseMessage] = []
+            spoken: list[BaseMessage] = []
+            for message in cast("list[BaseMessage]", answer_type.question.question):
+                if isinstance(message, SystemMessage):
+                    systems.append(SystemMessage(message.content))
+                else:
+                    _add(spoken, _without_tools(message, f"howsure-{len(spoken)}"))
+            _conversations[answer_type] = systems, spoken
+        return _conversations[answer_type]  # type: ignore[no-any-return]
+
+
 def _with_tail(messages: list[BaseMessage], notes: Sequence[str | None]) -> list[BaseMessage]:
     """Record how much of the end varies between calls, so that the rest can be cached."""
     messages[-1].response_metadata[TAIL_KEY] = sum(len(f"\n\n{note}") for note in notes if note)
@@ -102,20 +121,20 @@ def _context(answer_type: AnswerType) -> str:
     return f"Context:\n{join(*passages)}" if passages else ""
 
 
-def _without_tools(message: BaseMessage) -> BaseMessage:
+def _without_tools(message: BaseMessage, id: str | None = None) -> BaseMessage:
     """Retell tool calls and results as plain text. Samples have no tools, so none runs again."""
     if isinstance(message, AIMessage):
         calls = (
             f"I called the tool {call['name']} with {json.dumps(call['args'], default=str)}."
             for call in message.tool_calls
         )
-        return AIMessage(join(message.text, *calls) or "(no reply)")
+        return AIMessage(join(text_of(message), *calls) or "(no reply)", id=id)
     if isinstance(message, ToolMessage):
         verb = "failed" if message.status == "error" else "returned"
         heading = " ".join(filter(None, ["The tool", message.name, f"{verb}:"]))
-        return HumanMessage(_concatenate(heading, message.content))
+        return HumanMessage(_concatenate(heading, message.content), id=id)
     if isinstance(message.content, str):
-        return HumanMessage(message.content)
+        return HumanMessage(message.content, id=id)
     return HumanMessage([part for block in message.content for part in _unpacked(block)])
 
 

@@ -33,7 +33,7 @@ from howsure._agent.answers import (
 from howsure._agent.evidence import Context, keep_lost
 from howsure._agent.follow_ups import FollowUpMiddleware, State, forget
 from howsure._agent.gate import gate_of, warn_if_unlike
-from howsure._agent.reporting import Meter, billed, stream_metadata, trace
+from howsure._agent.reporting import Meter, billed, is_traced, stream_metadata, trace
 from howsure._agent.scorers import Scorers
 from howsure._agent.tool_calls import (
     ToolsOption,
@@ -254,6 +254,8 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         elif is_final(draft) and self._wants(state, reply):
             with amended(meter):
                 case = yield from self._answers.assess(request, draft)
+            if not (self._inbox or is_traced()):  # then nothing in it can block
+                return self._answers.admit(request, draft, case)
             return (yield blocking(self._answers.admit, request, draft, case))  # type: ignore[no-any-return]
         is_heard = reply.tool_calls and reply.text.strip() and not self._answers.stream
         if is_heard and (is_gated or not is_final(draft)) and self._wants(state, reply):

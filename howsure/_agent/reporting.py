@@ -48,6 +48,10 @@ class Meter(BaseCallbackHandler):
         self._lock = threading.Lock()
 
     @override
+    def on_chat_model_start(self, serialized: Any, messages: Any, **kwargs: Any) -> None:
+        """Without this, LangChain would write the whole conversation out for `on_llm_start`."""
+
+    @override
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
         # Where one request has several replies, each repeats the usage of all.
         message = getattr(response.generations[0][0], "message", None)
@@ -100,12 +104,17 @@ def stream_metadata(id: str | None, metadata: Stamp, **extras: Any) -> None:
         push_message(chunk, state_key=None)
 
 
+def is_traced() -> bool:
+    """Say whether any callback follows this run."""
+    return bool(getattr(get_config().get("callbacks"), "handlers", None))
+
+
 def trace(case: Case, outcome: Outcome | None) -> None:
     """Make a run that has a case's outcome as its output and its metadata."""
+    if not is_traced():
+        return
     config = ensure_config()
     manager: Any = config["callbacks"]
-    if not getattr(manager, "handlers", None):
-        return
     stamp = case.stamp(outcome)
     shown = {**stamp, "outcome": outcome or "waiting"}
     metadata = {f"howsure_{name}": shown[name] for name in _FIELDS if name in shown}

@@ -14,6 +14,11 @@ _STAND_ALONE = ("text", "refusal", "function_call", "tool_call")
 _LINKS = ("reasoning", "__openai_function_call_ids__")  # in `output_version="v0"`
 
 
+def text_of(message: BaseMessage) -> str:
+    """Return a message's text. Its own property is slow enough to show in a long conversation."""
+    return message.content if isinstance(message.content, str) else str(message.text)
+
+
 def last_reply(messages: Sequence[Any]) -> AIMessage | None:
     """Return the model's last message, whose calls the agent will run."""
     return next((m for m in reversed(messages) if isinstance(m, AIMessage)), None)

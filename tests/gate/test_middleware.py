@@ -40,7 +40,11 @@ def build(lookups):
             model,
             [weather],
             system_prompt="You report the weather.",
-            middleware=[ConfidenceMiddleware(**{"method": "support", **options})],
+            middleware=[
+                ConfidenceMiddleware(
+                    **options if "estimator" in options else {"method": "support", **options}
+                )
+            ],
             checkpointer=InMemorySaver(),
         )
         return agent, model
