@@ -4,11 +4,10 @@ What calls share comes first, so that a provider can cache it.
 """
 
 import json
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, cast
-from weakref import WeakKeyDictionary
+from functools import partial
+from typing import Any, Self
 
 from langchain_core.messages import (
     AIMessage,
@@ -18,12 +17,12 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
-from howsure._core.messages import text_of
 from howsure._core.reply_format import INSTRUCTIONS_ID, TAIL_KEY, Line, ReplyFormat, explaining
 from howsure._question import Question, to_question
 from howsure.parsers.types import AnswerType, answer_type_of
 
 _REMINDER = "Answer the user's last request, in the form that the instructions lay down."
+_BLANKS = {"human": HumanMessage("", id="howsure"), "ai": AIMessage("", id="howsure")}
 REASONING = Line(
     "Reasoning",
     "prose",
@@ -32,9 +31,6 @@ REASONING = Line(
 )
 REASSESSMENT = Line("Reassessment", "prose", "the facts that bear on that answer")
 CONFIDENCE = Line("Confidence", "percent", "0 to 100")
-
-_conversations: WeakKeyDictionary[AnswerType, Any] = WeakKeyDictionary()
-_retelling = threading.Lock()
 
 
 def build_messages(
@@ -47,10 +43,10 @@ def build_messages(
         question = HumanMessage(join(statement(answer_type), *notes), id="howsure-question")
         return _with_tail([SystemMessage(instructions, id=INSTRUCTIONS_ID), question], notes)
     messages: list[BaseMessage] = []
-    systems, spoken = _retold(answer_type)
-    for message in [*systems, SystemMessage(instructions)]:
-        _add(messages, message)
-    messages += spoken
+    for message in [*asked, SystemMessage(instructions)]:
+        if message.type == "system":
+            _add(messages, SystemMessage(message.content))
+    messages += answer_type.once(_retold, partial(_retold, asked))
     _add(
         messages,
         HumanMessage(join(_context(answer_type), answer_type.details(), *notes, _REMINDER)),
@@ -95,19 +91,13 @@ def join(*paragraphs: str | None) -> str:
     return "\n\n".join(filter(None, paragraphs))
 
 
-def _retold(answer_type: AnswerType) -> tuple[list[BaseMessage], list[BaseMessage]]:
-    """Return a conversation's system messages and its others, made once for all of its calls."""
-    with _retelling:
-        if answer_type not in _conversations:
-            systems: list[BaseMessage] = []
-            spoken: list[BaseMessage] = []
-            for message in cast("list[BaseMessage]", answer_type.question.question):
-                if isinstance(message, SystemMessage):
-                    systems.append(SystemMessage(message.content))
-                else:
-                    _add(spoken, _without_tools(message, f"howsure-{len(spoken)}"))
-            _conversations[answer_type] = systems, spoken
-        return _conversations[answer_type]  # type: ignore[no-any-return]
+def _retold(asked: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Return a conversation without its system messages, in plain text and alternating roles."""
+    spoken: list[BaseMessage] = []
+    for message in asked:
+        if message.type != "system":
+            _add(spoken, _without_tools(message))
+    return spoken
 
 
 def _with_tail(messages: list[BaseMessage], notes: Sequence[str | None]) -> list[BaseMessage]:
@@ -121,21 +111,28 @@ def _context(answer_type: AnswerType) -> str:
     return f"Context:\n{join(*passages)}" if passages else ""
 
 
-def _without_tools(message: BaseMessage, id: str | None = None) -> BaseMessage:
+def _without_tools(message: BaseMessage) -> BaseMessage:
     """Retell tool calls and results as plain text. Samples have no tools, so none runs again."""
+    if (blank := _BLANKS.get(message.type)) and _is_plain(message):
+        return blank.model_copy(update={"content": message.content})  # far quicker than a new one
     if isinstance(message, AIMessage):
         calls = (
             f"I called the tool {call['name']} with {json.dumps(call['args'], default=str)}."
             for call in message.tool_calls
         )
-        return AIMessage(join(text_of(message), *calls) or "(no reply)", id=id)
+        return AIMessage(join(message.text, *calls) or "(no reply)")
     if isinstance(message, ToolMessage):
         verb = "failed" if message.status == "error" else "returned"
         heading = " ".join(filter(None, ["The tool", message.name, f"{verb}:"]))
-        return HumanMessage(_concatenate(heading, message.content), id=id)
+        return HumanMessage(_concatenate(heading, message.content))
     if isinstance(message.content, str):
-        return HumanMessage(message.content, id=id)
+        return HumanMessage(message.content)
     return HumanMessage([part for block in message.content for part in _unpacked(block)])
+
+
+def _is_plain(message: BaseMessage) -> bool:
+    is_text = isinstance(message.content, str) and message.content
+    return bool(is_text) and not vars(message).get("tool_calls")
 
 
 def _unpacked(block: str | dict[str, Any]) -> list[Any]:

@@ -63,7 +63,8 @@ class Passage(NamedTuple):
 
 def has_evidence(question: Question) -> bool:
     """Say whether `claims` has anything to check an answer against, other than samples."""
-    return bool(evidence_of(question))
+    messages = [] if isinstance(question.question, str) else question.question
+    return any(message.type == "tool" for message in messages) or bool(evidence_of(question))
 
 
 def evidence_of(question: Question) -> list[Passage]:
@@ -121,7 +122,9 @@ def evidence_in(messages: Sequence[BaseMessage]) -> list[Passage]:
 
 def references(messages: Sequence[BaseMessage]) -> dict[str, str]:
     """Return, by its text, where in a conversation each passage is."""
-    return {passage.text: passage.reference for passage in evidence_in(messages)}
+    # A plain reply holds no passage, and its calls would only be searched for echoes.
+    holders = [m for m in messages if not (isinstance(m, AIMessage) and _is_plain(m))]
+    return {passage.text: passage.reference for passage in evidence_in(holders)}
 
 
 def provider_results(messages: Iterable[BaseMessage]) -> list[str]:

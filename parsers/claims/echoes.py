@@ -49,7 +49,9 @@ class Echoes:
     def _echoes(self, text: str, call: Any) -> list[tuple[int, int]]:
         folded = text.casefold()
         present = [own for own in self._written if all(word in folded for word in own.split())]
-        words = list(WORD.finditer(text)) if present else []
+        if not present:
+            return []
+        words = list(WORD.finditer(text))
         joined = _joined([word[0].casefold() for word in words])
         asked = set(_words(" ".join(f"{key} {value}" for key, value in values_in(call))))
         share = sum(word[0].casefold() in asked for word in words) / max(1, len(words))

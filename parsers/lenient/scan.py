@@ -64,7 +64,9 @@ class Scan:
         self, reply: str, answer_type: AnswerType, *, ranked: bool = False, stepwise: bool = False
     ) -> None:
         self.answer_type, self.stepwise = answer_type, stepwise
-        self._planted = Planted(answer_type.sources(), ranked=ranked)
+        self._planted = answer_type.once(
+            (Planted, ranked), lambda: Planted(answer_type.sources(), ranked=ranked)
+        )
         self._clean = CleanReply(
             reply, self._planted.quotable, ranked=ranked, verbatim=answer_type.verbatim
         )

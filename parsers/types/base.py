@@ -1,12 +1,16 @@
 """What every answer type provides."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from random import Random
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
+from howsure._core.messages import text_of
 from howsure._question import Question
 from howsure.parsers.text.refusals import only_declines
+
+T = TypeVar("T")
 
 
 class _Kept(dict[object, Any]):
@@ -34,6 +38,13 @@ class AnswerType(ABC):
     def __init__(self, question: Question) -> None:
         self.question = question
         self.kept = _Kept()
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what all of the question's samples need, made by the first that asks for it."""
+        with self.kept.setdefault("making", threading.Lock()):
+            if key not in self.kept:
+                self.kept[key] = make()
+        return self.kept[key]  # type: ignore[no-any-return]
 
     @property
     @abstractmethod
@@ -138,5 +149,5 @@ class AnswerType(ABC):
         question = self.question
         given = [] if question.answer is None else [str(question.answer)]
         asked = question.question
-        texts = [asked] if isinstance(asked, str) else [m.text for m in asked if m.type != "ai"]
+        texts = [asked] if isinstance(asked, str) else [text_of(m) for m in asked if m.type != "ai"]
         return [*texts, *question.context, *map(str, question.choices or []), *given]
