@@ -4,7 +4,8 @@ from howsure.evals.data._dataset import Dataset, Row
 from howsure.evals.data._grading import is_correct
 from howsure.evals.data.benchmarks.catalogue import BENCHMARKS, open_benchmark
 from howsure.evals.data.benchmarks.metrics import task_metrics
-from howsure.evals.data.files.api import open_file, read_records
+from howsure.evals.data.files.api import open_file
+from howsure.evals.data.files.read import read_records
 from howsure.evals.data.files.write import write_rows
 
 __all__ = [

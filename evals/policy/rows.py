@@ -19,7 +19,8 @@ from howsure._estimator.setup import KindTally, Setup, kind_of
 from howsure._question import ChainQuestion, Question
 from howsure.evals._arrays import BLANKS, checked
 from howsure.evals.data import Row, read_records
-from howsure.evals.data.files.columns import NAMES, as_verdict, fold, usual_names
+from howsure.evals.data.files.cells import as_verdict
+from howsure.evals.data.files.columns import NAMES, fold, usual_names
 from howsure.evals.data.files.exports import NOTES, is_labelled, is_verdict
 from howsure.evals.labels.lines import cells_of, labels_in
 from howsure.evals.policy.fit import Labelled

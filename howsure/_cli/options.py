@@ -229,6 +229,7 @@ class FileFlags:
     """How a file of questions is read."""
 
     question_column: Annotated[str | None, _column("the question")] = None
+    system_column: Annotated[str | None, _column("the system prompt")] = None
     choices_column: Annotated[str | None, _column("the choices")] = None
     context_column: Annotated[str | None, _column("a passage to answer from")] = None
     answer_column: Annotated[str | None, _column("an existing answer to score")] = None
@@ -243,6 +244,7 @@ class FileFlags:
         """Return them as a run takes them, with the headers of any further roles."""
         headers |= {
             "question": self.question_column,
+            "system": self.system_column,
             "choices": self.choices_column,
             "context": self.context_column,
             "answer": self.answer_column,

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages, messages_from_dict
 from langchain_core.prompt_values import PromptValue
 
 from howsure._core.estimate import Fault
@@ -36,23 +36,44 @@ _GOOD = re.compile(
 )
 
 
-def _messages(value: Any) -> list[BaseMessage]:
+def to_messages(value: Any) -> list[BaseMessage]:
+    """Return a conversation as messages, from LangChain's forms, OpenAI's or Anthropic's."""
     if not isinstance(value, PromptValue | BaseMessage | list | tuple):
         raise ValueError(f"a question is text or a list of messages, not {type(value).__name__}")
     if isinstance(value, PromptValue):
         return value.to_messages()
     given: Any = [value] if isinstance(value, BaseMessage) else value
     try:
-        # OpenAI's form leaves out the content of a reply that only makes calls.
-        return convert_to_messages(
-            {"content": "", **each} if _lists_calls(each) else each for each in given
-        )
+        return convert_to_messages(each for message in given for each in _convertible(message))
     except (NotImplementedError, KeyError, TypeError) as error:
         raise ValueError(f"the question holds something that is not a message: {error}") from None
 
 
-def _lists_calls(message: Any) -> bool:
-    return isinstance(message, dict) and bool(message.keys() & {"tool_calls", "function_call"})
+def _convertible(message: Any) -> Iterator[Any]:
+    """Yield a logged message in the forms that `convert_to_messages` takes."""
+    if not isinstance(message, dict):
+        yield message
+    elif message.keys() == {"type", "data"}:
+        yield from messages_from_dict([message])
+    elif message.keys() & {"tool_calls", "function_call"}:
+        yield {"content": "", **message}  # OpenAI leaves out that of a reply that only makes calls
+    elif uses := _blocks(message, "tool_use"):
+        yield {**message, "tool_calls": [{**_call(use), "id": use.get("id")} for use in uses]}
+    elif results := _blocks(message, "tool_result"):  # Anthropic has them in the user's message
+        for result in results:
+            status = "error" if result.get("is_error") else "success"
+            content, id = result.get("content", ""), result["tool_use_id"]
+            yield {"role": "tool", "content": content, "tool_call_id": id, "status": status}
+        if rest := [block for block in message["content"] if block not in results]:
+            yield {**message, "content": rest}
+    else:
+        yield message
+
+
+def _blocks(message: dict[str, Any], kind: str) -> list[dict[str, Any]]:
+    content = message.get("content")
+    blocks = content if "role" in message and isinstance(content, list) else []
+    return [block for block in blocks if isinstance(block, dict) and block.get("type") == kind]
 
 
 def recorded_calls(turn: Any) -> list[CallData]:
@@ -64,7 +85,7 @@ def recorded_calls(turn: Any) -> list[CallData]:
         ValueError: If a part is neither words nor a call that can be read.
     """
     if isinstance(turn, Mapping):
-        turn = _messages([turn])[0] if "role" in turn or turn.get("type") == "ai" else [turn]
+        turn = to_messages([turn])[0] if "role" in turn or turn.get("type") == "ai" else [turn]
     if not isinstance(turn, AIMessage):
         return [_call(part) for part in turn if not _is_words(part)]
     if turn.invalid_tool_calls:
@@ -96,7 +117,7 @@ def _call(part: Any) -> CallData:
 
 def split_calls(value: Any, answer: Any) -> tuple[list[BaseMessage], Any]:
     """Part a conversation from the turn that is scored: its closing reply, or else `answer`."""
-    messages = _messages(value)
+    messages = to_messages(value)
     if not (messages and isinstance(last := messages[-1], AIMessage)):
         return messages, answer
     if answer is not None:
@@ -112,7 +133,7 @@ def split_calls(value: Any, answer: Any) -> tuple[list[BaseMessage], Any]:
 
 def split_conversation(value: Any) -> tuple[list[BaseMessage], AIMessage | None]:
     """Part a conversation from its closing reply, which samples would otherwise copy."""
-    messages, reply = _messages(value), None
+    messages, reply = to_messages(value), None
     while messages and isinstance(last := messages[-1], AIMessage) and not last.tool_calls:
         reply = reply or last
         messages.pop()

@@ -1,12 +1,13 @@
 import csv
 import json
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 import pytest
+from langchain_core.prompts import ChatPromptTemplate
 from openpyxl import Workbook
 from pydantic import BaseModel
 
-from howsure import Inbox, create_estimator, create_gate, fit_policy
+from howsure import Inbox, create_estimator, create_gate, fit_policy, with_confidence
 from howsure._cli import main
 from howsure.evals import evaluate, score
 from howsure.evals.data import open_file, write_rows
@@ -222,6 +223,15 @@ def test_a_worked_solution_gives_its_result(read):
         (date(2024, 3, 1), "mm-dd-yy", "text", "2024-03-01"),
         (datetime(2024, 3, 1), "YYYY-MM-DD HH:MM:SS", "text", "2024-03-01"),
         (time(19, 30), "h:mm AM/PM", "text", "7:30 PM"),
+        (2.675, "0.00", "number", 2.68),
+        (5551234, r"[<=9999999]###\-####;\(###\)\ ###\-####", "text", "555-1234"),
+        (2125551234, r"[<=9999999]###\-####;\(###\)\ ###\-####", "text", "(212) 555-1234"),
+        (42, '"INV-"0000', "text", "INV-0042"),
+        (1234567, '#,##0,"K"', "text", "1,235K"),
+        (5, 'General" kg"', "text", "5 kg"),
+        (timedelta(hours=30, minutes=5), "[h]:mm", "text", "30:05"),
+        (datetime(2024, 3, 1, 9, 5), "m/d/yyyy hh:mm", "text", "3/1/2024 09:05"),
+        (date(2024, 3, 1), r"[$-409]dddd\,\ mmmm\ d;@", "text", "Friday, March 1"),
     ],
 )
 def test_a_workbook_cell_reads_as_it_is_shown(tmp_path, value, code, kind, gold):
@@ -231,6 +241,32 @@ def test_a_workbook_cell_reads_as_it_is_shown(tmp_path, value, code, kind, gold)
     book.active["B2"].number_format = code
     book.save(path := tmp_path / "rows.xlsx")
     assert [row.gold for row in open_file(path, answer_type=kind, needs_gold=True)] == [(gold,)]
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "stored"),
+    [(date(2024, 3, 1), r"[$-407]d\.\ mmmm", "2024-03-01"), (12, "[DBNum1]0", "12")],
+)
+def test_a_format_that_cannot_be_shown_is_refused_where_it_counts(tmp_path, value, code, stored):
+    book = Workbook()
+    book.active.append(["question", "note"])
+    book.active.append([Q, value])
+    book.active["B2"].number_format = code
+    book.save(path := tmp_path / "rows.xlsx")
+    assert [row.columns["note"] for row in open_file(path)] == [stored]
+    with pytest.raises(ValueError, match=f"row 2: the context {stored} has a format"):
+        open_file(path, columns={"context": "note"})
+
+
+def test_a_chain_is_given_a_workbooks_cells_as_they_are_shown(tmp_path, model):
+    book = Workbook()
+    book.active.append(["zip"])
+    book.active.append([2134])
+    book.active["A2"].number_format = "00000"
+    book.save(path := tmp_path / "rows.xlsx")
+    chain = with_confidence(ChatPromptTemplate([("user", "Where is {zip}?")]) | model)
+    score(path, chain, out=tmp_path / "out.csv")
+    assert "Where is 02134?" in str(model.calls[0])
 
 
 def test_a_confidence_keeps_the_digits_that_its_format_hides(tmp_path):

@@ -93,8 +93,8 @@ def test_verdicts_on_records_certify_a_field(tmp_path):
     assert fit_policy(run, max_error=0.2, field="total").threshold is not None
 
 
-def test_the_flag_names_the_column(tmp_path, capsys):
+def test_the_flag_names_the_column(tmp_path, server, capsys):
     (path := tmp_path / "rows.csv").write_text("question,answer,fine\nIs it?,yes,no\n")
     flags = ["--correct-column", "fine", "--out", str(tmp_path / "run"), "--dry-run"]
-    assert not main(["eval", str(path), *flags, "--model", "local"])
+    assert not main(["eval", str(path), *flags, "--model", "tiny", "--base-url", server.url])
     assert "correct: 'fine'" in capsys.readouterr().err

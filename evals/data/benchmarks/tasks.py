@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from howsure._question import Question
 from howsure.evals.data.files.cells import Entries, Entry
-from howsure.evals.data.files.read import find_encoding, open_text, read_json, split_lines
+from howsure.evals.data.files.read import open_text, read_json, split_lines
 
 # The wording that rows share comes first, so that prefix caches hit.
 Posed = tuple[Question, list[Any]]
@@ -24,7 +24,7 @@ _INTERACTIONS = {
 
 def read_objects(path: Path) -> Entries:
     """Read JSON Lines, a JSON array, or the `examples` of a BIG-bench task."""
-    for place, entry in read_json(path, find_encoding(path)):
+    for place, entry in read_json(path):
         if isinstance(examples := entry.get("examples"), list):
             yield from ((f"example {n}", item) for n, item in enumerate(examples, start=1))
         else:
@@ -43,7 +43,7 @@ def read_mmlu(path: Path) -> Entries:
 
 def read_conll(path: Path) -> Entries:
     """Read a token and its BIO tag on each line, with a blank line after each sentence."""
-    with open_text(path, find_encoding(path)) as file:
+    with open_text(path) as file:
         lines = ((number, line.split()) for number, line in enumerate(file, start=1))
         for is_sentence, group in groupby(lines, key=lambda line: bool(line[1])):
             if is_sentence:
@@ -71,13 +71,13 @@ def read_lexglue(path: Path, *, training: bool = False) -> Entries:
     """
     splits: Counter[object] = Counter()
     used: Counter[str] = Counter()
-    for _, entry in read_json(path, find_encoding(path)):
+    for _, entry in read_json(path):
         splits[entry.get("data_type")] += 1
         used.update(map(str, _label_ids(entry)))
     wanted = "train" if training else next((s for s in ("dev", "val", "test") if splits[s]), None)
     names = _label_names(path.parent, sorted(label for label, _ in used.most_common(100)))
     options = list(dict.fromkeys(names.values()))
-    for place, entry in read_json(path, find_encoding(path)):
+    for place, entry in read_json(path):
         if entry.get("data_type") == wanted:
             # LexGLUE keeps the 100 most used of EuroVoc's concepts, and passes over the others.
             labels = [str(label) for label in _label_ids(entry)]
@@ -86,7 +86,7 @@ def read_lexglue(path: Path, *, training: bool = False) -> Entries:
 
 
 def _table(path: Path, separator: str, header: list[str] | None) -> Entries:
-    with open_text(path, find_encoding(path)) as file:
+    with open_text(path) as file:
         for place, cells in split_lines(file, separator, quoted=separator == ","):
             if not cells:
                 continue

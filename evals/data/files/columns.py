@@ -6,17 +6,23 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from string import ascii_lowercase
-from typing import Any
 
-from howsure.evals.data.files.cells import Entry, is_blank
-from howsure.evals.data.files.exports import GROUPS, is_labelled, is_verdict, lacks_gold
-from howsure.parsers.text import lexicon
+from howsure._model.chain.inspect import Signature
+from howsure.evals.data.files.cells import Entry, as_verdict, is_blank
+from howsure.evals.data.files.exports import (
+    GROUPS,
+    as_messages,
+    is_labelled,
+    is_verdict,
+    lacks_gold,
+)
 
 NAMES = {
     "question": (
         *("question", "questions", "questiontext", "prompt", "query", "input", "userinput"),
         "messages",
     ),
+    "system": ("systemprompt", "systemmessage"),
     "choices": ("choices", "options"),
     "answer_type": ("answertype",),
     "context": ("retrievedcontexts", "retrievalcontext", "context", "contexts", "passage"),
@@ -34,22 +40,23 @@ NAMES = {
 """The folded headers that settle a role, the most fitting first."""
 
 PERHAPS_GOLD = ("answers", "label", "labels", "target", "reference")
-RETRIEVED = ("contexts", "retrievedcontexts", "retrievalcontext")
+_RETRIEVED = ("contexts", "retrievedcontexts", "retrievalcontext")
 """Beside these, as in Ragas, `answer` is what the application said."""
 
 # Words in a header that raise a doubt and settle nothing. They are singular.
-TRUTH = {"gold", "golden", "truth", "gt", "true", "correct", "corrected", "expected", "ideal"}
-MACHINE = {"prediction", "predicted", "pred", "generated", "generation", "llm"}
+_TRUTH = {"gold", "golden", "truth", "gt", "true", "correct", "corrected", "expected", "ideal"}
+_MACHINE = {"prediction", "predicted", "pred", "generated", "generation", "llm"}
 _REPLY = {"answer", "response", "output", "reply", "completion", "actual"}
 _KEY = {"reference", "target", "label", "correction", "human"}
-CLAIMS = _REPLY | _KEY | {"confidence", "verdict", "rating", "passed"}
+_CONTESTING = _REPLY | _KEY | {"confidence", "verdict", "rating", "passed"}
 """Last words of the headers that hold another answer, or a judgement of one."""
 
-HINTS = {
+_HINTS = {
+    "system": {"system"},
     "context": {"context", "passage", "document", "doc", "source", "chunk", "evidence", "article"}
     | {"paragraph", "snippet", "retrieved", "instruction", "input", "prompt"},
-    "answer": _REPLY | MACHINE,
-    "gold": TRUTH - {"correct"} | _KEY | {"solution", "answer", "output"},
+    "answer": _REPLY | _MACHINE,
+    "gold": _TRUTH - {"correct"} | _KEY | {"solution", "answer", "output"},
 }
 
 _MEMBER = re.compile(r"(inputs?|vars|outputs?|reference(?:_outputs)?)\.(.+)|(input|output)_(.+)")
@@ -58,16 +65,6 @@ Found = Mapping[str, Sequence[str]]
 _OFTEN = 0.3
 """The share of rows in which two columns agree if both answer the questions."""
 _log = logging.getLogger("howsure")
-FLAGS = {"1": True, "1.0": True, "y": True, "t": True, "wahr": True, "vrai": True}
-FLAGS |= {"0": False, "0.0": False, "n": False, "f": False, "falsch": False, "faux": False}
-"""How spreadsheets write a truth value."""
-_HEADERS = ("correct", "iscorrect")
-_VERDICTS = {
-    **FLAGS,
-    **lexicon.TRUTH_WORDS,
-    **dict.fromkeys([*lexicon.YES, "right"], True),
-    **dict.fromkeys([*lexicon.NO, "wrong"], False),
-}
 
 
 def fold(header: object) -> str:
@@ -76,7 +73,7 @@ def fold(header: object) -> str:
     return re.sub(r"[\W_]", "", text) or text
 
 
-def words(header: str) -> list[str]:
+def _words(header: str) -> list[str]:
     """Return the words of a header, in lower case and singular."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).casefold()
     return [word.removesuffix("s") for word in re.findall(r"[^\W\d_]+", spaced)] or [header]
@@ -120,7 +117,7 @@ def _principal(group: Mapping[str, str], wanted: Collection[str]) -> list[str]:
 class Roles:
     """The headers that the caller named for some roles, and the usual ones for the rest."""
 
-    def __init__(self, named: Mapping[str, str] | None) -> None:
+    def __init__(self, named: Mapping[str, str | None] | None) -> None:
         if not isinstance(named, Mapping | None):
             raise TypeError('columns gives each role its header, as in {"question": "Text"}')
         self.named = {role: name for role, name in (named or {}).items() if name is not None}
@@ -130,6 +127,8 @@ class Roles:
     def fit(self, cells: Iterable[object]) -> int:
         """Count the roles that some cells name; 0 unless the question is among them."""
         names = usual_names(str(cell) for cell in cells if cell is not None)
+        if self.named.get("question") == "":  # no column is known, so any row may be the header
+            return bool(names) + any(self._find(role, names) for role in ("gold", "id"))
         group = self.named.get("question", "").partition(".")[0]
         if not self._find("question", names) and not (group in GROUPS and group in names):
             return 0
@@ -139,7 +138,7 @@ class Roles:
         """Return the error for a role that no header fills."""
         seen = f"found {', '.join(repr(str(h)) for h in headers if h is not None):.300}"
         if name := self.named.get(role):
-            return ValueError(f"there is no column {name!r} for the {role}; {seen}")
+            return ValueError(f"there is no column {name!r}; {seen}")
         return ValueError(f"there is no {role} column; {seen}. Name it with --{role}-column")
 
     def assign(
@@ -167,14 +166,12 @@ class Roles:
             found["answer"] = [header for header in found["answer"] if header not in found["gold"]]
             if not found["gold"]:
                 raise self.missing("gold", headers)
-        for role in ("question", "context", "answer"):
+        for role in ("question", "system", "context", "answer"):
             if shared := set(found[role]) & {*found["gold"], *found["correct"]}:
                 raise ValueError(
                     f"the column {shared.pop()!r} cannot be both the gold and the {role}, "
                     "because the model would see it"
                 )
-        if needs_gold and found["correct"] and not found["answer"]:
-            raise self.missing("answer", headers)
         found["options"] = [] if found["choices"] or "choices" in self.named else _options(free)
         return found
 
@@ -186,29 +183,6 @@ class Roles:
         if role == "answer":  # none goes before another, so they must agree
             return [header for match in matches for header in match]
         return next(filter(None, matches), [])
-
-
-class Anchor(Roles):
-    """For a table of something else: one column takes the question's place in finding a header."""
-
-    def __init__(self, column: str) -> None:
-        super().__init__({"question": column})
-
-    def missing(self, role: str, headers: Sequence[object]) -> ValueError:
-        """Return the error for a table without that column."""
-        return ValueError(f"there is no column {self.named['question']!r}")
-
-
-class Unanchored(Roles):
-    """For a table of which no column is known: any row may be the header."""
-
-    def __init__(self) -> None:
-        super().__init__({"question": "any"})
-
-    def fit(self, cells: Iterable[object]) -> int:
-        """Prefer a row that names the gold or an id."""
-        names = {fold(cell) for cell in cells if cell is not None}
-        return bool(names) + bool(names & {*NAMES["gold"], *NAMES["id"]})
 
 
 def _options(headers: Iterable[str]) -> list[str]:
@@ -225,7 +199,7 @@ def _options(headers: Iterable[str]) -> list[str]:
     return []
 
 
-def settle(
+def choose_columns(
     roles: Roles, entries: Callable[[], Iterable[Entry]], *, needs_gold: bool
 ) -> tuple[dict[str, list[str]], str]:
     """Return each role's columns, and the same in words.
@@ -237,15 +211,21 @@ def settle(
     for entry in entries():
         seen |= {header: seen.get(header) or not is_blank(cell) for header, cell in entry.items()}
     headers, filled = list(seen), [header for header in seen if seen[header]]
-    if needs_gold and "correct" not in roles.named:
-        plain = roles.assign(headers, filled, needs_gold=False)
-        if header := verdict_column(plain, filled, entries()):
-            roles = Roles({**roles.named, "correct": header})
+    plain, implied = roles.assign(headers, filled, needs_gold=False), dict[str, str | None]()
+    is_chat = any(as_messages(entry.get(h)) for entry in entries() for h in plain["question"])
+    if is_chat and not plain["system"]:  # beside other questions, it may be a product's name
+        names = usual_names(filled)
+        implied["system"] = next((h for h in names if names[h] in ("system", "instructions")), None)
+    if needs_gold:
+        implied["correct"] = _verdict_column(plain, filled, entries())
+    roles = Roles({**implied, **roles.named})
     found = roles.assign(headers, filled, needs_gold=needs_gold)
+    if needs_gold and found["correct"] and not (found["answer"] or is_chat):
+        raise roles.missing("answer", headers)
     if found["presumed"]:
         _check_gold(found, headers, entries())
-    open_roles = [role for role in HINTS if role != "gold" or (needs_gold and not found["correct"])]
-    _warn_of_unused(found, filled, [role for role in open_roles if role not in roles.named])
+    settled = {*roles.named, *([] if needs_gold and not found["correct"] else ["gold"])}
+    _warn_of_unused(found, filled, [role for role in _HINTS if role not in settled])
     if needs_gold and is_verdict(entry):
         _log.warning(
             "an inbox's verdicts are no random sample of the traffic: reviews are the unsure "
@@ -270,11 +250,11 @@ def _describe(found: Found, headers: Sequence[str]) -> str:
 def _check_gold(found: Found, headers: Sequence[str], entries: Iterable[Entry]) -> None:
     """Refuse a presumed gold that may be the model's answer, or a verdict on that."""
     gold, *others = found["presumed"]
-    rest = [h for h in _unused(found, headers) if not MACHINE & set(words(h))]
+    rest = [h for h in _unused(found, headers) if not _MACHINE & set(_words(h))]
     rivals = [header for header in others if fold(header) != fold(gold)]
     if fold(gold) == "answer":
-        rivals += [*found["answer"], *(h for h in found["context"] if fold(h) in RETRIEVED)]
-        rivals += [h for h in rest if words(h)[-1] in CLAIMS or _says_true(h)] or _echoes(
+        rivals += [*found["answer"], *(h for h in found["context"] if fold(h) in _RETRIEVED)]
+        rivals += [h for h in rest if _words(h)[-1] in _CONTESTING or _says_true(h)] or _echoes(
             gold, rest, entries
         )
     else:
@@ -294,11 +274,11 @@ def _warn_of_unused(found: Found, filled: Sequence[str], roles: Collection[str])
     for role in roles:
         # Where the role is filled, a header such as context_recall is about that column.
         telling = slice(-1 if found[role] else 0, None)
-        if alike := [header for header in unused if HINTS[role] & set(words(header)[telling])]:
+        if alike := [header for header in unused if _HINTS[role] & set(_words(header)[telling])]:
             message = "not used: %s. If the %s is there, name its column with --%s-column"
             _log.warning(message, _listed(alike), role, role)
     # No list of words knows every header, in every language.
-    if unused and (gold := found["presumed"]) and words(gold[0])[-1] in HINTS["answer"]:
+    if unused and (gold := found["presumed"]) and _words(gold[0])[-1] in _HINTS["answer"]:
         _log.warning(
             "%r is taken for the gold, and not %.300s. If it holds a model's own answers, "
             "name the gold with --gold-column",
@@ -309,7 +289,7 @@ def _warn_of_unused(found: Found, filled: Sequence[str], roles: Collection[str])
 
 def _says_true(header: str) -> bool:
     """Tell correct_option from topic, and from gold_passage."""
-    return bool(TRUTH & set(words(header))) and words(header)[-1] not in HINTS["context"]
+    return bool(_TRUTH & set(_words(header))) and _words(header)[-1] not in _HINTS["context"]
 
 
 def _echoes(gold: str, headers: Sequence[str], entries: Iterable[Entry]) -> list[str]:
@@ -331,24 +311,59 @@ def _listed(headers: Iterable[str]) -> str:
     return ", ".join(map(repr, headers))
 
 
-def as_verdict(cell: Any) -> bool | None:
-    """Return what a cell says, if the whole of it is a yes or a no."""
-    return _VERDICTS.get(str(cell).strip().casefold())
-
-
-def verdict_column(
-    found: Mapping[str, Sequence[str]], headers: Sequence[str], entries: Iterable[Entry]
-) -> str | None:
+def _verdict_column(found: Found, headers: Sequence[str], entries: Iterable[Entry]) -> str | None:
     """Return the column headed `correct`, unless it or another one may hold the gold.
 
     Beside answers that are themselves a yes or a no, it could as well be the right answer.
     """
-    header = next((header for header in headers if fold(header) in _HEADERS), None)
+    header = next((header for header in headers if fold(header) in ("correct", "iscorrect")), None)
     if header is None or found["gold"] or any(fold(each) in PERHAPS_GOLD for each in headers):
         return None
     labels, answers = Counter[bool](), Counter[bool]()
     for entry in entries:
-        for tally, names in ((labels, [header]), (answers, found["answer"])):
-            cells = (entry[name] for name in names if not is_blank(entry.get(name)))
-            tally.update(as_verdict(cell) is not None for cell in cells)
+        for tally, names in ((labels, [header]), (answers, found["answer"] or found["question"])):
+            for cell in (entry[name] for name in names if not is_blank(entry.get(name))):
+                said = messages[-1].get("content") if (messages := as_messages(cell)) else cell
+                tally[as_verdict(said) is not None] += 1
     return header if labels[True] > labels[False] and answers[False] > answers[True] else None
+
+
+def choose_inputs(
+    chain: Signature, headers: Sequence[str], named: Mapping[str, str], *, needs_gold: bool
+) -> tuple[dict[str, str], Found]:
+    """Return the column for each of a chain's variables, and the columns of the gold and the id."""
+
+    def find(role: str, *, is_needed: bool = True) -> str:
+        name = named.get(role, role)
+        found = name if name in headers else next((h for h in headers if fold(h) == fold(name)), "")
+        if is_needed and not found:
+            raise ValueError(
+                f"there is no column {name!r}; found {_listed(headers):.300}. "
+                f"Name it, as in columns={{{role!r}: 'Header'}}"
+            )
+        return found
+
+    variables = chain.required or [role for role in named if role not in ("gold", "id")]
+    if unknown := set(named) - {*variables, *chain.optional, "gold", "id"}:
+        raise ValueError(f"the chain has no variable {min(unknown)!r}")
+    inputs = {name: find(name) for name in variables}
+    inputs |= {name: found for name in chain.optional if (found := find(name, is_needed=False))}
+    free = [header for header in headers if header not in inputs.values()]
+    usual = [NAMES["gold"], ("answer", *PERHAPS_GOLD) if needs_gold else ()]
+    gold = next(filter(None, ([h for h in free if fold(h) in names] for names in usual)), [])
+    if "gold" in named or not gold:
+        gold = [find("gold")] if named.get("gold") or needs_gold else []
+    if len(gold) > 1:
+        raise ValueError(f"the gold could be in {' or '.join(map(repr, gold))}; name it")
+    if {*gold} & {*inputs.values()}:
+        raise ValueError(f"the column {gold[0]!r} cannot be the gold, as the chain would see it")
+    id = find("id", is_needed=bool(named.get("id")))
+    if chain.required is None and not (chain.takes_text and inputs):  # it may use any column
+        hidden = [*gold, id] if chain.takes_text else gold
+        inputs = {header: header for header in free if header not in hidden} | inputs
+    if chain.takes_text and len(inputs) != 1:
+        raise ValueError(
+            f"the chain takes one text, which could be in {' or '.join(map(repr, inputs))}. "
+            "Name it, as in columns={'input': 'Header'}"
+        )
+    return inputs, {"gold": gold, "id": [id] if id else []}

@@ -1,4 +1,4 @@
-"""Read the entries of a CSV, TSV, JSON or JSON Lines file."""
+"""Read the entries of a CSV, TSV, JSON, JSON Lines or xlsx file."""
 
 import codecs
 import csv
@@ -14,13 +14,20 @@ from functools import partial
 from itertools import chain, filterfalse, islice
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import chardet
 
-from howsure.evals.data.files.cells import Entries, Entry, is_blank, trim
-from howsure.evals.data.files.columns import Anchor, Roles, fold
+from howsure.evals.data.files.cells import Entries, Entry, TableRow, is_blank, trim
+from howsure.evals.data.files.columns import Roles, fold
 
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
+    b"PAR1": "a Parquet file",
+    b"\x1f\x8b": "compressed",
+    b"%PDF": "a PDF",
+}
+_JSON = (".json", ".jsonl", ".ndjson")
 _USUAL = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 # Given all the code pages that it knows, chardet misreads short Windows-1252 files. These are
 # enough for it to tell other scripts from that one, though not always from each other.
@@ -29,15 +36,62 @@ _REMEDY = "save it as UTF-8, or name its encoding with --encoding"
 
 _log = logging.getLogger("howsure")
 _GAP = re.compile(r"[\s,\ufeff\x1a\x1e]*")
-TableRow = tuple[str, Sequence[Any]]
-HEAD = 50  # how many rows that are not blank are searched for the header
+_HEAD = 50  # how many rows that are not blank are searched for the header
 _FENCE = re.compile(r"```\w*")  # around a table that was copied from a chat
 _SEPARATORS = (",", "\t", ";", "|")
 _NO_SEPARATOR = "\x1f"
 _LONGEST_CELL = 2**31 - 1
 
 
-def find_encoding(path: Path) -> str:
+class Contents(NamedTuple):
+    """A file's entries, and what its format tells about their cells.
+
+    Attributes:
+        is_table: Whether the format has no lists, so that a cell's text must stand for one.
+        decimal_mark: The mark to presume, or `None` where a comma is as likely as a point.
+    """
+
+    entries: Entries
+    is_table: bool = True
+    decimal_mark: str | None = "."
+
+
+def read_records(path: Path, column: str | None, *, encoding: str | None = None) -> Entries:
+    """Return the entries of a file that holds no questions. Its header is found by `column`."""
+    # A confidence is compared with a threshold, so it needs the digits that its format hides.
+    return read_file(path, Roles({"question": column or ""}), encoding, as_shown=False).entries
+
+
+def read_file(path: Path, roles: Roles, encoding: str | None, *, as_shown: bool = True) -> Contents:
+    """Read a file by its content, whatever its name. A table's header is the row that fits."""
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic == b"PK\x03\x04":
+        from howsure.evals.data.files.xlsx import read_sheet  # openpyxl is slow to import
+
+        def has_header(rows: Iterable[TableRow]) -> bool:
+            return any(roles.fit(cells) for _, cells in islice(_filled(rows), _HEAD))
+
+        rows = read_sheet(path, has_header, as_shown=as_shown)
+        return Contents(_read_table(rows, roles, ragged=True))
+    for start, kind in _OTHER_FORMATS.items():
+        if magic.startswith(start):
+            raise ValueError(f"it is {kind}; save it as CSV, TSV, JSON, JSON Lines or xlsx")
+    with open_text(path, encoding := encoding or _find_encoding(path)) as text:
+        opening = "".join(text.read(4096).split())
+        if opening.startswith(('{"', "[{")) or path.suffix.lower() in _JSON:
+            return Contents(_unwrap(read_json(path, encoding), roles), is_table=False)
+        separator = _find_separator(text, roles)
+        quoted = separator not in ("\t", _NO_SEPARATOR) or _uses_quoting(text, separator)
+
+    def entries() -> Entries:
+        with open_text(path, encoding) as text:
+            yield from _read_table(split_lines(text, separator, quoted=quoted), roles)
+
+    return Contents(entries(), decimal_mark=None if separator == ";" else ".")
+
+
+def _find_encoding(path: Path) -> str:
     """Return a file's encoding, and warn if it is not UTF-8. An unusual one must be named."""
     with path.open("rb") as file:
         blocks = iter(partial(file.read, 4096), b"")
@@ -54,8 +108,9 @@ def find_encoding(path: Path) -> str:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
     """Open a file with every line end as a line feed. A byte that does not decode is an error."""
+    encoding = encoding or _find_encoding(path)
     try:
         codec = codecs.lookup(encoding).name
     except LookupError:
@@ -68,7 +123,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
         raise ValueError(f"it is not {encoding} text at {near!r}; {_REMEDY}") from None
 
 
-def read_json(path: Path, encoding: str) -> Entries:
+def read_json(path: Path, encoding: str | None = None) -> Entries:
     """Yield the objects of an array, or those that follow one another, however they are laid out.
 
     Raises:
@@ -80,6 +135,25 @@ def read_json(path: Path, encoding: str) -> Entries:
             if not isinstance(value, dict):
                 raise ValueError(f"{place}: expected a JSON object, not {value!r:.60}")
             yield place, value
+
+
+def _unwrap(entries: Entries, roles: Roles) -> Entries:
+    """Look inside a wrapper such as {"data": [...]}."""
+    for place, entry in entries:
+        lists = [
+            value
+            for value in entry.values()
+            if isinstance(value, list) and value and isinstance(value[0], dict)
+            if roles.fit(value[0])
+        ]
+        own = (key for key, value in entry.items() if not any(value is held for held in lists))
+        if len(lists) != 1 or roles.fit(own):
+            yield place, entry
+            continue
+        for number, item in enumerate(lists[0], start=1):
+            if not isinstance(item, dict):
+                raise ValueError(f"record {number}: expected a JSON object, not {item!r:.60}")
+            yield f"record {number}", item
 
 
 def _values(file: TextIO) -> Iterator[tuple[int, Any]]:
@@ -125,17 +199,17 @@ def _finite(text: str) -> float | None:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
 
 
-def filled(lines: Iterable[TableRow]) -> Iterator[TableRow]:
+def _filled(lines: Iterable[TableRow]) -> Iterator[TableRow]:
     """Leave out the rows that hold nothing."""
     for place, cells in lines:
         if _count(cells) and not (len(cells) == 1 and _FENCE.fullmatch(str(cells[0]))):
             yield place, cells
 
 
-def read_table(lines: Iterable[TableRow], roles: Roles, *, ragged: bool = False) -> Entries:
+def _read_table(lines: Iterable[TableRow], roles: Roles, *, ragged: bool = False) -> Entries:
     """Yield the rows below the header. Only if `ragged` may a row be wider than the header."""
-    rest = filled(lines)
-    head = list(islice(rest, HEAD))
+    rest = _filled(lines)
+    head = list(islice(rest, _HEAD))
     if not head:
         return
     # A title such as "Questions" fits too, but stands alone in its row.
@@ -196,29 +270,21 @@ def _names(header: Sequence[Any], like: dict[int, str] | None = None) -> dict[in
     return names
 
 
-def find_separator(file: TextIO, roles: Roles) -> str:
+def _find_separator(file: TextIO, roles: Roles) -> str:
     """Return the separator that makes the best header."""
-    heads = {separator: _head(file, separator) for separator in _SEPARATORS}
-    ranks = {
-        separator: max(((roles.fit(cells), len(cells)) for _, cells in head), default=(0, 0))
-        for separator, head in heads.items()
-    }
+    ranks = {}
+    for separator in _SEPARATORS:
+        head = islice(_filled(split_lines(file, separator, quoted=True, strict=False)), _HEAD)
+        ranks[separator] = max(((roles.fit(row), len(row)) for _, row in head), default=(0, 0))
     best = max(ranks, key=ranks.__getitem__)
     # In a list of questions with no other column, a comma is part of the question.
     return _NO_SEPARATOR if ranks[best][1] == 1 else best
 
 
-def read_delimited(path: Path, encoding: str, roles: Roles, separator: str) -> Entries:
-    """Yield the entries of a file."""
-    with open_text(path, encoding) as file:
-        quoted = separator not in ("\t", _NO_SEPARATOR) or _uses_quoting(file, separator)
-        yield from read_table(split_lines(file, separator, quoted=quoted), roles)
-
-
 def read_exactly(path: Path, column: str) -> Iterator[dict[str, str]]:
     """Yield rows with every space and line end of their cells, for a file that is written back."""
-    with open_text(path, find_encoding(path)) as file:
-        separator = find_separator(file, Anchor(column))
+    with open_text(path) as file:
+        separator = _find_separator(file, Roles({"question": column}))
         with path.open(encoding=file.encoding, newline="") as exact:
             reader = csv.DictReader(exact, delimiter=separator, restval="", strict=True)
             if len(headers := reader.fieldnames or []) > len({*headers}):
@@ -253,16 +319,12 @@ def split_lines(
         ) from None
 
 
-def _head(file: TextIO, separator: str) -> list[TableRow]:
-    return list(islice(filled(split_lines(file, separator, quoted=True, strict=False)), HEAD))
-
-
 def _uses_quoting(file: TextIO, separator: str) -> bool:
     """Tell a spreadsheet's TSV from a program's, where a quote is text and must not join rows."""
     with suppress(ValueError):
-        rows = sum(1 for _ in filled(split_lines(file, separator, quoted=True)))
+        rows = sum(1 for _ in _filled(split_lines(file, separator, quoted=True)))
         widths, lines = set(), 0
-        for _, cells in filled(split_lines(file, separator, quoted=False)):
+        for _, cells in _filled(split_lines(file, separator, quoted=False)):
             widths.add(len(cells))
             lines += 1
         return rows == lines or len(widths) > 1 or widths == {1}
@@ -275,17 +337,21 @@ class Spool:
     The file has no name, so that even a killed process leaves none of the user's data behind.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, entries: Entries) -> None:
         self._file = TemporaryFile()  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
-
-    def append(self, place: str, entry: Entry) -> None:
-        """Add an entry. All are added before any is read."""
-        try:
-            self._file.write(json.dumps([place, entry], ensure_ascii=False).encode() + b"\n")
-        except UnicodeEncodeError:
-            raise ValueError(f"{place}: the text holds half of a Unicode character") from None
+        self.headers: dict[str, None] = {}
+        self.size = 0
+        for place, entry in entries:
+            try:
+                self._file.write(json.dumps([place, entry], ensure_ascii=False).encode() + b"\n")
+            except UnicodeEncodeError:
+                raise ValueError(f"{place}: the text holds half of a Unicode character") from None
+            self.headers |= dict.fromkeys(entry)
+            self.size += 1
+        if not self.size:
+            raise ValueError("it has no rows")
 
     def __iter__(self) -> Entries:
         offset = 0

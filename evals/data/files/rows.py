@@ -1,41 +1,31 @@
 """Make a question and its gold from the cells of one entry."""
 
+import json
 import logging
 import re
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-from pydantic import BaseModel
+from langchain_core.messages import AIMessage
+from pydantic import BaseModel, ValidationError
 
-from howsure._question import Question, to_question
+from howsure._core.conversation import recorded_calls, to_messages, whole_text
+from howsure._core.serialise import load_instance
+from howsure._model.chain.inspect import Signature
+from howsure._question import ChainQuestion, Question, explain, to_question
 from howsure.evals.data._dataset import Row
-from howsure.evals.data.files.cells import (
-    Entry,
-    as_alternatives,
-    as_items,
-    as_list,
-    as_texts,
-    is_blank,
-    trim,
-    with_point,
-    with_sign,
-)
-from howsure.evals.data.files.columns import FLAGS, as_verdict, fold
-from howsure.evals.data.files.exports import asserted, is_verdict, lacks_gold
-from howsure.evals.data.files.xlsx import UNCOMPUTED
+from howsure.evals.data.files import cells
+from howsure.evals.data.files.cells import Entry, as_items, as_texts, checked, is_blank, parsed
+from howsure.evals.data.files.columns import fold
+from howsure.evals.data.files.exports import as_messages, asserted, is_verdict, lacks_gold
 from howsure.parsers.types import AnswerType, answer_type_of
 from howsure.parsers.types.choice import ChoiceList
 
-_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
 _WORKED = re.compile(r"\n#### (-?[\d.,]+)\Z")  # how GSM8K ends a worked solution
 
 _log = logging.getLogger("howsure")
 _SETS = ("labels", "entities")
-Cells = Callable[[str], Any]
-"""Gives a row's cell for a role."""
 
 
 @dataclass(frozen=True)
@@ -44,20 +34,47 @@ class Layout:
 
     Attributes:
         headers: Each role's columns.
+        reading: The same in words.
+        needs_gold: Whether a row without readable gold is a mistake.
+        unpack: Makes the cells that `headers` name from an entry as it was saved.
         defaults: The answer type and choices of the rows that give none.
         mark: The decimal mark, or `None` if the file leaves it in doubt.
-        needs_gold: Whether a row without readable gold is a mistake.
         is_table: Whether the format has no lists, so that a cell's text must stand for one.
+        chain: What the user's chain takes and returns, if the rows are its inputs.
+        inputs: The column for each of that chain's variables.
     """
 
     headers: Mapping[str, Sequence[str]]
-    defaults: Mapping[str, Any]
-    mark: str | None
+    reading: str
     needs_gold: bool
-    is_table: bool
+    unpack: Callable[[Entry], Entry] = dict
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    mark: str | None = None
+    is_table: bool = False
+    chain: Signature | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict)
     _warned: set[tuple[bool, str]] = field(default_factory=set)
 
-    def cell(self, entry: Entry, role: str, *, is_code: bool = False) -> Any:
+    def row(self, saved: Entry, id: str | None) -> Row:
+        """Return an entry's question and gold. Unless one is given, the id is the entry's own."""
+        entry = self.unpack(saved)
+        if id is None:
+            id = "" if (own := self._cell(entry, "id")) is None else str(own)
+        question = self._input(entry, self.chain) if self.chain else self._question(entry)
+        correct = self._correct(entry, question) if self.needs_gold and not self.chain else None
+        try:
+            gold, units = self._gold(entry, question)
+        except ValueError:
+            if self.needs_gold and correct is None:
+                raise
+            gold, units = (), ()
+        columns = {
+            header: cell.removesuffix(cells.UNFORMATTED) if isinstance(cell, str) else cell
+            for header, cell in saved.items()
+        }
+        return Row(id, question, gold, columns, units if any(units) else (), correct)
+
+    def _cell(self, entry: Entry, role: str, *, is_code: bool = False) -> Any:
         """Return a role's value, or `None` if it is blank."""
         names = [name for name in self.headers[role] if not is_blank(entry.get(name))]
         if any(entry[name] != entry[names[0]] for name in names):
@@ -65,20 +82,62 @@ class Layout:
             raise ValueError(f"the {role} could be in {' or '.join(map(repr, names))}; {remedy}")
         return checked(entry[names[0]], role, is_code=is_code) if names else None
 
-    def question(self, entry: Entry) -> Question:
-        """Return all that the model is to see."""
-        text, kind = self.cell(entry, "question"), self.cell(entry, "answer_type")
-        if text is None:
+    def _setting(self, entry: Entry, role: str) -> Any:
+        """Return the system prompt or the tools. A logged request has them beside its messages."""
+        request = parsed(self._cell(entry, "question"))
+        beside = request if isinstance(request, dict) and as_messages(request) else {}
+        cell = self._cell(entry, role) or beside.get(role)
+        return cells.as_list(cell) or cell
+
+    def _input(self, entry: Entry, chain: Signature) -> Question:
+        """Return a chain's input, with each cell as it is."""
+        given = {name: entry.get(header) for name, header in self.inputs.items()}
+        for name, cell in given.items():
+            cells.check_saved(cell, name)
+        if given and all(map(is_blank, given.values())):
+            raise ValueError("the chain's input is empty")
+        given = {
+            name: "" if cell is None else cell
+            for name, cell in given.items()
+            if cell is not None or name not in chain.optional
+        }
+        return ChainQuestion.of(given.popitem()[1] if chain.takes_text else given, chain.output)
+
+    def _asked(self, entry: Entry) -> Any:
+        """Return the question's text, or the conversation that led to the answer."""
+        if (asked := self._cell(entry, "question")) is None:
             raise ValueError("the question is empty")
-        if _is_column(text):
+        if _is_column(asked):
             raise ValueError("the question is a whole column; save one JSON object for each row")
-        if (request := calls_question(partial(self.cell, entry))) is not None:
-            return request
+        asked, system = as_messages(asked) or _as_text(asked), self._setting(entry, "system")
+        output = as_messages(self._cell(entry, "answer")) or []
+        if not system and len(output) < 2:
+            return asked
+        messages = to_messages([("user", asked)] if isinstance(asked, str) else asked)
+        if len(output) > 1:  # an agent's calls and their results, perhaps after its input again
+            steps = to_messages(output)
+            if any(step.type == "human" for step in steps):
+                messages = [m for m in messages if m.type == "system" and m not in steps]
+            messages += steps
+        prompt = to_messages([("system", system)] if system else [])
+        return messages if messages[:1] == prompt else prompt + messages
+
+    def _question(self, entry: Entry) -> Question:
+        """Return all that the model is to see."""
+        asked, kind = self._asked(entry), self._cell(entry, "answer_type")
+        tools = self._setting(entry, "tools")
+        given, gold = (parsed(self._cell(entry, role)) for role in ("answer", "gold"))
+        # A row may only list its tools, beside an answer of another kind.
+        if tools and all(_holds_objects(x) for x in (tools, given, gold) if x is not None):
+            context, gated = self._cell(entry, "context"), parsed(self._cell(entry, "gated"))
+            given = None if len(as_messages(given) or ()) > 1 else _turn(given)  # it closes `asked`
+            request = Question(asked, context=context, answer=given, tools=tools, gated=gated)
+            return request.model_copy(update={"answer": answer_type_of(request).given()})
         fields = {
-            "question": _as_text(text),
+            "question": asked,
             "choices": self._choices(entry),
             "answer_type": kind if kind is None else fold(kind),
-            "context": self._context(self.cell(entry, "context")),
+            "context": self._context(self._cell(entry, "context")),
         }
         question = to_question(fields, **self.defaults)
         if (answer := self._answer(entry, "answer", question)) is None:
@@ -92,48 +151,35 @@ class Layout:
             return question.model_copy(update={"answer": written})  # 5 g is not 5 mg
         return question.model_copy(update={"answer": self._typed(answer_type, answer, "answer")})
 
-    def row(self, name: str, entry: Entry, columns: Entry) -> Row:
-        """Return an entry's question and gold."""
-        question = self.question(entry)
-        correct = self._correct(entry, question) if self.needs_gold else None
-        gold, units = self._gold(entry, question, is_needed=self.needs_gold and correct is None)
-        return Row(name, question, gold, columns, units if any(units) else (), correct)
-
     def _correct(self, entry: Entry, question: Question) -> bool | None:
         """Return whether the existing answer is right, or `None` where the gold is to say."""
         if lacks_gold(entry):  # to leave it out would leave out the hard questions
             return False
-        if (cell := self.cell(entry, "correct")) is None:
+        if (cell := self._cell(entry, "correct")) is None:
             if self.headers["correct"] and not self.headers["gold"]:
                 raise ValueError(f"{self.headers['correct'][0]!r} is empty; write yes or no")
             return None
-        if (verdict := as_verdict(cell)) is None:
+        if (verdict := cells.as_verdict(cell)) is None:
             raise ValueError(f"{self.headers['correct'][0]!r} must be yes or no, not {cell!r:.60}")
         if question.answer is None and not self.headers["gold"]:
             raise ValueError(f"there is no answer for {self.headers['correct'][0]!r} to be about")
         return None if question.answer is None else verdict
 
-    def _gold(
-        self, entry: Entry, question: Question, *, is_needed: bool
-    ) -> tuple[tuple[Any, ...], tuple[str | None, ...]]:
+    def _gold(self, entry: Entry, question: Question) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Return the accepted answers, and the unit that each is written with."""
-        try:
-            cell, answer_type = self._answer(entry, "gold", question), answer_type_of(question)
-            if is_verdict(entry) and (cell is None or is_blank(entry.get("correct"))):
-                raise ValueError(
-                    "the reviewer gave no right answer. Fill in 'reviewer_answer' and 'correct', "
-                    "or give the audits to howsure calibrate"
-                )
-            accepted = [] if cell is None else self._accepted(question, cell)
-            if not accepted:
-                empty = "; write [] for none" if question.answer_type in _SETS else ""
-                raise ValueError(f"the gold answer is empty{empty}")
-            gold = tuple(self._typed(answer_type, item, "gold answer") for item in accepted)
-            return gold, tuple(answer_type.unit(self._prepared(question, x)) for x in accepted)
-        except ValueError:
-            if is_needed:
-                raise
-            return (), ()
+        if self.chain:
+            return (_output(self._cell(entry, "gold"), self.chain.output),), ()
+        cell, answer_type = self._answer(entry, "gold", question), answer_type_of(question)
+        if is_verdict(entry) and (cell is None or is_blank(entry.get("correct"))):
+            raise ValueError(
+                "the reviewer gave no right answer. Fill in 'reviewer_answer' and 'correct', "
+                "or give the audits to howsure calibrate"
+            )
+        if not (accepted := [] if cell is None else self._accepted(question, cell)):
+            empty = "; write [] for none" if question.answer_type in _SETS else ""
+            raise ValueError(f"the gold answer is empty{empty}")
+        gold = tuple(self._typed(answer_type, item, "gold answer") for item in accepted)
+        return gold, tuple(answer_type.unit(self._prepared(question, x)) for x in accepted)
 
     def _context(self, cell: Any) -> Any:
         if isinstance(cell, list):  # perhaps of documents, as LangSmith saves them
@@ -154,6 +200,10 @@ class Layout:
             return self._programs(cell)
         if isinstance(cell, str) and (worked := _WORKED.search(cell)):
             return [worked[1]]
+        if (spans := _spans(value := parsed(cell))) is not None:
+            return spans
+        if isinstance(value, dict) and "array(" in str(cell):
+            raise ValueError(f"the gold {cell!r:.100} is a record; give the answers a column")
         if isinstance(cell, str) and kind == "text":
             cell = self._alternatives(cell)
         return [item for item in as_items(cell) if not is_blank(item)]
@@ -169,7 +219,7 @@ class Layout:
         """Return the answers in free text."""
         if self.is_table and (listed := as_texts(text)) is not None:
             return listed
-        parts = as_alternatives(text) if self.is_table else [text]
+        parts = cells.as_alternatives(text) if self.is_table else [text]
         if "|" in text:
             self._warn(text, len(parts), 'a list, ["..."], leaves no doubt')
         return parts
@@ -183,8 +233,16 @@ class Layout:
 
     def _answer(self, entry: Entry, role: str, question: Question) -> Any:
         """Return an answer's cell. Where the choices have keys, a key stands for its choice."""
-        cell = self.cell(entry, role, is_code=question.answer_type == "code")
-        choices = self.cell(entry, "choices")
+        cell = self._cell(entry, role, is_code=question.answer_type == "code")
+        if question.answer_type == "calls":
+            return _turn(cell)
+        # A record may itself have a role and a content.
+        fields = getattr(question.answer_type, "model_fields", ())
+        if "role" not in fields and (messages := as_messages(cell)):
+            if recorded_calls(reply := _reply(messages)):
+                raise ValueError(f"the {role} is a tool call, so the row needs its tools")
+            cell = checked(whole_text(reply), role, is_code=question.answer_type == "code")
+        choices = parsed(self._cell(entry, "choices"))
         if cell is None or not isinstance(choices, dict):
             return cell
         keyed = _keyed(choices)
@@ -193,7 +251,7 @@ class Layout:
         return keyed.get(str(cell), cell)
 
     def _choices(self, entry: Entry) -> list[Any] | None:
-        if (cell := self.cell(entry, "choices")) is not None:
+        if (cell := parsed(self._cell(entry, "choices"))) is not None:
             if isinstance(cell, dict):
                 cell = cell["text"] if "text" in cell else [cell[key] for key in sorted(cell)]
             if len(choices := as_items(cell)) == 1:
@@ -219,30 +277,14 @@ class Layout:
         if kind == "choice":
             return _option(question, value)
         if kind == "boolean":
-            return FLAGS.get(str(value).casefold(), value)
+            return cells.FLAGS.get(str(value).casefold(), value)
         if kind in _SETS:
-            return value if (items := as_list(value)) is None else items
+            return value if (items := cells.as_list(value)) is None else items
         if kind == "number" and isinstance(value, str):
-            return with_point(with_sign(value), self.mark)
+            return cells.with_point(cells.with_sign(value), self.mark)
         if kind == "text" and isinstance(value, str) and self.mark == ",":
-            return with_point(value, self.mark)
+            return cells.with_point(value, self.mark)
         return value
-
-
-def checked(value: Any, role: str, *, is_code: bool = False) -> Any:
-    """Return a cell's value, trimmed, unless it is a spreadsheet's error."""
-    if isinstance(value, list):
-        return [checked(item, role, is_code=is_code) for item in value]
-    if not isinstance(value, str):
-        return value
-    if value == UNCOMPUTED:
-        raise ValueError(f"the {role} is a formula with no value; recalculate and save the file")
-    if _SPREADSHEET_ERROR.fullmatch(text := trim(value)):
-        raise ValueError(f"the {role} is the spreadsheet error {text}")
-    if is_code:  # its indentation counts, but one space is that after a comma
-        indent = value[: value.index(text)].rpartition("\n")[2]
-        return indent + text if indent.isspace() and indent != " " else text
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def _is_column(cell: Any) -> bool:
@@ -276,17 +318,42 @@ def _option(question: Question, value: Any) -> Any:
     )
 
 
-def calls_question(cell: Cells) -> Question | None:
-    """Return the request, unless the row only lists tools beside an answer of another kind."""
-    answers = (cell(role) for role in ("answer", "gold"))
-    if not cell("tools") or not _holds_objects(cell("tools")):
-        return None
-    if not all(answer is None or _holds_objects(answer) for answer in answers):
-        return None
-    question = Question(
-        **{role: cell(role) for role in ("question", "context", "answer", "tools", "gated")}
-    )
-    return question.model_copy(update={"answer": answer_type_of(question).given()})
+def _spans(gold: Any) -> list[Any] | None:
+    """Return the texts of SQuAD's answers, which come with their places in the passage."""
+    items = gold if isinstance(gold, list) else [gold]
+    if items and all(isinstance(x, dict) and {"text", "answer_start"} <= x.keys() for x in items):
+        return [text for x in items for text in cells.as_list(x["text"]) or [x["text"]] if text]
+    return None
+
+
+def _reply(messages: list[Entry]) -> AIMessage:
+    """Return the last message. A provider's own record of it says beside the text how it ended."""
+    if not isinstance(reply := to_messages(messages)[-1], AIMessage):
+        raise ValueError("the messages that answer do not end with the assistant's reply")
+    ending = {k: v for k, v in reply.additional_kwargs.items() if k.endswith("_reason")}
+    return reply.model_copy(update={"response_metadata": ending | reply.response_metadata})
+
+
+def _turn(cell: Any) -> Any:
+    """Return a cell's calls, or the one reply that has them."""
+    messages = as_messages(value := parsed(cell))
+    return _reply(messages) if messages and len(messages) == 1 else value
+
+
+def _output(gold: Any, kind: type[BaseModel] | None) -> Any:
+    """Check gold against a chain's class. It may leave out fields, such as those ignored."""
+    if gold is None:
+        raise ValueError("the gold answer is empty")
+    if kind is None:
+        return gold
+    try:
+        load_instance(kind, gold := json.loads(gold) if isinstance(gold, str) else gold)
+    except ValidationError as error:
+        if any(problem["type"] != "missing" for problem in error.errors()):
+            raise ValueError(f"the gold answer is no {kind.__name__}: {explain(error)}") from None
+    except ValueError as error:
+        raise ValueError(f"the gold answer is not JSON ({error})") from None
+    return gold
 
 
 def accepted_calls(gold: Any) -> list[Any]:
@@ -296,6 +363,8 @@ def accepted_calls(gold: Any) -> list[Any]:
 
 
 def _holds_objects(cell: Any) -> bool:
+    if as_messages(cell):
+        return True
     if isinstance(cell, dict):
         return bool(
             cell.keys() & {"name", "role", "function", "tool_calls", "functionCall", "toolUse"}
