@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+EXTRAS = ("local", "verifier", "review", "postgres")
 FOLDERS = ("howsure", "graphs", "nodes", "parsers", "evals")
 SOURCES = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")]
 
@@ -30,7 +31,7 @@ def imported(path):
 
 def test_every_imported_package_is_declared():
     project = SETTINGS["project"]
-    extras = [project["optional-dependencies"][name] for name in ("local", "review", "postgres")]
+    extras = [project["optional-dependencies"][name] for name in EXTRAS]
     declared = {canonical(each) for group in (project["dependencies"], *extras) for each in group}
     declared.add("pydantic-core")  # pydantic pins it
     used = {name for path in SOURCES for name in imported(path)} - sys.stdlib_module_names
