@@ -104,6 +104,12 @@ def test_a_traces_output_can_be_named(read, caplog):
     assert (said(row), row.question.answer) == (ASKED, A)
 
 
+def test_an_output_that_does_not_repeat_the_input_follows_it(read):
+    later = {"role": "user", "content": "And to Gozo?"}
+    row = read({"input": [SYSTEM, USER], "answer": [REPLY, later, REPLY]})
+    assert said(row) == [*ASKED, ("ai", A), ("human", "And to Gozo?")]
+
+
 def test_a_reply_may_be_the_gold(read):
     row = read({"inputs": {"messages": [USER]}, "outputs": {"message": REPLY}}, needs_gold=True)
     assert (row.question.answer, row.gold) == (None, (A,))

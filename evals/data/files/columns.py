@@ -17,6 +17,9 @@ from howsure.evals.data.files.exports import (
     lacks_gold,
 )
 
+Found = Mapping[str, Sequence[str]]
+"""The columns of each role."""
+
 NAMES = {
     "question": (
         *("question", "questions", "questiontext", "prompt", "query", "input", "userinput"),
@@ -39,7 +42,7 @@ NAMES = {
 }
 """The folded headers that settle a role, the most fitting first."""
 
-PERHAPS_GOLD = ("answers", "label", "labels", "target", "reference")
+_PERHAPS_GOLD = ("answers", "label", "labels", "target", "reference")
 _RETRIEVED = ("contexts", "retrievedcontexts", "retrievalcontext")
 """Beside these, as in Ragas, `answer` is what the application said."""
 
@@ -61,9 +64,9 @@ _HINTS = {
 
 _MEMBER = re.compile(r"(inputs?|vars|outputs?|reference(?:_outputs)?)\.(.+)|(input|output)_(.+)")
 _OF_A_RUN = {"referenceoutputs", "runtype", "traceid", "run", "executiontime", "latency"}
-Found = Mapping[str, Sequence[str]]
 _OFTEN = 0.3
 """The share of rows in which two columns agree if both answer the questions."""
+
 _log = logging.getLogger("howsure")
 
 
@@ -80,7 +83,7 @@ def _words(header: str) -> list[str]:
 
 
 def usual_names(headers: Iterable[str]) -> dict[str, str]:
-    """Return the name in `NAMES` or `PERHAPS_GOLD` that each header stands for, or else its own."""
+    """Return the name in `NAMES` or `_PERHAPS_GOLD` that each header stands for, or its own."""
     names = {header: fold(header) for header in headers}
     if set(names.values()) & set(NAMES["question"]):
         return names
@@ -90,14 +93,14 @@ def usual_names(headers: Iterable[str]) -> dict[str, str]:
             group = (member[1] or member[3]).replace("vars", "inputs")
             groups[group[:3]][header] = fold(member[2] or member[4])
     inputs, outputs, references = groups.values()
-    asked = _principal(inputs, (*NAMES["question"], "messages"))
+    asked = _principal(inputs, NAMES["question"])
     # Without a dot, a header such as input_tokens need not be one of LangSmith's.
     asked = [header for header in asked if "." in header or inputs[header] in NAMES["question"]]
     if not asked:
         return names | {header: "question" for header in names if header in GROUPS[:2]}
     # A data set's outputs are its gold. Those of a run or an experiment are the model's.
     is_run = bool(references or _OF_A_RUN & set(names.values()))
-    replies = (*NAMES["answer"], *NAMES["gold"], *PERHAPS_GOLD, "output", "result")
+    replies = (*NAMES["answer"], *NAMES["gold"], *_PERHAPS_GOLD, "output", "result")
     return (
         names
         | {header: name for header, name in inputs.items() if name != "id"}
@@ -161,8 +164,8 @@ class Roles:
                 raise self.missing(role, headers)
         found["presumed"] = []
         if needs_gold and not (found["gold"] or found["correct"]):
-            claims = PERHAPS_GOLD if "answer" in self.named else ("answer", *PERHAPS_GOLD)
-            found["gold"] = found["presumed"] = [h for h, name in free.items() if name in claims]
+            usual = _PERHAPS_GOLD if "answer" in self.named else ("answer", *_PERHAPS_GOLD)
+            found["gold"] = found["presumed"] = [h for h, name in free.items() if name in usual]
             found["answer"] = [header for header in found["answer"] if header not in found["gold"]]
             if not found["gold"]:
                 raise self.missing("gold", headers)
@@ -254,7 +257,7 @@ def _check_gold(found: Found, headers: Sequence[str], entries: Iterable[Entry]) 
     rivals = [header for header in others if fold(header) != fold(gold)]
     if fold(gold) == "answer":
         rivals += [*found["answer"], *(h for h in found["context"] if fold(h) in _RETRIEVED)]
-        rivals += [h for h in rest if _words(h)[-1] in _CONTESTING or _says_true(h)] or _echoes(
+        rivals += [h for h in rest if _words(h)[-1] in _CONTESTING or _says_true(h)] or _agreeing(
             gold, rest, entries
         )
     else:
@@ -292,8 +295,12 @@ def _says_true(header: str) -> bool:
     return bool(_TRUTH & set(_words(header))) and _words(header)[-1] not in _HINTS["context"]
 
 
-def _echoes(gold: str, headers: Sequence[str], entries: Iterable[Entry]) -> list[str]:
-    """Return the columns that often, but not always, hold the same as the presumed gold."""
+def _agreeing(gold: str, headers: Sequence[str], entries: Iterable[Entry]) -> list[str]:
+    """Return the columns that often, but not always, hold the same as the presumed gold.
+
+    Whatever its header, such a column is the real gold beside a model's answers. To grade the
+    model against itself would give a false certificate.
+    """
     same, given = Counter[str](), Counter[str]()
     for entry in entries if headers else ():
         for header in (header for header in headers if not is_blank(entry.get(header))):
@@ -317,7 +324,7 @@ def _verdict_column(found: Found, headers: Sequence[str], entries: Iterable[Entr
     Beside answers that are themselves a yes or a no, it could as well be the right answer.
     """
     header = next((header for header in headers if fold(header) in ("correct", "iscorrect")), None)
-    if header is None or found["gold"] or any(fold(each) in PERHAPS_GOLD for each in headers):
+    if header is None or found["gold"] or any(fold(each) in _PERHAPS_GOLD for each in headers):
         return None
     labels, answers = Counter[bool](), Counter[bool]()
     for entry in entries:
@@ -349,7 +356,7 @@ def choose_inputs(
     inputs = {name: find(name) for name in variables}
     inputs |= {name: found for name in chain.optional if (found := find(name, is_needed=False))}
     free = [header for header in headers if header not in inputs.values()]
-    usual = [NAMES["gold"], ("answer", *PERHAPS_GOLD) if needs_gold else ()]
+    usual = [NAMES["gold"], ("answer", *_PERHAPS_GOLD) if needs_gold else ()]
     gold = next(filter(None, ([h for h in free if fold(h) in names] for names in usual)), [])
     if "gold" in named or not gold:
         gold = [find("gold")] if named.get("gold") or needs_gold else []

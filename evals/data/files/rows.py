@@ -22,10 +22,10 @@ from howsure.evals.data.files.exports import as_messages, asserted, is_verdict, 
 from howsure.parsers.types import AnswerType, answer_type_of
 from howsure.parsers.types.choice import ChoiceList
 
+_SETS = ("labels", "entities")
 _WORKED = re.compile(r"\n#### (-?[\d.,]+)\Z")  # how GSM8K ends a worked solution
 
 _log = logging.getLogger("howsure")
-_SETS = ("labels", "entities")
 
 
 @dataclass(frozen=True)
@@ -116,8 +116,9 @@ class Layout:
         messages = to_messages([("user", asked)] if isinstance(asked, str) else asked)
         if len(output) > 1:  # an agent's calls and their results, perhaps after its input again
             steps = to_messages(output)
-            if any(step.type == "human" for step in steps):
-                messages = [m for m in messages if m.type == "system" and m not in steps]
+            said = [(m.type, m.text) for m in messages if m.type != "system"]
+            if said == [(m.type, m.text) for m in steps if m.type != "system"][: len(said)]:
+                messages = [m for m in messages if m.type == "system" and steps[0].type != m.type]
             messages += steps
         prompt = to_messages([("system", system)] if system else [])
         return messages if messages[:1] == prompt else prompt + messages
@@ -298,8 +299,8 @@ def _keyed(choices: dict[str, Any]) -> dict[str, Any]:
     """Return each choice by its key, also from the layout of Hugging Face's ARC."""
     if "text" in choices:
         pairs = zip(as_items(choices.get("label", [])), as_items(choices["text"]), strict=False)
-        choices = {str(key): text for key, text in pairs}
-    return {key: as_items([text])[0] for key, text in choices.items()}
+        choices = dict(pairs)
+    return {str(key): as_items([text])[0] for key, text in choices.items()}
 
 
 def _as_text(value: Any) -> Any:
