@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from howsure.evals.data import BENCHMARKS, open_benchmark
-from howsure.evals.data.benchmarks.download import Download
+from howsure.evals.data.benchmarks.catalogue import Download
 from tests.evals.data_samples import SAMPLES
 
 CONTENT = SAMPLES["gsm8k"][1].encode()
