@@ -73,21 +73,6 @@ class Download:
         body.seek(0)
 
 
-def _unpack(archive: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
-    is_zip = archive.read(2) == b"PK"
-    archive.seek(0)
-    if is_zip:
-        with zipfile.ZipFile(archive) as zipped:
-            for name in zipped.namelist():
-                with zipped.open(name) as member:
-                    yield name, member
-    else:
-        with tarfile.open(fileobj=archive) as tarred:
-            for entry in tarred:
-                if entry.isfile() and (content := tarred.extractfile(entry)):
-                    yield entry.name, content
-
-
 @dataclass(frozen=True)
 class Benchmark:
     """A benchmark's declaration.
