@@ -41,6 +41,13 @@ def test_a_column_that_may_be_gold_must_be_named(read, text):
         read(text)
 
 
+def test_one_answer_that_could_be_a_flag_does_not_make_verdicts_gold(read):
+    assert [row.correct for row in read("question,answer,correct\na,x,1.0\nb,y,0.0\n")] == [
+        True,
+        False,
+    ]
+
+
 def test_gold_goes_first_unless_the_verdicts_are_named(read):
     text = "question,answer,gold,correct\nWho?,Anne,Ann,yes\nWho else?,Bea,Bea,\nWhen?,May,,no\n"
     with pytest.raises(ValueError, match="the gold answer is empty"):

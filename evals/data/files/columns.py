@@ -332,7 +332,7 @@ def _verdict_column(found: Found, headers: Sequence[str], entries: Iterable[Entr
             for cell in (entry[name] for name in names if not is_blank(entry.get(name))):
                 said = messages[-1].get("content") if (messages := as_messages(cell)) else cell
                 tally[as_verdict(said) is not None] += 1
-    return header if labels[True] > labels[False] and answers[False] > answers[True] else None
+    return header if labels[True] > labels[False] and answers[False] >= answers[True] else None
 
 
 def choose_inputs(
