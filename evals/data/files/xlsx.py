@@ -9,6 +9,7 @@ from contextlib import closing
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError, iterparse
@@ -130,7 +131,7 @@ def _shown(cell: Any) -> Any:
         # A format may mark a negative number by colour alone, and zero by a dash.
         with localcontext(rounding=ROUND_HALF_UP):
             text = _number(_section(code, abs(value)), abs(value)).strip()
-    except ValueError:
+    except (ValueError, ArithmeticError):
         return f"{value}{UNFORMATTED}"
     is_same = _ORDINARY.fullmatch(text) and float(text.replace(",", "")) == abs(value)
     if is_same or not re.search(r"\d", text):
@@ -167,11 +168,14 @@ def _literal(token: str) -> str:
 
 
 def _number(tokens: list[str], value: float) -> str:
+    """Put a number's digits in the places of a format, among its other text."""
     places = [at for at, token in enumerate(tokens) if token in ("0", "#", "?", "General", "E+00")]
     code = "".join(token for token in tokens if token in ("0", "#", "?", ".", ",", "/", "E+00"))
     thousands = len(re.findall(r",(?=,*(?:\.|$))", code))  # a comma after the digits divides
     number = Decimal(str(value)) * 100 ** tokens.count("%") / 1000**thousands
     whole_code, _, decimal_code = code.replace(",", "").partition(".")
+    if any(token == "," and last not in "0#?," for last, token in pairwise([" ", *tokens])):
+        raise ValueError(code)
     if "General" in tokens:
         parts = [f"{value:.10g}"]
     elif fraction := re.fullmatch(r"#\?+/(\?+)", code):
@@ -180,7 +184,7 @@ def _number(tokens: list[str], value: float) -> str:
         return f"{whole or ''} {part}" if rest else str(whole)
     elif scientific := re.fullmatch(r"0\.?(0*)E\+00", code):
         return f"{float(f'{number:.{len(scientific[1])}E}'):.{len(scientific[1])}E}"
-    elif not re.fullmatch(r"[0#?]*\.?[0#?]*", code.replace(",", "")):
+    elif not re.fullmatch(r"(?:[0#?]+(?:,[0#?]+)*(?:\.[0#?]*)?,*)?", code):
         raise ValueError(code)
     else:
         digits, _, decimals = f"{number:.{len(decimal_code)}f}".partition(".")
@@ -191,14 +195,13 @@ def _number(tokens: list[str], value: float) -> str:
         first = max(len(digits) - len(whole_code) + 1, 0)
         parts = [""] * (len(whole_code) - len(digits) - 1) + [digits[:first], *digits[first:]]
         parts += decimals.rstrip("0").ljust(len(decimal_code.rstrip("#?")), "0")
-        if places and not whole_code:
-            raise ValueError(code)
     filled = dict.fromkeys(places, "") | dict(zip(places, parts, strict=False))
     shown = ((at, token) for at, token in enumerate(tokens) if token != ",")
     return "".join(filled[at] if at in filled else _literal(token) for at, token in shown)
 
 
 def _date(tokens: list[str], value: datetime | time | timedelta) -> str:
+    """Write a date, a time or a duration by a format."""
     start = datetime(1899, 12, 31)  # Excel's day 0
     if isinstance(value, time):
         value = datetime.combine(start, value)
