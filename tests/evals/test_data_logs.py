@@ -9,7 +9,9 @@ from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
 from pydantic import BaseModel
 
 from howsure._cli import main
+from howsure.evals import score
 from howsure.evals.data import open_file
+from tests.provider_server.clients import build
 
 RULES, Q, A = "Be brief.", "Do you ship to Malta?", "Yes, in five days."
 SYSTEM = {"role": "system", "content": RULES}
@@ -141,6 +143,18 @@ def test_a_logged_call_is_scored_beside_its_tools(read, steps):
         assert (said(row), row.question.answer) == (ASKED, [CALL])
     parts = read({"input": [USER], "tools": TOOLS, "answer": [steps[0], steps[0]]})
     assert parts.question.answer == [CALL, CALL]
+
+
+@pytest.mark.parametrize("steps", [OPENAI, ANTHROPIC])
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_either_provider_accepts_either_providers_log(tmp_path, server, provider, steps):
+    record = {"system": RULES, "messages": [USER, *steps, REPLY]}
+    (path := tmp_path / "log.jsonl").write_text(json.dumps(record))
+    run = score(path, build(provider, server.url), "support:samples=1", out=tmp_path / "out.csv")
+    (result,) = run.results("support:samples=1")
+    assert (result.error, result.estimate.answer) == (None, A)
+    sent = str(server.requests[0])
+    assert (RULES in sent, "5 days" in sent, A in sent) == (True, True, False)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,8 @@ def unpacked(entry: Entry, *, is_table: bool, whole: Collection[str]) -> Entry:
 
 def as_messages(cell: Any) -> list[Entry] | None:
     """Return the messages in a cell: a list, one alone, or those of a request or a completion."""
-    value = parsed(cell)
+    if not isinstance(value := parsed(cell), list | dict):
+        return None
     if isinstance(value, dict) and not _is_message(value):
         if isinstance(choices := value.get("choices"), list) and len(choices) == 1:
             value = choices[0] if isinstance(choices[0], dict) else {}

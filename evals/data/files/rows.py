@@ -76,18 +76,12 @@ class Layout:
 
     def _cell(self, entry: Entry, role: str, *, is_code: bool = False) -> Any:
         """Return a role's value, or `None` if it is blank."""
-        names = [name for name in self.headers[role] if not is_blank(entry.get(name))]
-        if any(entry[name] != entry[names[0]] for name in names):
+        if not (names := [name for name in self.headers[role] if not is_blank(entry.get(name))]):
+            return None
+        if len(names) > 1 and any(entry[name] != entry[names[0]] for name in names):
             remedy = "rename one" if role == "answer_type" else f"name one with --{role}-column"
             raise ValueError(f"the {role} could be in {' or '.join(map(repr, names))}; {remedy}")
-        return checked(entry[names[0]], role, is_code=is_code) if names else None
-
-    def _setting(self, entry: Entry, role: str) -> Any:
-        """Return the system prompt or the tools. A logged request has them beside its messages."""
-        request = parsed(self._cell(entry, "question"))
-        beside = request if isinstance(request, dict) and as_messages(request) else {}
-        cell = self._cell(entry, role) or beside.get(role)
-        return cells.as_list(cell) or cell
+        return checked(entry[names[0]], role, is_code=is_code)
 
     def _input(self, entry: Entry, chain: Signature) -> Question:
         """Return a chain's input, with each cell as it is."""
@@ -103,13 +97,22 @@ class Layout:
         }
         return ChainQuestion.of(given.popitem()[1] if chain.takes_text else given, chain.output)
 
-    def _asked(self, entry: Entry) -> Any:
-        """Return the question's text, or the conversation that led to the answer."""
+    def _request(self, entry: Entry) -> tuple[Any, Any]:
+        """Return the question's text or the conversation that led to the answer, and the tools."""
         if (asked := self._cell(entry, "question")) is None:
             raise ValueError("the question is empty")
         if _is_column(asked):
             raise ValueError("the question is a whole column; save one JSON object for each row")
-        asked, system = as_messages(asked) or _as_text(asked), self._setting(entry, "system")
+        chat = as_messages(logged := parsed(asked))
+        beside = logged if chat and isinstance(logged, dict) else {}  # in a whole request
+        system, tools = (
+            self._cell(entry, role) or beside.get(role) for role in ("system", "tools")
+        )
+        asked = self._joined(entry, chat or _as_text(asked), cells.as_list(system) or system)
+        return asked, parsed(tools)
+
+    def _joined(self, entry: Entry, asked: Any, system: Any) -> Any:
+        """Put the system prompt before a question, and an agent's steps after it."""
         output = as_messages(self._cell(entry, "answer")) or []
         if not system and len(output) < 2:
             return asked
@@ -125,15 +128,15 @@ class Layout:
 
     def _question(self, entry: Entry) -> Question:
         """Return all that the model is to see."""
-        asked, kind = self._asked(entry), self._cell(entry, "answer_type")
-        tools = self._setting(entry, "tools")
-        given, gold = (parsed(self._cell(entry, role)) for role in ("answer", "gold"))
-        # A row may only list its tools, beside an answer of another kind.
-        if tools and all(_holds_objects(x) for x in (tools, given, gold) if x is not None):
-            context, gated = self._cell(entry, "context"), parsed(self._cell(entry, "gated"))
-            given = None if len(as_messages(given) or ()) > 1 else _turn(given)  # it closes `asked`
-            request = Question(asked, context=context, answer=given, tools=tools, gated=gated)
-            return request.model_copy(update={"answer": answer_type_of(request).given()})
+        (asked, tools), kind = self._request(entry), self._cell(entry, "answer_type")
+        if tools and _holds_objects(tools):
+            given, gold = (parsed(self._cell(entry, role)) for role in ("answer", "gold"))
+            # A row may only list its tools, beside an answer of another kind.
+            if all(cell is None or _holds_objects(cell) for cell in (given, gold)):
+                context, gated = self._cell(entry, "context"), parsed(self._cell(entry, "gated"))
+                given = None if len(as_messages(given) or ()) > 1 else _turn(given)  # see `_joined`
+                request = Question(asked, context=context, answer=given, tools=tools, gated=gated)
+                return request.model_copy(update={"answer": answer_type_of(request).given()})
         fields = {
             "question": asked,
             "choices": self._choices(entry),
