@@ -1,9 +1,7 @@
 """Open a file of questions, or of inputs for the user's own chain."""
 
 import logging
-import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -125,20 +123,17 @@ def _open(
 def _check(spool: Spool, layout: Layout, *, ids_required: bool) -> bool:
     """Read every row, and say whether each has an id of its own."""
     has_ids, have_tools = True, set[bool]()
-    with closing(sqlite3.connect("")) as seen:  # a set that overflows to disk
-        seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY)")
-        for place, entry in spool:
-            try:
-                row = layout.row(entry, None if has_ids else "")
-                if len(have_tools := have_tools | {bool(row.question.tools)}) > 1:
-                    raise ValueError("put tool calls and other answers in files of their own")
-                insert = "INSERT OR IGNORE INTO ids VALUES (?)"
-                has_ids = bool(row.id and seen.execute(insert, [row.id]).rowcount)
-                if ids_required and not has_ids:
-                    fault = f"{row.id!r} is used by an earlier row" if row.id else "is empty"
-                    raise ValueError(f"the id {fault}")
-            except (ValueError, TypeError) as error:
-                raise ValueError(f"{place}: {explain(error)}") from None
+    for place, entry in spool:
+        try:
+            row = layout.row(entry, None if has_ids else "")
+            if len(have_tools := have_tools | {bool(row.question.tools)}) > 1:
+                raise ValueError("put tool calls and other answers in files of their own")
+            has_ids = bool(row.id) and spool.add_id(row.id)
+            if ids_required and not has_ids:
+                fault = f"{row.id!r} is used by an earlier row" if row.id else "is empty"
+                raise ValueError(f"the id {fault}")
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{place}: {explain(error)}") from None
     if fold(row.question.text) in _TOTALS:
         raise ValueError(f"{place}: {row.question.text!r} looks like a row of totals; delete it")
     return has_ids

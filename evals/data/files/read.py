@@ -6,14 +6,13 @@ import json
 import logging
 import math
 import re
-import threading
+import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, filterfalse, islice
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, NamedTuple, TextIO
 
 import chardet
@@ -338,14 +337,15 @@ class Spool:
     """
 
     def __init__(self, entries: Entries) -> None:
-        self._file = TemporaryFile()  # noqa: SIM115
-        self._lock = threading.Lock()
-        weakref.finalize(self, self._file.close)
+        self._db = sqlite3.connect("", check_same_thread=False, cached_statements=0)
+        weakref.finalize(self, self._db.close)
+        self._db.executescript("CREATE TABLE entries (place, entry); CREATE TABLE ids (id UNIQUE)")
         self.headers: dict[str, None] = {}
         self.size = 0
         for place, entry in entries:
             try:
-                self._file.write(json.dumps([place, entry], ensure_ascii=False).encode() + b"\n")
+                record = (place, json.dumps(entry, ensure_ascii=False))
+                self._db.execute("INSERT INTO entries VALUES (?, ?)", record)
             except UnicodeEncodeError:
                 raise ValueError(f"{place}: the text holds half of a Unicode character") from None
             self.headers |= dict.fromkeys(entry)
@@ -354,13 +354,9 @@ class Spool:
             raise ValueError("it has no rows")
 
     def __iter__(self) -> Entries:
-        offset = 0
-        while True:
-            with self._lock:
-                self._file.seek(offset)
-                line = self._file.readline()
-            if not line:
-                return
-            offset += len(line)
-            place, entry = json.loads(line)
-            yield place, entry
+        for place, entry in self._db.execute("SELECT * FROM entries ORDER BY rowid"):
+            yield place, json.loads(entry)
+
+    def add_id(self, id: str) -> bool:
+        """Note a row's id, and say whether it is new."""
+        return bool(self._db.execute("INSERT OR IGNORE INTO ids VALUES (?)", [id]).rowcount)

@@ -201,7 +201,8 @@ class Layout:
         if kind in _SETS or not isinstance(kind, str) or cell in (question.choices or []):
             return [cell]
         if kind == "code":
-            return self._programs(cell)
+            cell = self._alternatives(cell, is_code=True) if isinstance(cell, str) else cell
+            return [x for x in (cell if isinstance(cell, list) else [cell]) if not is_blank(x)]
         if isinstance(cell, str) and (worked := _WORKED.search(cell)):
             return [worked[1]]
         if (spans := _spans(value := parsed(cell))) is not None:
@@ -209,31 +210,24 @@ class Layout:
         if isinstance(value, dict) and "array(" in str(cell):
             raise ValueError(f"the gold {cell!r:.100} is a record; give the answers a column")
         if isinstance(cell, str) and kind == "text":
-            cell = self._alternatives(cell)
+            cell = self._alternatives(cell, is_code=False)
         return [item for item in as_items(cell) if not is_blank(item)]
 
-    def _programs(self, cell: Any) -> list[Any]:
-        """Return the accepted pieces of code. A list of strings may itself be one."""
-        if self.is_table and (listed := as_texts(cell)):
-            self._warn(cell, len(listed), "a fence keeps code whole")
-            cell = listed
-        return [item for item in (cell if isinstance(cell, list) else [cell]) if not is_blank(item)]
-
-    def _alternatives(self, text: str) -> list[str]:
-        """Return the answers in free text."""
-        if self.is_table and (listed := as_texts(text)) is not None:
+    def _alternatives(self, cell: str, *, is_code: bool) -> list[str]:
+        """Return the answers in text or code, and say once how a cell that is in doubt was read."""
+        listed = as_texts(cell) if self.is_table else None
+        if is_code:  # a list of strings may itself be a program
+            parts, remedy = listed or [cell], "a fence keeps code whole" if listed else None
+        elif listed is None:
+            parts = cells.as_alternatives(cell) if self.is_table else [cell]
+            remedy = 'a list, ["..."], leaves no doubt' if "|" in cell else None
+        else:
             return listed
-        parts = cells.as_alternatives(text) if self.is_table else [text]
-        if "|" in text:
-            self._warn(text, len(parts), 'a list, ["..."], leaves no doubt')
-        return parts
-
-    def _warn(self, cell: str, count: int, remedy: str) -> None:
-        """Say how a gold cell was read, once for each way of reading one."""
-        if self.needs_gold and (way := (count > 1, remedy)) not in self._warned:
+        if remedy and self.needs_gold and (way := (len(parts) > 1, remedy)) not in self._warned:
             self._warned.add(way)
-            how = f"{count} accepted answers" if count > 1 else "one answer"
+            how = f"{len(parts)} accepted answers" if len(parts) > 1 else "one answer"
             _log.warning("the gold %.100r is read as %s; %s", cell, how, remedy)
+        return parts
 
     def _answer(self, entry: Entry, role: str, question: Question) -> Any:
         """Return an answer's cell. Where the choices have keys, a key stands for its choice."""
