@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from howsure.evals.labels.api import label
     from howsure.evals.policy.fit import fit_policy
     from howsure.evals.policy.plan import LabelPlan
-    from howsure.evals.policy.watch import watch
+    from howsure.evals.policy.inbox import watch
     from howsure.evals.runs import Run, RunStoppedError, evaluate, score
     from howsure.evals.runs.output import merge_verdicts
 
@@ -32,7 +32,7 @@ _HOMES = {
     "fit_policy": "evals.policy.fit",
     "label": "evals.labels.api",
     "merge_verdicts": "evals.runs.output",
-    "watch": "evals.policy.watch",
+    "watch": "evals.policy.inbox",
 }
 
 

@@ -134,7 +134,7 @@ def is_drawn(conversation: Hashable, turn: int, longest: int, seed: int) -> bool
     Every turn has a chance of one in `longest`, and a conversation of up to that many gives one
     row at most. So the rows are independent, and long conversations weigh what they do in traffic.
     """
-    return turn % longest == Random(f"{seed} {conversation}").randrange(longest)
+    return longest == 1 or turn % longest == Random(f"{seed} {conversation}").randrange(longest)
 
 
 def independent_turns(
@@ -148,12 +148,10 @@ def independent_turns(
     most = max(Counter(names).values(), default=1)
     if longest is not None and longest < most:
         raise ValueError(f"longest is {longest}, but a conversation has {most} turns")
-    if (longest := longest or most) == 1:
-        return list(range(len(names)))
     turns: Counter[Hashable] = Counter()
     drawn = []
     for index, name in enumerate(names):
-        if is_drawn(name, turns[name], longest, seed):
+        if is_drawn(name, turns[name], longest or most, seed):
             drawn.append(index)
         turns[name] += 1
     return drawn

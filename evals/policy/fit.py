@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from howsure._estimator.estimator import Estimator
     from howsure._estimator.setup import Setup
     from howsure.evals.runs import Run
+    from howsure.review import Inbox
 
 _AS_GOOD = 0.03
 """The coverage that is given up for a method with fewer calls."""
@@ -110,11 +111,12 @@ class Labelled:
 
 
 def fit_policy(
-    correct: "ArrayLike | Run | str | os.PathLike[str] | Iterable[Mapping[str, Any]]",
+    correct: "ArrayLike | Inbox | Run | str | os.PathLike[str] | Iterable[Mapping[str, Any]]",
     confidence: ArrayLike | None = None,
     max_error: float = 0.05,
     delta: float = 0.1,
     *,
+    tool: str | None = None,
     method: str | Sequence[str] | None = None,
     field: str | None = None,
     estimator: "Estimator | None" = None,
@@ -128,11 +130,13 @@ def fit_policy(
     Where no threshold can be certified, the policy accepts nothing, and `str(policy)` says why.
 
     Args:
-        correct: Whether each answer is right. Or, with no `confidence`: a run or its folder, a
-            file with the columns `correct` and `confidence`, or dicts with those keys.
+        correct: Whether each answer is right. Or, with no `confidence`: an inbox that has recorded
+            an agent, a run or its folder, a file with the columns `correct` and `confidence`, or
+            dicts with those keys.
         confidence: Each answer's raw confidence; 0 where there was no answer.
         max_error: The share of accepted answers that may be wrong.
         delta: The chance, over the choice of rows, that the certificate is false.
+        tool: For an inbox, the tool whose calls to certify. By default, the replies are.
         method: For a run, the labels to choose among; by default all. They share `delta`.
         field: The path of one field, to certify it alone. A gate then goes by its confidence.
         estimator: What gave the scores, so that the policy can refuse another. A run knows.
@@ -147,6 +151,14 @@ def fit_policy(
     max_error, delta = rate("max_error", max_error), rate("delta", delta)
     if isinstance(confidence, Real):
         raise TypeError(f"confidence is a list; did you mean max_error={confidence}?")
+    if hasattr(correct, "next_to_label"):  # by which two lists need not load SQLAlchemy
+        from howsure.evals.policy.inbox import from_inbox
+
+        if confidence is not None or any((method, field, estimator, tool_calls, groups, version)):
+            raise ValueError("an inbox records its own set-up: give only max_error, delta and tool")
+        return from_inbox(cast("Inbox", correct), tool, max_error, delta)[0]
+    if tool is not None:
+        raise ValueError("tool chooses among the cases of an inbox, and these rows are not one")
     if confidence is not None:
         right, scores = checked(correct, confidence)  # type: ignore[arg-type]
         size = len(right)

@@ -1,6 +1,7 @@
 """`LabelPlan`."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from howsure._core.policy import Shortfall, rate
 from howsure._core.validate import whole_number
 from howsure._policy import Policy
-from howsure._walk import Walk, independent_turns
+from howsure._walk import Standing, Walk, independent_turns
 from howsure.evals._arrays import checked, conversations_of
 from howsure.evals.policy.calibrate import fit_calibration
 
@@ -88,21 +89,30 @@ class LabelPlan:
 
     def policy(self) -> Policy:
         """Return the policy that the labels so far certify. It records no set-up."""
-        standing, short = self._standing, None
-        if standing.threshold is None:
-            is_open = self._walk.candidates and not standing.is_hopeless
-            more = self._walk.fewest_more(standing) if is_open else None
-            short = Shortfall(best_error=None, more_labels=more, can_grow=True)
-        right = np.array(list(self._known.values()), dtype=bool)
-        return Policy(
-            threshold=standing.threshold,
-            max_error=self._walk.max_error,
-            delta=self._walk.delta,
-            rows=len(right),
-            coverage=self.coverage,
-            calibration=fit_calibration(right, self._scores[list(self._known)]),
-            shortfall=short,
-        )
+        labels = [(self._scores[index], right) for index, right in self._known.items()]
+        may_grow = bool(self._walk.candidates)
+        return walked(self._walk, self._standing, labels, may_grow, coverage=self.coverage)
 
     def _label(self, place: int) -> bool | None:
         return self._known.get(self._order[place])
+
+
+def walked(
+    walk: Walk,
+    standing: Standing,
+    labels: Sequence[tuple[float, bool]],
+    may_grow: bool,
+    **fields: Any,
+) -> Policy:
+    """Return the policy that a walk has certified, given each label with its score."""
+    more = walk.fewest_more(standing) if may_grow and not standing.is_hopeless else None
+    short = Shortfall(best_error=None, more_labels=more, can_grow=True)
+    scores, right = np.array(labels, dtype=float).reshape(-1, 2).T
+    return Policy(
+        **{"delta": walk.delta, **fields},
+        threshold=standing.threshold,
+        max_error=walk.max_error,
+        rows=len(labels),
+        calibration=fit_calibration(right.astype(bool), scores),
+        shortfall=None if standing.threshold else short,
+    )

@@ -14,6 +14,7 @@ from langchain_core.messages import ToolMessage
 from typing_extensions import TypedDict
 
 from howsure._core.display import percent, percents_apart
+from howsure._core.estimate import every_call
 from howsure._core.serialise import without_numpy
 from howsure._core.tools import CallData
 from howsure._estimate import Estimate
@@ -41,6 +42,8 @@ class CaseData(TypedDict):
         threshold: What the confidence had to reach. With `None`, nothing could pass.
         field: The field whose confidence counted, in place of the whole answer's.
         max_error: What the policy promised, if one set the threshold.
+        setup: What scored it and which agent made it, if it may be recorded for a certificate.
+        uncertified: Why the gate's policy does not vouch for it, if it does not.
     """
 
     id: str
@@ -57,6 +60,8 @@ class CaseData(TypedDict):
     threshold: NotRequired[float | None]
     field: NotRequired[str]
     max_error: NotRequired[float]
+    setup: NotRequired[dict[str, Any]]
+    uncertified: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -140,6 +145,13 @@ class Case:
         """Whether it is about tool calls."""
         asked = self.question
         return (asked["answer_type"] if isinstance(asked, dict) else asked.answer_type) == "calls"
+
+    @property
+    def has_lost_calls(self) -> bool:
+        """Whether calls that failed have lowered its score."""
+        calls = every_call(self.estimate.samples, self.estimate.calls)
+        is_unchecked = self.error is not None and self.estimate.answer is not None
+        return is_unchecked or any(call.fault == "failed" for call in calls)
 
     def stamp(self, outcome: Outcome | None) -> dict[str, Any]:
         """Return the metadata by which a message says how the case went."""

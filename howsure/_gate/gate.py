@@ -22,6 +22,7 @@ from howsure._estimate import Estimate
 from howsure._gate.case import Case, CaseData, Outcome, calls_in
 from howsure._gate.decisions import (
     CLOSED,
+    OUTCOMES,
     Decision,
     Ruling,
     check_decision,
@@ -36,7 +37,7 @@ from howsure._policy import Policy, passes
 from howsure._question import Question
 
 OnLow = Literal["review", "abstain", "flag", "queue"]
-Kind = Literal["review", "audit", "queued"]
+Kind = Literal["review", "audit", "queued", "label"]
 Scorer = Runnable[Any, Estimate]
 """Any runnable from a `Question` to an `Estimate`."""
 Threshold = float | Policy
@@ -106,6 +107,9 @@ class Queue(Protocol):
 
     def add(self, case: CaseData, kind: Kind) -> None:
         """Queue a case, unless it is there already."""
+
+    def sample(self, case: Case, *, is_live: bool, dropped: int = 0) -> None:
+        """Record a case as one of those that a certificate may rest on."""
 
     def drop(self, case_id: str, reason: str) -> None:
         """Close a review that is still open, with no decision."""
@@ -186,7 +190,8 @@ class Gate:
 
     def passes(self, case: Case) -> bool:
         """Say whether a case goes through with no person's word."""
-        return not case.reasons and all(passes(case.estimate, each) for each in self.thresholds)
+        is_barred = case.reasons or "uncertified" in case.notes
+        return not is_barred and all(passes(case.estimate, each) for each in self.thresholds)
 
     def outcome(self, case: Case) -> Outcome | None:
         """Return how `settle` would end a case, or `None` if it would pause for a person."""
@@ -277,15 +282,22 @@ def thread_of(config: RunnableConfig) -> str | None:
 
 
 def auditor(inbox: Queue, rate: float) -> Observer:
-    """Return the observer that queues a random share of the accepted cases, without pausing."""
+    """Return the observer that draws a random share of all cases, without pausing.
+
+    One that is accepted is queued as an audit. For one that is held, its review is the label.
+    """
 
     def audit(case: Case, outcome: Outcome | None) -> None:
         # Drawn by the id, so that a node which runs again draws the same.
-        if outcome == "accepted" and Random(case.id).random() < rate:
-            try:
+        if outcome in OUTCOMES.values() or Random(case.id).random() >= rate:
+            return
+        try:
+            if outcome == "accepted":
                 inbox.add(case.dump(), "audit")
-            except Exception:
-                _logger.warning("an audit could not be queued", exc_info=True)
+            if "setup" in case.notes:
+                inbox.sample(case, is_live=True)
+        except Exception:
+            _logger.warning("an audit could not be queued", exc_info=True)
 
     return audit
 

@@ -1,16 +1,21 @@
 """The error among accepted answers, as their random audits show it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from scipy.optimize import brentq
 from scipy.special import betaln, xlog1py, xlogy
 
+from howsure._walk import drift_alarm
 from howsure.review._queries import Audits
+from howsure.review._rows import recent_audits
+from howsure.review._store import ReviewStore
 
 LEVEL = 0.95
 
 _EDGE = 1e-12
+_RECENT = 50
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class Watch:
         undecided: The audits that are open, or whose verdict says neither.
         interval: The range of the error rate, if the decided audits are a fair share of all.
         bounds: Its range whatever the undecided audits turn out to be.
+        drifted: Whether the error has risen, however good the audits before that were.
+        recent: How many of the latest decided audits `recent_wrong` is of.
+        recent_wrong: Those of them that found the answer wrong.
     """
 
     max_error: float
@@ -34,16 +42,27 @@ class Watch:
     undecided: int
     interval: tuple[float, float]
     bounds: tuple[float, float]
+    drifted: bool
+    recent: int
+    recent_wrong: int
 
     @classmethod
-    def of(cls, audits: Audits, max_error: float) -> Self:
-        """Hold some audits against a promise."""
+    def of(cls, audits: Audits, max_error: float, verdicts: Sequence[bool] = ()) -> Self:
+        """Hold some audits against a promise. `verdicts` are those of the latest, in order."""
         wrong, undecided = audits.wrong, audits.undecided
         audited = audits.right + wrong
         low = error_interval(wrong, audited + undecided, max_error)[0]
         high = error_interval(wrong + undecided, audited + undecided, max_error)[1]
         interval = error_interval(wrong, audited, max_error)
-        return cls(max_error, audited, wrong, undecided, interval, (low, high))
+        drifted, recent = drift_alarm(verdicts, max_error) is not None, verdicts[-_RECENT:]
+        figures = max_error, audited, wrong, undecided, interval, (low, high)
+        return cls(*figures, drifted, len(recent), recent.count(False))
+
+    @classmethod
+    def read(cls, store: ReviewStore, id: str | None, audits: Audits, max_error: float) -> Self:
+        """Hold the audits of the policy with an id against its promise."""
+        with store.database.connect() as connection:
+            return cls.of(audits, max_error, recent_audits(connection, store.queue, id))
 
     @property
     def error_rate(self) -> float | None:
@@ -68,6 +87,11 @@ class Watch:
         ]
         if self.contradicted:
             words.append(f"This contradicts {target}. Label fresh questions and fit it again.")
+        elif self.drifted:
+            words.append(
+                f"The error has drifted above {target}: {self.recent_wrong} of the last "
+                f"{self.recent} are wrong. Find what has changed, and certify a new version."
+            )
         elif self.bounds[1] <= self.max_error:
             words.append(f"This confirms {target}.")
         else:

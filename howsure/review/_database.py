@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.schema import CreateColumn
 
 from howsure.review._rows import COLUMNS, derived, recount, to_review
-from howsure.review._schema import FORMAT_VERSION, metadata, reviews, versions
+from howsure.review._schema import FORMAT_VERSION, metadata, reviews, tallies, versions
 
 _PATIENCE = 30  # seconds to wait for another writer
 _BATCH = 500
@@ -172,11 +172,12 @@ def _to_url(location: str) -> URL:
 def upgrade(connection: Connection) -> None:
     """Add what is missing. The caller's transaction makes it all or nothing."""
     metadata.create_all(connection)
-    present = {column["name"] for column in inspect(connection).get_columns(reviews.name)}
-    for column in reviews.columns:
-        if column.name not in present:
-            definition = CreateColumn(column).compile(connection)
-            connection.exec_driver_sql(f"ALTER TABLE {reviews.name} ADD COLUMN {definition}")
+    for table in (reviews, tallies):
+        present = {column["name"] for column in inspect(connection).get_columns(table.name)}
+        for column in table.columns:
+            if column.name not in present:
+                definition = CreateColumn(column).compile(connection)
+                connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {definition}")
     _derive(connection)
     recount(connection)
     for table in metadata.tables.values():

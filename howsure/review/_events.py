@@ -24,7 +24,7 @@ from howsure.review._database import Database, InboxUnavailableError
 from howsure.review._review import Review, Status
 from howsure.review._schema import events
 
-Event = Literal["opened", "decided", "applied", "expired", "dropped"]
+Event = Literal["opened", "decided", "applied", "expired", "dropped", "drifted"]
 Hook = Callable[[Event, Review], object]
 
 _logger = logging.getLogger("howsure")
@@ -151,6 +151,11 @@ def add_event(connection: Connection, queue: str, review: Review, was: Status | 
         return
     if was == "decided" and event == "opened":  # the decision was refused, so it is no news
         connection.execute(events.delete().where(_c.id == review.id))
+    store_event(connection, queue, review, event)
+
+
+def store_event(connection: Connection, queue: str, review: Review, event: Event) -> None:
+    """Store an event for the hook."""
     connection.execute(events.insert().values(queue=queue, id=review.id, event=event, due_at=now()))
 
 
@@ -187,6 +192,8 @@ def _put_off(connection: Connection, notice: Notice) -> None:
 
 
 def _event_of(was: Status | None, review: Review) -> Event | None:
+    if review.kind == "label":  # for which nobody waits
+        return None
     if review.status == "open":
         return None if was == "undoable" else "opened"
     if review.status in ("applied", "dropped"):

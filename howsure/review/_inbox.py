@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from howsure._core.validate import duration
 from howsure.review._database import Database
 from howsure.review._events import Hook, Notifier
+from howsure.review._labels import next_to_label
 from howsure.review._leases import Claims, Reviewer
 from howsure.review._queries import Waiting, decided_page, verdicts
 from howsure.review._resume import Lookout, Worker
@@ -27,8 +28,9 @@ class Inbox:
         queue: Graphs that share a database each need a queue of their own.
         create: Whether to make the inbox if there is none, rather than raise `FileNotFoundError`.
         on_event: Called as `on_event(event, review)` once a review is `"opened"`, `"decided"`,
-            `"applied"`, `"expired"` or `"dropped"`. It may be async. It runs on a thread of its
-            own. A call that fails is logged, and made again later.
+            `"applied"`, `"expired"` or `"dropped"`, and with `"drifted"` for the audit that shows
+            a policy's error to have risen. It may be async. It runs on a thread of its own. A call
+            that fails is logged, and made again later.
     """
 
     def __init__(
@@ -141,6 +143,21 @@ class Inbox:
             ValueError: If the decision does not fit the question. The review stays open.
         """
         return decide(self._store, self.get(id), decision, by)
+
+    def next_to_label(
+        self, max_error: float = 0.05, delta: float = 0.1, *, tool: str | None = None
+    ) -> Review | None:
+        """Return the recorded case whose label is needed next, or `None` if none would help.
+
+        To label it, `decide` it: `"approve"` says that it is right, and anything else that it is
+        wrong. If it is a review that still waits, that decision is also carried out.
+
+        Args:
+            max_error: The share of accepted cases that may be wrong.
+            delta: The chance that the certificate is false.
+            tool: The tool whose calls are to be certified. By default, the replies are.
+        """
+        return next_to_label(self._store, tool, max_error, delta)[1]
 
     def apply(
         self,

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from sqlalchemy import ColumnElement, select
@@ -19,13 +20,14 @@ from howsure._core.checkpoints import (
 )
 from howsure._core.concurrency import POLL_SECONDS, Steps, blocking, sleeping
 from howsure._core.internals import began_at
-from howsure._gate.case import CaseData
+from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import Decision, check_decision
 from howsure._gate.gate import thread_of
 from howsure._model.replies import describe_error
 from howsure.review._calls import CallLog
 from howsure.review._clock import now
 from howsure.review._inbox import Inbox, store_of
+from howsure.review._labels import record
 from howsure.review._resume import ask_again, drop, pauses_on
 from howsure.review._review import AlreadyDecidedError, Kind, Review
 from howsure.review._run_config import read_config
@@ -45,7 +47,7 @@ class Intake:
 
     def __init__(self, inbox: Inbox, expires_in: float | None = None) -> None:
         self._store, self._expires_in = store_of(inbox), expires_in
-        self.executions = CallLog(self._store)
+        self.executions, self._run = CallLog(self._store), uuid4().hex
 
     def begin(self, *, if_ahead: bool = False) -> Steps[dict[str, Any]]:
         """Check the run's config, wait for any worker on its thread, and close what it has left.
@@ -86,6 +88,11 @@ class Intake:
         )
         if kind == "review" and not is_new:
             ask_again(self._store, case["id"], pause)
+
+    def sample(self, case: Case, *, is_live: bool, dropped: int = 0) -> None:
+        """Record a case as one of those that a certificate may rest on."""
+        thread_id = thread_of(ensure_config())
+        record(self._store, case, thread_id, self._run, is_live=is_live, dropped=dropped)
 
     def drop(self, case_id: str, reason: str) -> None:
         """Close a review that is still open, with no decision."""

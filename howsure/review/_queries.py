@@ -19,6 +19,7 @@ _c = reviews.c
 _BATCH = 500
 _FEW = 100
 _SHORT_ID = 8
+_IN_USE = timedelta(days=1)
 _PLACE = tuple_(_c.decided_at, _c.id)
 
 
@@ -141,12 +142,14 @@ class PolicyUse(NamedTuple):
         waiting: How many of its reviews and audits are open.
         audits: Those of the answers that it accepted.
         last_used: When its latest review or audit was queued.
+        drifted: Whether its recent audits have set off the alarm.
     """
 
     id: str | None
     waiting: int
     audits: Audits
     last_used: datetime
+    drifted: bool
 
 
 def policies_in(store: ReviewStore) -> list[PolicyUse]:
@@ -156,10 +159,27 @@ def policies_in(store: ReviewStore) -> list[PolicyUse]:
         rows = connection.execute(own.order_by(tallies.c.last_used.desc())).all()
     return [
         PolicyUse(
-            r.policy_id or None, r.waiting, Audits(r.right, r.wrong, r.undecided), r.last_used
+            r.policy_id or None,
+            r.waiting,
+            Audits(r.right, r.wrong, r.undecided),
+            r.last_used,
+            r.drifted,
         )
         for r in rows
     ]
+
+
+def drifting(store: ReviewStore) -> list[PolicyUse]:
+    """Return the policies whose alarm is on, but for those that have gone out of use."""
+    uses = policies_in(store)
+    return [use for use in uses if use.drifted and uses[0].last_used - use.last_used < _IN_USE]
+
+
+def audits_of(store: ReviewStore, policy_id: str | None, correct: bool | None) -> list[Review]:
+    """Return a policy's last few audits that were found wrong, or with `None` that are open."""
+    found = _c.status == "open" if correct is None else _c.correct.is_(correct)
+    own = store.select(_c.policy_id == policy_id, _c.kind == "audit", found)
+    return store.fetch(own.order_by(_c.created_at.desc()).limit(5))
 
 
 def latest_case(store: ReviewStore, policy_id: str) -> CaseData | None:

@@ -10,7 +10,9 @@ from howsure._gate.gate import Kind as Kind
 from howsure._question import load_question
 from howsure.parsers.types import answer_type_of
 
-Status = Literal["open", "undoable", "decided", "applied", "direct", "dropped", "recorded"]
+Status = Literal[
+    "open", "undoable", "decided", "applied", "direct", "dropped", "recorded", "unlabelled"
+]
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,12 @@ class Review:
     Attributes:
         id: The `review_id` of the interrupt.
         kind: A `review` has a paused thread. An `audit` is an answer that has already gone out.
-            A `queued` answer is an unsure one for which no thread waits.
+            A `queued` answer is an unsure one for which no thread waits. A `label` was only
+            recorded, and is in no queue.
         status: `open`; `undoable`, for a few seconds after a decision on the page; `decided`, and
             waiting for `apply`; `applied`; `direct`, where the caller gave the decision to the
             thread in a `Command`; `dropped`, where the thread moved on without it; or `recorded`,
-            where it is decided and has no thread to resume.
+            where it is decided and has no thread to resume. A `label` starts as `unlabelled`.
         thread_id: The thread that the answer belongs to.
         created_at: When it was queued.
         decision: The decision, in LangChain's form.

@@ -15,6 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from howsure._core.display import as_text
 from howsure._gate.decisions import OUTCOMES, separate
+from howsure._walk import drift_alarm
 from howsure.review._review import Review, Status, is_correct
 from howsure.review._schema import claims, reviews, tags, tallies
 
@@ -24,6 +25,7 @@ COLUMNS = [
     for f in fields(Review)
 ]
 _ACCENTS = re.compile("[\u0300-\u036f]")
+_WATCHED = 1000  # audits, after which an alarm that has not come again is over
 _VERDICTS = {True: "right", False: "wrong", None: "undecided"}
 
 
@@ -62,7 +64,7 @@ def derived(review: Review) -> dict[str, Any]:
     return {
         "policy_id": review.case["estimate"].get("policy_id"),
         "correct": correct,
-        "search_text": None if review.status == "open" else _search_text(review),
+        "search_text": None if review.decided_at is None else _search_text(review),
     }
 
 
@@ -116,6 +118,24 @@ def count_move(
     connection.execute(
         first.on_conflict_do_update(index_elements=key, set_=sums if was else sums | used)
     )
+
+
+def recent_audits(connection: Connection, queue: str, policy_id: str | None) -> list[bool]:
+    """Return the verdicts on a policy's latest audits, in the order of their answers."""
+    c = reviews.c
+    own = select(c.correct).filter_by(queue=queue, policy_id=policy_id, kind="audit")
+    latest = own.where(c.correct.is_not(None)).order_by(c.created_at.desc()).limit(_WATCHED)
+    return list(connection.scalars(latest))[::-1]
+
+
+def note_drift(connection: Connection, queue: str, audit: Review) -> bool:
+    """Set or clear the alarm of an audit's policy. Returns whether it has just gone off."""
+    policy_id, max_error = audit.case["estimate"].get("policy_id"), audit.case.get("max_error")
+    if not (policy_id and max_error):
+        return False
+    drifted = drift_alarm(recent_audits(connection, queue, policy_id), max_error) is not None
+    other = tallies.update().filter_by(queue=queue, policy_id=policy_id, drifted=not drifted)
+    return connection.execute(other.values(drifted=drifted)).rowcount == 1 and drifted
 
 
 def recount(connection: Connection) -> None:

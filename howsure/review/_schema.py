@@ -14,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    UniqueConstraint,
     false,
 )
 from sqlalchemy.types import TypeDecorator
@@ -78,6 +79,7 @@ reviews = Table(
     Column("search_text", Text),
     Index("howsure_reviews_by_thread", "queue", "thread_id", "status"),
     Index("howsure_reviews_by_policy", "queue", "policy_id", "created_at"),
+    Index("howsure_reviews_by_audit", "queue", "policy_id", "kind", "created_at", "correct"),
     Index("howsure_reviews_by_rank", "queue", "status", "rank", "created_at", "id", "expires_at"),
     Index("howsure_reviews_by_expiry", "queue", "status", "expires_at"),
     Index("howsure_reviews_by_status", "queue", "status", "created_at", "id"),
@@ -123,6 +125,42 @@ tallies = Table(
         Column(name, Integer, nullable=False, default=0)
         for name in ("waiting", "right", "wrong", "undecided")
     ),
+    Column("drifted", Boolean, nullable=False, server_default=false()),
+)
+
+samples = Table(
+    "howsure_samples",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("queue", "id", "tool", "conversation")),
+    *(Column(name, Text, nullable=False) for name in ("run", "setup", "system_prompt", "tools")),
+    Column("versions", Text, nullable=False),
+    Column("is_live", Boolean, nullable=False),
+    Column("score", Double),
+    Column("correct", Boolean),
+    Column("dropped", Integer, nullable=False),
+    # Digests of what was said, which no certificate needs.
+    Column("content", Text),
+    Column("history", Text),
+    UniqueConstraint("id", "tool"),
+    Index("howsure_samples_by_tool", "queue", "tool", "number"),
+    Index("howsure_samples_by_history", "queue", "history", "number"),
+    sqlite_autoincrement=True,
+)
+
+setups = Table(
+    "howsure_setups",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("data", JSON, nullable=False),
+)
+
+walks = Table(
+    "howsure_walks",
+    metadata,
+    Column("queue", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("last", Integer, primary_key=True, autoincrement=False),
 )
 
 claims = Table(

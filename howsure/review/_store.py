@@ -16,7 +16,7 @@ from howsure._gate.case import CaseData
 from howsure._gate.decisions import EXPIRED, check_decision
 from howsure.review._clock import now
 from howsure.review._database import Database
-from howsure.review._events import Notice, Notifier, add_event, due_events, take_events
+from howsure.review._events import Notice, Notifier, add_event, due_events, store_event, take_events
 from howsure.review._review import AlreadyDecidedError, Kind, Review, Status
 from howsure.review._rows import (
     COLUMNS,
@@ -24,16 +24,18 @@ from howsure.review._rows import (
     derived,
     insert_into,
     keep_in_step,
+    note_drift,
     storable,
     to_review,
 )
-from howsure.review._schema import reviews
+from howsure.review._schema import reviews, samples
 
 Query = Select[*tuple[Any, ...]]
 _c = reviews.c
 _BATCH = 500
 _EXPIRY = {"type": "reject", "message": EXPIRED}
 UNDO_SECONDS = 6
+UNDECIDED = ("open", "unlabelled")
 
 
 def unexpired(table: Table = reviews) -> ColumnElement[bool]:
@@ -55,7 +57,8 @@ def reopened(review: Review, error: str | None) -> dict[str, Any]:
         "drafted_by": review.decided_by,
         "error": error and storable(error),
     }
-    return {**cleared, **kept, "status": "open", "attempts": 0, "expired": False}
+    status = "unlabelled" if review.kind == "label" else "open"
+    return {**cleared, **kept, "status": status, "attempts": 0, "expired": False}
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ class ReviewStore:
             "id": case["id"],
             "queue": self.queue,
             "kind": kind,
-            "status": "open",
+            "status": "unlabelled" if kind == "label" else "open",
             "thread_id": thread_id,
             "created_at": created_at,
             "case_data": case,
@@ -109,7 +112,7 @@ class ReviewStore:
 
         A review whose time has run out takes no decision but its expiry.
         """
-        if was == "open" and values.get("status", was) != was:
+        if was in UNDECIDED and values.get("status", was) != was:
             values = {"decided_at": now(), **values}
         if was == "open" and values.get("decision") and not values.get("expired"):
             only_if = (*only_if, unexpired())
@@ -153,6 +156,13 @@ class ReviewStore:
         """Make an undoable decision final; returns whether it was still there to be made so."""
         final = {"status": final_status(review), "undo_until": None}
         return self.change(review.id, "undoable", _c.undo_until == review.undo_until, **final)
+
+    def copy_verdict(self, id: str) -> bool:
+        """Put a review's verdict where it outlasts the review; returns whether it has one."""
+        query = select(*COLUMNS, _c.correct).where(_c.id == id).with_for_update()
+        with self.database.transaction() as connection:
+            row = connection.execute(query).first()
+            return row is not None and _copy_verdict(connection, to_review(row), row.correct)
 
     def expire(self, review: Review) -> bool:
         """Reject a review in nobody's name; returns whether it was still open."""
@@ -204,14 +214,29 @@ class ReviewStore:
         query = select(*COLUMNS, _c.is_watched, _c.correct).where(_c.id == id)
         review = to_review(row := connection.execute(query).one())
         keep_in_step(connection, self.queue, review, was)
+        has_drifted = False
         if was != "decided" or review.status == "open":  # applying it changes no verdict
             columns = derived(review)
             connection.execute(reviews.update().where(_c.id == id).values(columns))
             count_move(connection, self.queue, review, was, (row.correct, columns["correct"]))
+            if was:
+                _copy_verdict(connection, review, columns["correct"])
+            if review.kind == "audit" and row.correct != columns["correct"]:
+                has_drifted = note_drift(connection, self.queue, review)
         has_hook = self.notifier.hook is not None
         if has_hook or row.is_watched:  # in which case the hook is in another process
             add_event(connection, self.queue, review, was)
+            if has_drifted:
+                store_event(connection, self.queue, review, "drifted")
         return take_events(connection, review) if has_hook else []
+
+
+def _copy_verdict(connection: Connection, review: Review, correct: bool | None) -> bool:
+    """A person who has said neither right nor wrong has skipped it, which counts as wrong."""
+    is_said = review.decision is not None and not review.expired and review.status != "undoable"
+    own = samples.update().where(samples.c.id == review.id)
+    connection.execute(own.values(correct=bool(correct) if is_said else None))
+    return is_said
 
 
 def reviewer_name(by: str | None) -> str | None:
@@ -231,10 +256,10 @@ def decide(
     """Do as `Inbox.decide` does, and leave some seconds in which to undo it."""
     name = reviewer_name(by)
     given = {"type": decision} if isinstance(decision, str) else decision
-    while review.status == "open":  # again only if the winner was refused or undone meanwhile
+    while review.status in UNDECIDED:  # again only if the winner was refused or undone meanwhile
         won = store.change(
             review.id,
-            "open",
+            review.status,
             status="undoable" if undo_for else final_status(review),
             decision=check_decision(review.case, given),
             decided_by=name,
