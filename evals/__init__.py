@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from howsure._policy import Policy
     from howsure.evals.labels.api import label
     from howsure.evals.policy.fit import fit_policy
-    from howsure.evals.policy.plan import LabelPlan
     from howsure.evals.policy.inbox import watch
+    from howsure.evals.policy.plan import LabelPlan
     from howsure.evals.runs import Run, RunStoppedError, evaluate, score
     from howsure.evals.runs.output import merge_verdicts
 

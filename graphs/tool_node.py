@@ -7,9 +7,9 @@ the graph around it, which would otherwise be checkpointed twice.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from langchain_core.messages import BaseMessage, messages_from_dict, messages_to_dict
+from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
 from langgraph.config import get_config
 from langgraph.graph import END, START
 from langgraph.graph.message import add_messages
@@ -17,6 +17,7 @@ from typing_extensions import TypedDict
 
 from howsure._core.concurrency import Steps, as_node, blocking
 from howsure._core.internals import drop_bare_resume
+from howsure._gate.case import Case
 from howsure._gate.execution import in_doubt, review_outcome
 from howsure._gate.tool_calls import ToolGate, Update
 from howsure.graphs.compiled import Builder
@@ -85,15 +86,18 @@ def settle(tools: ToolGate, scene: Scene, batch: Batch) -> Batch:
     return updated(batch, tools.settle(state, scene.tools))
 
 
+def case_of(tools: ToolGate, scene: Scene, batch: Batch, reply: AIMessage) -> Steps[Case]:
+    """Return the case for a batch's reply. It is the same live and in shadow."""
+    state: Any = {**batch["known"], "messages": scene.before}
+    return tools.assess(state, [*scene.system, *scene.before], list(scene.tools.values()), reply)
+
+
 def _assess(tools: ToolGate, batch: Batch) -> Steps[Batch]:
     drop_bare_resume(config := get_config())  # nobody has seen these calls
     scene: Scene = config["configurable"][SCENE]
-    state, (reply,) = (
-        {**batch["known"], "messages": scene.before},
-        messages_from_dict(batch["reply"]),
-    )
-    asked = [*scene.system, *scene.before]
-    case = yield from tools.assess(state, asked, list(scene.tools.values()), reply)  # type: ignore[arg-type]
+    state = {**batch["known"], "messages": scene.before}
+    reply = cast("AIMessage", messages_from_dict(batch["reply"])[0])
+    case = yield from case_of(tools, scene, batch, reply)
     shown, update = yield blocking(tools.admit, state, reply, case)
     return updated(batch, {**update, "messages": [shown]})
 

@@ -1,12 +1,15 @@
 """Fit a policy to what an inbox has recorded, and hold it against its audits."""
 
 import logging
+from pathlib import Path
 
+from howsure._core.display import DEFAULT_THRESHOLD
+from howsure._estimator.setup import Setup
 from howsure._policy import Policy
 from howsure.evals.policy.plan import walked
 from howsure.review._audits import Watch
 from howsure.review._inbox import Inbox, store_of
-from howsure.review._labels import Labelling, nothing_recorded, read_labels
+from howsure.review._labels import Labelling, nothing_recorded, read_labels, tools_in
 from howsure.review._queries import Audits, policies_in
 
 _logger = logging.getLogger("howsure")
@@ -52,3 +55,42 @@ def from_inbox(
         setup=found.setup,
     )
     return policy, found
+
+
+def python_for(inbox: Inbox, policy: Policy, path: Path) -> str:
+    """Return the Python that builds a recorded agent's gate. The policy gives it its method."""
+    store, setup = store_of(inbox), Setup.load(policy.setup or {})
+    agent, recorded = setup.agent or {}, tools_in(store)
+    tools = {name: repr(DEFAULT_THRESHOLD) for name in recorded if name}
+    options = {} if agent["tool"] else {"policy": "policy"}
+    tools |= {agent["tool"]: "policy"} if agent["tool"] else {}
+    if tools:
+        options["tools"] = f"{{{', '.join(f'{name!r}: {bar}' for name, bar in tools.items())}}}"
+    options |= {} if "" in recorded else {"answers": "False"}
+    options |= {"version": repr(agent["version"])} if agent["version"] else {}
+    # Of the user's own objects, a policy has only a description.
+    own = [name for name in ("hold_if", "critic", "context", "answers") if agent.get(name)]
+    check = Setup.load(agent["check"]) if "check" in agent else setup
+    is_agents = setup.model is None or setup.model.items() <= (agent["model"] or {}).items()
+    is_special = setup.panel or setup.compare or setup.key or setup.version != agent["version"]
+    if agent["scorer"] or not is_agents or (setup.model and is_special):
+        own.append("estimator")
+    else:
+        own += ["judge"] * isinstance(check.judge, dict) + ["verify"] * bool(check.verify)
+        if setup.fields and any("#" in rule for rule in setup.fields.values()):
+            own.append("fields")
+        elif setup.fields:
+            options["fields"] = repr(setup.fields)
+    options |= {name: name for name in own} | {"inbox": "inbox", "audit_rate": "0.05"}
+    has_password = ":***@" in (place := store.database.name)
+    return "\n".join(
+        [
+            "from howsure import ConfidenceMiddleware, Inbox, Policy",
+            *(f"# {name} is your own, as in the shadow" for name in own),
+            f"inbox = Inbox(queue={store.queue!r})  # its URL is in HOWSURE_INBOX"
+            if has_password
+            else f"inbox = Inbox({place!r}, queue={store.queue!r})",
+            f"policy = Policy.load({str(path.absolute())!r})",
+            f"gate = ConfidenceMiddleware({', '.join(f'{k}={v}' for k, v in options.items())})",
+        ]
+    )

@@ -15,7 +15,7 @@ import numpy as np
 
 from howsure._core.estimate import Usage, every_call, versions_of
 from howsure._core.tools import METHOD, are_calls
-from howsure._estimator.setup import KindTally, Setup, kind_of
+from howsure._estimator.setup import KindTally, Setup, describe_request, kind_of
 from howsure._question import ChainQuestion, Question
 from howsure.evals._arrays import BLANKS, checked
 from howsure.evals.data import Row, read_records
@@ -156,6 +156,7 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
     rows, usage, existing = list[_Row](), Usage(), False
     paths: dict[str, None] = {}
     versions: set[tuple[str, str]] = set()
+    requests = []
     results = run.results(method) if method in run.methods else run.rescore(method)
     for result in graded(run, results):
         if result.error == UNFINISHED:
@@ -182,6 +183,7 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
             versions |= versions_of(made)
             paths |= dict.fromkeys(estimate.field_confidence)
         existing |= question.answer is not None
+        requests += _request(question, question.answer is not None)
         if result.grade and not question.choices:
             tally.add(result.grade.kind, None)  # this process may lack the class
         elif not isinstance(question, ChainQuestion):
@@ -195,8 +197,23 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
         calls=usage.calls / len(rows),
         tokens=usage.total_tokens / len(rows),
         existing_answers=existing,
-        setup=replace(setup, questions=tally.kinds()).with_versions(versions),
+        setup=replace(setup, questions=tally.kinds(), agent=_constant(requests)).with_versions(
+            versions
+        ),
     )
+
+
+def _request(question: Question, has_answer: bool) -> list[tuple[str, str]]:
+    """Return what a row shows of the agent that made it. A reply's row has no tools."""
+    if isinstance(question, ChainQuestion) or not (has_answer or question.tools):
+        return []
+    parts = describe_request(question.question, question.tools or ())
+    return [(part, value) for part, value in parts.items() if question.tools or part != "tools"]
+
+
+def _constant(parts: Sequence[tuple[str, str]]) -> dict[str, Any] | None:
+    values = Counter(part for part, _ in set(parts))
+    return {part: value for part, value in parts if values[part] == 1} or None
 
 
 def _outcome(result: Result, field: str | None) -> tuple[bool, float]:
@@ -278,14 +295,19 @@ def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
         notes = label.model_dump(include={"place", "sample"})
         rows.append(_Row(*outcome, kind, turn, label.failed_models, label.has_failed, notes))
     versions = {each for label in labels for each in label.versions}
+    asked = ({k: v for k, v in each.cells.items() if k in ("question", "tools")} for each in labels)
+    existing = any("answer" in label.cells for label in labels)
+    requests = [part for cells in asked for part in _request(Question(**cells), existing)]
     warnings = list(repeats.warnings())
     if skipped := sum(label.correct is None for label in labels):
         warnings.append(f"{skipped} of {len(labels)} rows have no verdict, and count as wrong")
     return replace(
         _gather(rows, warnings, tool_calls=setup.method == METHOD),
         method=first.method,
-        existing_answers=any("answer" in label.cells for label in labels),
-        setup=replace(setup, questions=tally.kinds()).with_versions(versions),
+        existing_answers=existing,
+        setup=replace(setup, questions=tally.kinds(), agent=_constant(requests)).with_versions(
+            versions
+        ),
     )
 
 

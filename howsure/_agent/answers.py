@@ -133,6 +133,7 @@ class Answers:
         """Return the case for a final reply."""
         gate, question, fault = yield from self._prepare(request, draft)
         case = yield from gate.assess(question, fault)
+        case = gate.vouch(case, gate.thresholds, request.tools)
         # However many samples agree, they do not outvote a person.
         is_rejected = _is_among(question, case.answer, rejections(request.state))
         return replace(case, reasons=[_REJECTED_BEFORE]) if is_rejected else case

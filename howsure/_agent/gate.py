@@ -26,7 +26,7 @@ from howsure._core.serialise import check_storable, restore_instance, unpack
 from howsure._core.validate import OptionError, duration, one_of, share
 from howsure._estimate import Estimate
 from howsure._estimator.estimator import assembly_of, check_estimator, is_chain
-from howsure._estimator.setup import check_question, check_setup
+from howsure._estimator.setup import check_agent, check_question, check_setup
 from howsure._gate.case import question_data
 from howsure._gate.gate import Gate, OnLow, Queue, Scorer, Threshold, auditor
 from howsure._gate.tool_calls import unanswered
@@ -138,14 +138,20 @@ def intake_of(inbox: "Inbox | None", expires_in: float | None = None) -> Queue |
     return Intake(inbox, expires_in)
 
 
-def with_scorer(gate: Gate, scorer: Scorer, *, tool_calls: bool = False) -> Gate:
+def with_scorer(gate: Gate, scorer: Scorer) -> Gate:
+    """Return a gate with a scorer that suits it and its policy."""
+    gate = scored_by(gate, scorer)
+    if gate.policy is not None:
+        check_setup(gate.policy, scorer)
+        check_agent(gate.policy, {"methods": None})
+    return gate
+
+
+def scored_by(gate: Gate, scorer: Scorer, *, tool_calls: bool = False) -> Gate:
     """Return a gate with a scorer that suits it. One for `tool_calls` alone never stops early."""
     check_estimator("estimator", scorer)
     for assembly in filter(None, () if tool_calls else map(assembly_of, (scorer, gate.stronger))):
         check_method(assembly.method, gate)
-    for threshold in gate.thresholds:
-        if isinstance(threshold, Policy):
-            check_setup(threshold, scorer)
     if assembly_of(gate.stronger) and is_chain(gate.stronger) != is_chain(scorer):
         raise ValueError("both or neither of estimator and escalate must be from with_confidence")
     return replace(gate, scorer=scorer)

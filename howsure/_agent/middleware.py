@@ -1,12 +1,14 @@
 """`ConfidenceMiddleware`: its options, and its hooks."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware import (
+    AgentMiddleware,
     ExtendedModelResponse,
     ModelRequest,
     ModelResponse,
@@ -35,6 +37,7 @@ from howsure._agent.follow_ups import FollowUpMiddleware, State, forget
 from howsure._agent.gate import gate_of, warn_if_unlike
 from howsure._agent.reporting import Meter, billed, is_traced, stream_metadata, trace
 from howsure._agent.scorers import Scorers
+from howsure._agent.shadow import Shadow, shadow_of
 from howsure._agent.tool_calls import (
     ToolsOption,
     binding,
@@ -52,11 +55,13 @@ from howsure._core.messages import in_order, last_reply, stamp_on
 from howsure._core.validate import whole_number
 from howsure._estimate import Estimate
 from howsure._estimator.estimator import check_fields
+from howsure._gate.case import Case
 from howsure._gate.execution import Result, in_doubt, review_outcome, run_call
 from howsure._gate.follow_ups import is_notice, rewriting
 from howsure._gate.gate import OnLow
 from howsure._gate.tool_calls import (
     Rule,
+    ToolGate,
     Update,
     announcing,
     stream_refusals,
@@ -104,6 +109,9 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         notices: Your own text for the `waiting`, `rejected` and `withheld` notices.
         retries: How often in one turn the agent may answer again, after a reviewer has rejected
             its answer with a message.
+        shadow: Whether only to record each case in the inbox, for labelling, and change nothing.
+            A share such as 0.1 records that many of the threads.
+        version: Your name for what a policy cannot see, such as a retriever's index.
     """
 
     state_schema = State
@@ -132,6 +140,8 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         inbox: "Inbox | None" = None,
         audit_rate: float = 0.0,
         expires_in: float | None = None,
+        shadow: bool | float = False,
+        version: str | None = None,
     ) -> None:
         super().__init__(inbox)
         if not (isinstance(answers, bool) or callable(answers)) or iscoroutinefunction(answers):
@@ -140,7 +150,8 @@ class ConfidenceMiddleware(FollowUpMiddleware):
             raise TypeError(f"context is a function of the model's request, not {context!r:.80}")
         gate = gate_of(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
         gate, texts = replace(gate, observers=(*gate.observers, trace)), read_notices(notices)
-        _check_chat_options(None if answers is False else on_low, stream, retries)
+        self._shadow, gate = shadow_of(shadow, gate)
+        _check_chat_options(None if answers is False else on_low, stream, retries, shadow)
         calls = tool_gate(gate, tools, hold_if, texts["rejected"])
         if answers is not False:
             check_kind(policy, tool_calls=False)
@@ -152,12 +163,26 @@ class ConfidenceMiddleware(FollowUpMiddleware):
             warn_if_unlike(policy, existing_answers=True)
         elif not calls.thresholds:
             raise ValueError("with answers=False and no tools, there is nothing to gate")
-        options = {"samples": samples, "fields": fields, "judge": judge, "verify": verify}
+        options: dict[str, Any] = {
+            "samples": samples,
+            "fields": fields,
+            "judge": judge,
+            "verify": verify,
+        }
         replies = None if answers is False else gate
+        rules = {"hold_if": hold_if, "critic": critic, "answers": answers, "context": context}
+        options |= {"records": bool(shadow or audit_rate), "rules": rules, "version": version}
         self._scorers = Scorers(replies, calls.gate, estimator, method, **options)
         self._answers = Answers(gate, self._scorers, context, texts, retries, stream)
         self._calls, self._wanted = with_critic(calls, critic, self._scorers), answers
         self._are_fields_checked = fields is None and estimator is None
+        if self._shadow:
+            self.__class__ = _without_nodes(type(self))
+
+    def flush(self) -> None:
+        """Wait until a shadow has recorded all that it has seen. Call it before you exit."""
+        if self._shadow:
+            self._shadow.flush()
 
     @override
     def wrap_model_call(
@@ -210,6 +235,11 @@ class ConfidenceMiddleware(FollowUpMiddleware):
     def _respond(self, request: ModelRequest[Any], handler: Any) -> Steps[Response]:
         """Get the model's draft, score it, and leave word for the later hooks."""
         state: Any = request.state
+        if self._shadow:
+            draft = yield handling(handler, request)
+            later = partial(self._for_later, self._shadow, request, draft)
+            self._shadow.see(lambda: state["messages"], later)
+            return draft  # type: ignore[no-any-return]
         if again := _again(state):
             return again
         if taken := state.get("howsure_taken"):
@@ -244,16 +274,11 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         state: Any = request.state
         given = reply = last_reply(draft.result) or AIMessage("")
         notes: Update = {}
+        with amended(meter):
+            case = yield from self._assess(self._calls, request, draft)
         if is_gated := self._calls.among(reply.tool_calls):
-            calls = replace(self._calls, gate=self._scorers.gate("calls", request.model))
-            reply = with_distinct_ids(reply)
-            asked, sent = conversation(request), conversation(with_feedback(request))
-            with amended(meter, keys=binding(request)):
-                case = yield from calls.assess(state, asked, request.tools, reply, sent)
-            reply, notes = yield blocking(calls.admit, state, reply, case)
-        elif is_final(draft) and self._wants(state, reply):
-            with amended(meter):
-                case = yield from self._answers.assess(request, draft)
+            reply, notes = yield blocking(self._calls.admit, state, with_distinct_ids(reply), case)
+        elif case is not None:
             if not (self._inbox or is_traced()):  # then nothing in it can block
                 return self._answers.admit(request, draft, case)
             return (yield blocking(self._answers.admit, request, draft, case))  # type: ignore[no-any-return]
@@ -262,6 +287,35 @@ class ConfidenceMiddleware(FollowUpMiddleware):
             with amended(meter):
                 reply = yield from self._answers.checked(request, reply)
         return (draft if reply is given else with_reply(draft, given, reply)), notes
+
+    def _assess(
+        self, calls: ToolGate, request: ModelRequest[Any], draft: ModelResponse[Any]
+    ) -> Steps[Case | None]:
+        """Return a draft's case, if it is gated. It is the same live and in shadow."""
+        state: Any = request.state
+        reply = with_distinct_ids(last_reply(draft.result) or AIMessage(""))
+        if calls.among(reply.tool_calls):
+            calls = replace(calls, gate=self._scorers.gate("calls", request.model))
+            asked, sent = conversation(request), conversation(with_feedback(request))
+            with amended(keys=binding(request)):
+                return (yield from calls.assess(state, asked, request.tools, reply, sent))
+        if is_final(draft) and self._wants(state, reply):
+            return (yield from self._answers.assess(request, draft))
+        return None
+
+    def _for_later(
+        self, shadow: Shadow, request: ModelRequest[Any], draft: ModelResponse[Any]
+    ) -> Steps[Case | None] | None:
+        """Return the steps to a draft's case, on copies of what the agent may yet change."""
+        check_names(self._calls.thresholds, names_of(request.tools))
+        state: Any = {**request.state, "messages": list(request.state["messages"])}
+        state = shadow.with_evidence(state) if self._scorers.may_check_claims else state
+        reply = last_reply(draft.result) or AIMessage("")
+        if not (self._calls.among(reply.tool_calls) or (self._wanted and is_final(draft))):
+            return None
+        calls = self._calls.ruled_on(with_distinct_ids(reply), conversation(request))
+        request = request.override(state=state, messages=list(map(copy, request.messages)))
+        return self._assess(calls, request, deepcopy(draft))
 
     def _wants(self, state: Any, reply: AIMessage) -> bool:
         wanted = bool(rejections(state)) or self._wanted
@@ -317,6 +371,14 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         return update or None
 
 
+def _without_nodes(kind: type[ConfidenceMiddleware]) -> type[ConfidenceMiddleware]:
+    """An agent gets a node for each hook of a class, which would show in its stream of updates."""
+    hooks = ("before_agent", "after_model", "after_agent", "wrap_tool_call")
+    names = (name for hook in hooks for name in (hook, f"a{hook}"))
+    ours = (name for name in names if getattr(kind, name) is getattr(ConfidenceMiddleware, name))
+    return type(kind.__name__, (kind,), {name: getattr(AgentMiddleware, name) for name in ours})
+
+
 def _again(state: Any) -> Response | None:
     """Return the last reply in place of a new one, if it has still to be settled.
 
@@ -332,11 +394,11 @@ def _again(state: Any) -> Response | None:
     return ExtendedModelResponse(ModelResponse([reply]), Command(update=update))
 
 
-def _check_chat_options(on_low: OnLow | None, stream: bool, retries: int) -> None:
+def _check_chat_options(on_low: OnLow | None, stream: bool, retries: int, shadow: float) -> None:
     """Refuse options that do not go with what becomes of an unsure answer, if any is scored."""
     if not isinstance(stream, bool):
         raise TypeError(f"stream is True or False, not {stream!r}")
-    if stream and on_low not in (None, "flag"):
+    if stream and on_low not in (None, "flag") and not shadow:
         raise ValueError(
             f"with stream=True the user reads an answer before it is scored, so on_low={on_low!r} "
             "could not hold it back: use on_low='flag', or answers=False"

@@ -1,15 +1,32 @@
-"""Choose what scores an agent's replies and calls, from the options and the agent's own model."""
+"""Choose what scores an agent's replies and calls, and hold the agent to what was certified."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any, Literal, cast
 
-from howsure._agent.gate import with_scorer
+from howsure._agent.gate import scored_by
+from howsure._core.functions import describe_function
+from howsure._core.tools import METHOD
 from howsure._core.validate import MOST_SAMPLES, tag, whole_number
 from howsure._estimator.estimator import assembly_of
 from howsure._estimator.factory import create_estimator, create_method
 from howsure._estimator.labels import arguments_in
-from howsure._estimator.setup import Setup
-from howsure._gate.gate import Gate, Scorer
+from howsure._estimator.setup import (
+    RULES,
+    Setup,
+    check_agent,
+    check_setup,
+    describe_request,
+    kind_of,
+    refuse_other,
+    setup_of,
+)
+from howsure._gate.case import Case
+from howsure._gate.gate import Gate, Scorer, Threshold
+from howsure._model.connect import resolve_model
+from howsure._model.description import describe_model
 from howsure._policy import Policy
 from howsure._question import Question
 from howsure.graphs.tool_calls import for_calls
@@ -29,6 +46,9 @@ _FROM_POLICY = (
     "early_stop",
 )
 _MODELS_KEPT = 8  # other middleware may choose the model anew for each request
+_OUTAGE = "some of the calls that score it have failed, and the policy has met no such case"
+
+_logger = logging.getLogger("howsure")
 
 
 class Scorers:
@@ -39,6 +59,9 @@ class Scorers:
         calls: The gate for tool calls, with the threshold of each gated tool.
         estimator: The user's own, for both.
         method: A method label in its place.
+        records: Whether cases say what made them, so that an inbox can record them.
+        rules: The options that decide what is held, though no estimator shows them, by name.
+        version: The user's own name for all else that makes the agent what it is.
         options: Those of `samples`, `fields`, `judge` and `verify`.
     """
 
@@ -48,6 +71,10 @@ class Scorers:
         calls: Gate,
         estimator: Scorer | None,
         method: str | None,
+        *,
+        records: bool,
+        rules: Mapping[str, Any],
+        version: str | None,
         **options: Any,
     ) -> None:
         given = {name: value for name, value in options.items() if value is not None}
@@ -55,13 +82,20 @@ class Scorers:
         self._gates = {"reply": replies, "grounded reply": replies, "calls": calls}
         self._made: dict[tuple[Role, int], tuple[Any, Gate]] = {}
         self._recipes: dict[Role, Recipe] = {}
+        self._records, self._rules = records and calls.stronger is None, rules
+        self._version = tag("version", version)
+        self._warn = lru_cache(partial(_logger.warning, "%s"))
         if estimator is not None:
             if clash := ["method"] if method is not None else list(given):
                 raise ValueError(f"give an estimator or {clash[0]}, not both: it has its own")
-            if replies is not None:
-                self.gate("reply", None)
-            self.gate("calls", None)
-            return
+        else:
+            self._choose(method, given)
+        self._known = {role: self._describe(role) for role in ("reply", "calls")}
+        for role in ("reply", "calls") if replies else ("calls",):
+            self._check_options(role)
+
+    def _choose(self, method: str | None, given: Recipe) -> None:
+        replies, calls = self._gates["reply"], cast("Gate", self._gates["calls"])
         label = _by_label(method, replies.policy if replies else None)
         if label.get("samples") == 0 and calls.thresholds:
             given.setdefault("samples", label.pop("samples"))
@@ -78,6 +112,41 @@ class Scorers:
         if (recipe := _for_calls(label, calls, given, is_named=method is not None))["samples"]:
             create_method(**recipe)
             self._recipes["calls"] = recipe
+        for recipe in self._recipes.values() if self._version else ():
+            recipe["version"] = self._version
+
+    def _describe(self, role: Role) -> dict[str, Any]:
+        """Return what the options alone say of the agent."""
+        is_custom = self._estimator is not None and assembly_of(self._estimator) is None
+        known: dict[str, Any] = {
+            "version": self._version,
+            "scorer": type(self._estimator).__name__ if is_custom else None,
+        }
+        if role == "reply":
+            known["methods"] = ["claims", "support"] if "grounded reply" in self._recipes else None
+        for name in ("hold_if", "critic") if role == "calls" else ("answers", "context"):
+            rule = self._rules.get(name)
+            if name == "critic" and rule is not None:
+                known[name] = describe_model(resolve_model(rule))
+            else:
+                known[name] = describe_function(rule) if callable(rule) else None
+        return known
+
+    def _check_options(self, role: Role) -> None:
+        """Refuse a policy that no turn could match, whichever model the agent uses."""
+        gate = cast("Gate", self._gates[role])
+        if self._estimator is not None:
+            scored_by(gate, self._estimator, tool_calls=role == "calls")
+        for policy in _policies(gate.thresholds):
+            check_agent(policy, self._known[role])
+            if self._estimator is not None:
+                check_setup(policy, self._estimator)
+            elif role in self._recipes:
+                fitted = Setup.load(policy.setup or {})
+                method = create_method(**{"method": "support", **self._recipes[role]})
+                own = (for_calls(method) if role == "calls" else method).describe(fitted.judge)
+                own = dict.fromkeys(RULES) | own | {"judge": fitted.judge, "partial": False}
+                refuse_other(policy, replace(fitted, **own))
 
     @property
     def samples_calls(self) -> bool:
@@ -100,17 +169,94 @@ class Scorers:
         )
 
     def gate(self, role: Role, model: Any) -> Gate:
-        """Return a gate with its scorer, which is checked against any policy when first made."""
-        model = None if self._estimator is not None else model
+        """Return a gate with its scorer, for an agent that is using some model."""
         if (made := self._made.get((role, id(model)))) is None:
             gate: Any = self._gates[role]
-            if self._estimator is not None or role in self._recipes:
-                scorer = self._estimator or create_estimator(model, **self._recipes[role])
-                gate = with_scorer(gate, scorer, tool_calls=role == "calls")
+            if (scorer := self._scorer(role, model)) is not None:
+                gate = scored_by(gate, scorer, tool_calls=role == "calls")
+            if self._records or _policies(gate.thresholds):
+                gate = replace(gate, vouch=self.witness(role, model))
             if len(self._made) >= _MODELS_KEPT:
                 self._made = {}
             made = self._made[role, id(model)] = (model, gate)  # which keeps the id in use
         return made[1]
+
+    def witness(self, role: Role, model: Any) -> "Witness":
+        """Return what knows the agent behind a gate's cases.
+
+        The two methods for replies are one set-up, since one threshold serves them both.
+        """
+        role = "calls" if role == "calls" else "reply"
+        scorer, method = self._scorer(role, model), METHOD if role == "calls" else ""
+        agent = {**self._known[role], "model": model and describe_model(resolve_model(model))}
+        if role == "reply" and "grounded reply" in self._recipes:
+            agent["check"] = cast("Setup", setup_of(self._scorer("grounded reply", model))).dump()
+        setup = setup_of(scorer, tool_calls=role == "calls") or Setup(partial=True, method=method)
+        faults = []
+        for policy in _policies(cast("Gate", self._gates[role]).thresholds):
+            try:
+                check_setup(policy, scorer)
+            except ValueError as error:
+                faults.append((policy, str(error)))
+        return Witness(setup.dump() if self._records else None, agent, faults, self._warn)
+
+    def _scorer(self, role: Role, model: Any) -> Scorer | None:
+        recipe = self._recipes.get(role)
+        return self._estimator if recipe is None else create_estimator(model, **recipe)
+
+
+@dataclass(frozen=True)
+class Witness:
+    """Notes which agent has made a case, and marks the case if a policy is for another.
+
+    Attributes:
+        setup: The scorer's, if cases are recorded.
+        agent: What is the same in each of the agent's turns.
+        faults: The policies that are for another scorer, and why.
+        warn: Logs each reason once.
+    """
+
+    setup: dict[str, Any] | None
+    agent: dict[str, Any]
+    faults: list[tuple[Policy, str]]
+    warn: Callable[[str], None]
+
+    def __call__(self, case: Case, thresholds: Sequence[Threshold], tools: Sequence[Any]) -> Case:
+        """Return the case with its notes."""
+        policies, asked = _policies(thresholds), cast("Question", case.question)
+        agent = {**self.agent, "answer_type": kind_of(asked.answer_type, None)[0]}
+        if self.setup or any("agent" in (policy.setup or ()) for policy in policies):
+            agent |= describe_request(asked.question, tools)
+        if self.setup:
+            # A rule that is added later lets nothing more through, so its absence is not recorded.
+            own = {k: v for k, v in agent.items() if v or k not in ("hold_if", "critic")}
+            case = replace(case, notes={**case.notes, "setup": {**self.setup, "agent": own}})
+        try:
+            self.check(policies, agent)
+            is_walked = any("tool" in (each.setup or {}).get("agent", ()) for each in policies)
+            if not (is_walked and case.has_lost_calls):
+                return case
+            reason = _OUTAGE
+        except ValueError as error:
+            reason = str(error).partition(". Fit it again")[0]
+            self.warn(f"a case is not certified, and does not pass: {error}")
+        estimate = case.estimate.model_copy(
+            update={"calibrated_confidence": 0.0, "policy_id": None}
+        )
+        notes = {**case.notes, "uncertified": f"It is not certified: {reason}."}
+        return replace(case, estimate=estimate, notes=notes)
+
+    def check(self, thresholds: Sequence[Threshold], agent: Mapping[str, Any]) -> None:
+        """Raise a `ValueError` if a policy is for another agent, given more of this one."""
+        for policy in _policies(thresholds):
+            if faults := [fault for other, fault in self.faults if other is policy]:
+                raise ValueError(faults[0])
+            check_agent(policy, {**self.agent, **agent})
+
+
+def _policies(thresholds: Sequence[Threshold]) -> list[Policy]:
+    """Return the policies that say what they were fitted on."""
+    return [each for each in thresholds if isinstance(each, Policy) and each.setup]
 
 
 def takes_one_call(gate: Gate) -> bool:
@@ -127,6 +273,8 @@ def _by_label(method: str | None, policy: Policy | None) -> Recipe:
     """Return the method that is named, or else the one that a policy was fitted for."""
     if tag("method", method) is None and policy is not None:
         setup = Setup.load(policy.setup or {"format_version": 2})
+        if (setup.agent or {}).get("methods"):  # it was fitted on the default's two
+            return {}
         if setup.model is not None:
             usual = create_method(setup.method).describe(judge=True)
             own = {name: getattr(setup, name) for name in _FROM_POLICY}
@@ -142,13 +290,14 @@ def _by_label(method: str | None, policy: Policy | None) -> Recipe:
 
 def _for_calls(label: Recipe, calls: Gate, given: Mapping[str, Any], *, is_named: bool) -> Recipe:
     """Calls take only the number of samples and their temperature, from a method or a policy."""
-    policies = (each for each in calls.thresholds if isinstance(each, Policy) and each.setup)
-    fitted = next((Setup.load(each.setup or {}) for each in policies), None)
+    fitted = next((Setup.load(each.setup or {}) for each in _policies(calls.thresholds)), None)
     own: Any = for_calls(create_method(**(label if is_named else {"method": "support"}))).settings
     shared = {"seed": own.seed, "version": own.version}
     if fitted is not None and fitted.model is not None and not is_named:
         own = fitted
     recipe = {"method": "support", "samples": own.samples, "temperature": own.temperature}
+    if fitted is not None and fitted.model is None and "critic" in (fitted.agent or ()):
+        recipe["samples"] = 0  # the critic gave the only score
     recipe |= {**shared, **given}
     whole_number("samples", recipe["samples"], most=MOST_SAMPLES, least=0)
     return recipe

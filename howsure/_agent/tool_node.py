@@ -1,20 +1,21 @@
 """`create_tool_node`, for graphs that are built by hand."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
     SystemMessage,
     convert_to_messages,
+    messages_from_dict,
     messages_to_dict,
 )
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
@@ -24,13 +25,15 @@ from typing_extensions import override
 from howsure._agent.answers import read_notices
 from howsure._agent.gate import gate_of
 from howsure._agent.reporting import trace
-from howsure._agent.scorers import Scorers
+from howsure._agent.scorers import Scorers, Witness
+from howsure._agent.shadow import Shadow, shadow_of
 from howsure._agent.tool_calls import ToolsOption, handling, tool_gate, with_critic
 from howsure._core.concurrency import Steps, adrive, as_node, blocking, drive, invoking
-from howsure._core.internals import amended, has_checkpointer
+from howsure._core.internals import amended, has_checkpointer, is_resumed
 from howsure._core.messages import in_order, last_reply, stamp_on
 from howsure._estimator.estimator import check_fields
-from howsure._gate.case import CaseData
+from howsure._estimator.setup import describe_request
+from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import Decision
 from howsure._gate.execution import Result, in_doubt, messages_in, run_call
 from howsure._gate.follow_ups import mended, rebased, rewriting, with_results, without_made_up
@@ -51,7 +54,16 @@ from howsure._gate.tool_calls import (
 )
 from howsure._policy import Policy
 from howsure.graphs.compiled import Graph
-from howsure.graphs.tool_node import SCENE, Batch, Scene, settle, state_of, updated, wire_tool_node
+from howsure.graphs.tool_node import (
+    SCENE,
+    Batch,
+    Scene,
+    case_of,
+    settle,
+    state_of,
+    updated,
+    wire_tool_node,
+)
 
 if TYPE_CHECKING:
     from howsure.review import Inbox
@@ -81,6 +93,8 @@ def create_tool_node(
     inbox: "Inbox | None" = None,
     audit_rate: float = 0.0,
     expires_in: float | None = None,
+    shadow: bool | float = False,
+    version: str | None = None,
     **options: Any,
 ) -> "GatedToolNode":
     """Return a node that takes `ToolNode`'s place, and gates the calls that it runs.
@@ -91,9 +105,11 @@ def create_tool_node(
     of the state that returns it. The other named options are those of `ConfidenceMiddleware`, and
     any further one is `ToolNode`'s own, such as `handle_tool_errors` or `messages_key`.
     """
-    node = ToolNode(tools, wrap_tool_call=_wrap, awrap_tool_call=_awrap, **options)
+    wrappers: Any = {} if shadow else {"wrap_tool_call": _wrap, "awrap_tool_call": _awrap}
+    node = ToolNode(tools, **wrappers, **options)
     gate = gate_of(threshold, policy, on_low, escalate, inbox, audit_rate, expires_in)
     gate, texts = replace(gate, observers=(*gate.observers, trace)), read_notices(notices)
+    recorder, gate = shadow_of(shadow, gate)
     names = list(node.tools_by_name) if gated is None else gated
     calls = tool_gate(gate, names, hold_if, texts["rejected"])
     if unknown := sorted(calls.thresholds.keys() - node.tools_by_name.keys()):
@@ -101,11 +117,20 @@ def create_tool_node(
         raise ValueError(f"cannot gate {unknown[0]!r}: the node has no such tool. It has {known}")
     if not calls.thresholds:
         raise ValueError("with no gated tool there is nothing to gate: use ToolNode")
-    scorers = Scorers(None, calls.gate, estimator, method, samples=samples, fields=fields)
+    own: Any = {"samples": samples, "fields": fields, "version": version}
+    own |= {"records": bool(shadow or audit_rate), "rules": {"hold_if": hold_if, "critic": critic}}
+    scorers = Scorers(None, calls.gate, estimator, method, **own)
     calls = replace(with_critic(calls, critic, scorers), gate=scorers.gate("calls", model))
     check_fields(calls.gate.scorer, node.tools_by_name.values())
+    if isinstance(witness := calls.gate.vouch, Witness):
+        parts = describe_request(
+            _system(None if callable(system_prompt) else system_prompt), node.tools_by_name.values()
+        )
+        if callable(system_prompt) or not system_prompt:  # the messages may bring their own
+            del parts["system_prompt"]
+        witness.check(calls.gate.thresholds, parts)
     key = options.get("messages_key", "messages")
-    return GatedToolNode(node, calls, system_prompt, texts[None], key)
+    return GatedToolNode(node, calls, system_prompt, texts[None], key, recorder)
 
 
 @dataclass(frozen=True)
@@ -161,10 +186,16 @@ class GatedToolNode(Runnable[Any, Any]):
     """
 
     def __init__(
-        self, node: ToolNode, tools: ToolGate, system_prompt: SystemPrompt, notice: str, key: str
+        self,
+        node: ToolNode,
+        tools: ToolGate,
+        system_prompt: SystemPrompt,
+        notice: str,
+        key: str,
+        shadow: Shadow | None,
     ) -> None:
         self._node, self._tools, self._system_prompt = node, tools, system_prompt
-        self._notice, self._key = notice, key
+        self._notice, self._key, self._shadow = notice, key, shadow
         self._graph = Graph.of(wire_tool_node(tools), None, "howsure-tool-node")
         self._runnable = as_node(self._steps, "gated-tools")
         self.name, self.tools_by_name = node.name, node.tools_by_name
@@ -178,10 +209,27 @@ class GatedToolNode(Runnable[Any, Any]):
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return await self._runnable.ainvoke(input, config)
 
+    def flush(self) -> None:
+        """Wait until a shadow has recorded all that it has seen. Call it before you exit."""
+        if self._shadow:
+            self._shadow.flush()
+
+    def _for_later(self, input: Any) -> Steps[Case] | None:
+        """Return the steps to the last reply's case, unless this node has seen it and paused."""
+        messages = list(map(copy, self._messages(input)))
+        if not self._tools.among(_reply_in(messages).tool_calls) or is_resumed(ensure_config()):
+            return None
+        scene, batch = self._open(input, messages)
+        (reply,) = messages_from_dict(deepcopy(batch["reply"]))
+        tools = self._tools.ruled_on(cast("AIMessage", reply), [*scene.system, *scene.before])
+        return case_of(tools, scene, batch, cast("AIMessage", reply))
+
     def _steps(self, input: Any) -> Steps[Any]:
+        if self._shadow:
+            self._shadow.see(partial(self._messages, input), partial(self._for_later, input))
+            return (yield invoking(self._node, input))
         messages, inbox = self._messages(input), self._tools.gate.inbox
-        if (reply := last_reply(messages)) is None:
-            raise ValueError("a gated tool node takes the graph's state, which ends in a reply")
+        reply = _reply_in(messages)
         scene, batch = self._open(input, messages)
         is_gated = bool(self._tools.among(reply.tool_calls))
         if is_gated and inbox:
@@ -200,6 +248,8 @@ class GatedToolNode(Runnable[Any, Any]):
         return self._marked((yield from self._run(input, own)), own.state, reply)
 
     def _follow_up(self, input: Any) -> Steps[Update]:
+        if self._shadow:
+            return {}
         changes = (yield from inbox.begin()) if (inbox := self._tools.gate.inbox) else {}
         return (yield from self._catch_up(input, self._messages(input), changes))
 
@@ -248,8 +298,7 @@ class GatedToolNode(Runnable[Any, Any]):
 
     def _open(self, input: Any, messages: Sequence[Any]) -> tuple[Scene, Batch]:
         prompt = self._system_prompt
-        prompt = prompt(input) if callable(prompt) else prompt
-        system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
+        system = _system(prompt(input) if callable(prompt) else prompt)
         before = before_reply(messages)
         reply = with_distinct_ids(messages[len(before)])
         reply = reply.model_copy(update={"id": reply.id or "reply"})
@@ -298,6 +347,16 @@ class GatedToolNode(Runnable[Any, Any]):
                     result.response_metadata |= stamp
         stream_refusals(messages_in(output))
         return output
+
+
+def _system(prompt: str | SystemMessage | None) -> list[BaseMessage]:
+    return [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
+
+
+def _reply_in(messages: Sequence[BaseMessage]) -> AIMessage:
+    if (reply := last_reply(messages)) is None:
+        raise ValueError("a gated tool node takes the graph's state, which ends in a reply")
+    return reply
 
 
 def _holds(batch: str, case: CaseData) -> bool:

@@ -316,8 +316,8 @@ def per_call_edits(config: RunnableConfig) -> list[Any]:
 
 def is_resumed(config: RunnableConfig) -> bool:
     """Say whether a value is waiting for the first `interrupt` of the node with this config."""
-    pad = config["configurable"]["__pregel_scratchpad"]
-    return bool(pad.resume) or pad.get_null_resume(False) is not None
+    pad = config["configurable"].get("__pregel_scratchpad")
+    return pad is not None and (bool(pad.resume) or pad.get_null_resume(False) is not None)
 
 
 def drop_bare_resume(config: RunnableConfig) -> None:

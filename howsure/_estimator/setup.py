@@ -1,12 +1,13 @@
 """All that shapes an estimator's scores. Runs and policies record it, and refuse another."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any, Self
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
@@ -15,7 +16,7 @@ from pydantic import BaseModel
 from howsure._core.functions import Absent, describe_function, extends
 from howsure._core.panel import Panel
 from howsure._core.policy import digest
-from howsure._core.tools import METHOD
+from howsure._core.tools import METHOD, tool_data, tool_name
 from howsure._estimator.estimator import assembly_of
 from howsure._estimator.factory import chain_method, create_method
 from howsure._estimator.fingerprint import fingerprint
@@ -62,6 +63,7 @@ class Setup:
         prompts: A fingerprint of the messages that it sends.
         questions: The kinds of question that it was used on, if they are known.
         answered_by: The version of each decision model that scored its rows, if that is known.
+        agent: What was constant of the agent whose replies or calls were scored, if any was.
         partial: Whether only the fields that are given are known, as with labels from a list.
     """
 
@@ -84,6 +86,7 @@ class Setup:
     prompts: str | None = None
     questions: Kinds | None = None
     answered_by: list[str] | None = None
+    agent: dict[str, Any] | None = None
     partial: bool = False
 
     # A run also keeps these, to build the method again. A policy needs only the fingerprint.
@@ -146,7 +149,7 @@ class Setup:
         """Name each way in which another would score otherwise.
 
         The kinds of question are left out, as an estimator may be asked more kinds than it shows.
-        So are the versions that answered, which only an estimate shows.
+        So are the versions that answered, which only an estimate shows, and the agent.
         """
         return list(differences("", self._beside(new), new._beside(self)))
 
@@ -221,7 +224,7 @@ class Setup:
             known["prompts"] = known.pop("prompt_texts")
         if self.judge is True and isinstance(other.judge, dict) and not self.panel:
             known["judge"] = self.model
-        return known | {"questions": None, "answered_by": None}
+        return known | {"questions": None, "answered_by": None, "agent": None}
 
 
 def setup_of(scorer: object, *, tool_calls: bool = False) -> Setup | None:
@@ -308,7 +311,9 @@ def check_setup(policy: Policy, estimator: object) -> None:
     if policy.setup is None:
         return
     # Labels from a list may say no more than that they are of calls, which fits any scorer.
-    is_plain = set(policy.setup) - {"format_version", _PARTIAL} == {"method"}
+    is_plain = set(policy.setup) - {"format_version", _PARTIAL} <= {"method", "agent"}
+    if is_plain and "agent" in policy.setup and assembly_of(estimator):
+        _refuse(["its cases were not scored by an estimator from create_estimator"])
     if not (is_plain and assembly_of(estimator) is None):
         refuse_other(policy, describe_setup(estimator, tool_calls=is_for_calls(policy)))
 
@@ -319,6 +324,25 @@ def refuse_other(policy: Policy, setup: Setup) -> None:
         check_kind(policy, tool_calls=setup.method == METHOD)
         fitted = Setup.load(policy.setup)
         _refuse([*fitted.differences(setup), *_misfits(fitted.questions, setup.questions)])
+
+
+def describe_request(asked: str | Sequence[BaseMessage], tools: Iterable[Any]) -> dict[str, str]:
+    """Return a digest of the system prompt that an agent was sent, and one of its tools."""
+    messages = () if isinstance(asked, str) else asked
+    prompt = [str(each.text).strip() for each in takewhile(lambda m: m.type == "system", messages)]
+    schemas = {tool_name(tool): tool.get("function", tool) for tool in map(tool_data, tools)}
+    return {"system_prompt": digest(prompt), "tools": digest(schemas)}
+
+
+def check_agent(policy: Policy, agent: Mapping[str, Any]) -> None:
+    """Refuse an agent that differs from a policy's in some part that is known of both."""
+    fitted = (policy.setup or {}).get("agent") or {}
+    reasons = []
+    for part in filter(agent.__contains__, fitted):
+        name = f"the agent's {part.replace('_', ' ')}"
+        found = list(differences(name, fitted[part], agent[part]))
+        reasons += [f"{name} changed"] if found and part in ("system_prompt", "tools") else found
+    _refuse(reasons)
 
 
 def check_question(policy: Policy, question: Question) -> None:

@@ -1,7 +1,7 @@
 """Score a question, and pass its case, hold it back, or pause for a person."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,6 +43,8 @@ Scorer = Runnable[Any, Estimate]
 Threshold = float | Policy
 Observer = Callable[[Case, Outcome | None], None]
 """Is shown every case with its outcome, which is `None` as it begins to wait for a person."""
+Vouch = Callable[[Case, Sequence[Threshold], Sequence[Any]], Case]
+"""Is given an agent's case, its thresholds and the agent's tools, and notes what made the case."""
 
 RESUME_TITLE = "Review"
 
@@ -139,6 +141,7 @@ class Gate:
         stronger: Scores again what would not pass.
         inbox: Where people find what is held.
         observers: What is told of each case.
+        vouch: Marks the case of an agent other than the one that a policy was fitted on.
     """
 
     thresholds: tuple[Threshold, ...]
@@ -147,6 +150,7 @@ class Gate:
     stronger: Scorer | None = None
     inbox: Queue | None = None
     observers: tuple[Observer, ...] = ()
+    vouch: Vouch = lambda case, thresholds, tools: case
 
     @property
     def policy(self) -> Policy | None:

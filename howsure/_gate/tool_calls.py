@@ -13,7 +13,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, takewhile
-from typing import Any, Literal, NotRequired, cast
+from typing import Any, Literal, NotRequired, Self, cast
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
@@ -183,7 +183,9 @@ class ToolGate:
             reason = f"the agent was not offered {absent[0]}"
         refused, reasons = yield blocking(self._objections, state, question, calls, list(messages))
         shown = question.model_copy(update={"question": list(messages)})
-        case = yield from self._score(self._gate_for(calls), question, shown, reason)
+        gate = self._gate_for(calls)
+        case = yield from self._score(gate, question, shown, reason)
+        case = gate.vouch(case, gate.thresholds, offers)
         others = [_data(call) for call in reply.tool_calls if call["name"] not in self.thresholds]
         notes = {
             "batch": batch_of([*state["messages"], reply]),
@@ -197,6 +199,12 @@ class ToolGate:
             reasons=[*reasons, *case.reasons],
             notes=case.notes | notes,
         )
+
+    def ruled_on(self, reply: AIMessage, messages: list[BaseMessage]) -> Self:
+        """Return it with what `hold_if` says now, which may change once the calls have run."""
+        calls = self.among(reply.tool_calls) if self.hold_if else ()
+        said = {signature(call): self._own_reason(call, messages) for call in calls}
+        return replace(self, hold_if=lambda call, _: said.get(signature(call)))
 
     def admit(self, state: CallState, reply: AIMessage, case: Case) -> tuple[AIMessage, Update]:
         """Clear a reply's calls or hold them. Returns the reply as it may be shown.

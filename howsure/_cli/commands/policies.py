@@ -1,5 +1,6 @@
 """`howsure label`, `calibrate` and `watch`."""
 
+import asyncio
 import json
 import logging
 import shlex
@@ -25,11 +26,28 @@ _CHOOSING = (
     "The best of several separate policies is less certain than each says."
 )
 
+Recorded = Annotated[
+    str | None, typer.Option("--inbox", help="The file or URL in which an agent is recorded.")
+]
+Queue = Annotated[str, typer.Option(help="The queue within the inbox.")]
+Tool = Annotated[
+    str | None, typer.Option(help="The tool whose recorded calls are meant. [default: replies]")
+]
+MaxError = Annotated[float, typer.Option(help="The share of accepted answers that may be wrong.")]
+Delta = Annotated[float, typer.Option(help="The chance that the certificate is false.")]
+
 
 def label(
-    file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSON, JSON Lines or xlsx file.")],
-    out: Annotated[Path, typer.Option(help="The labelled rows: a .jsonl file.")],
+    file: Annotated[
+        Path | None, typer.Argument(help="A CSV, TSV, JSON, JSON Lines or xlsx file.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The labelled rows: a .jsonl file.")] = None,
     *,
+    inbox: Recorded = None,
+    queue: Queue = "default",
+    tool: Tool = None,
+    max_error: MaxError = 0.05,
+    delta: Delta = 0.1,
     sample: Annotated[int, typer.Option(min=1, help="The number of rows to draw.")] = 300,
     seed: Annotated[int, typer.Option(help="Seeds the choice of rows, and their order.")] = 0,
     reuse: Annotated[
@@ -49,7 +67,21 @@ def label(
         typer.Option("--open/--no-open", help="Open the page. [default: if run in a terminal]"),
     ] = None,
 ) -> None:
-    """Score a random sample of a file, and label it in a browser. Run it again to resume."""
+    """Label what an inbox has recorded, or a random sample of a file. Run it again to resume."""
+    opens = sys.stderr.isatty() if browser is None else browser
+    if _is_inbox(file, inbox, tool):
+        from howsure import Inbox
+        from howsure.review.web.app import serve
+        from howsure.review.web.labels import start_page
+
+        if out or reuse or dry_run:
+            raise ValueError("an inbox keeps its own labels, so it takes no option of a file's")
+        opened = Inbox(inbox, queue=queue, create=False)
+        page = start_page(opened, tool, max_error, delta)
+        asyncio.run(serve(opened, host, port, token, None, page, opens=opens))
+        return
+    if file is None or out is None:
+        raise ValueError("give --out, the .jsonl file for the labelled rows")
     from howsure._cli.display import attempt, print_forecast
     from howsure.evals.labels import api
 
@@ -61,11 +93,18 @@ def label(
     if dry_run:
         print_forecast(job.forecast())
         return
-    opens = sys.stderr.isatty() if browser is None else browser
     try:
         attempt(lambda: api.carry_out(job, sheet, host, port, token, browser=opens))
     finally:
         _print_progress(sheet.progress(), out)
+
+
+def _is_inbox(source: Path | None, inbox: str | None, tool: str | None) -> bool:
+    if (source is None) == (inbox is None):
+        raise ValueError("give either a file or --inbox")
+    if tool and source:
+        raise ValueError("--tool chooses among the cases of an --inbox")
+    return source is None
 
 
 def _print_progress(progress: "Progress", out: Path) -> None:
@@ -81,17 +120,19 @@ def _print_progress(progress: "Progress", out: Path) -> None:
 
 def calibrate(
     source: Annotated[
-        Path,
+        Path | None,
         typer.Argument(
             metavar="RUN|FILE",
             help="The folder that `howsure eval` wrote, or rows with `correct` and `confidence`.",
         ),
-    ],
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Where to write the policy.")] = None,
-    max_error: Annotated[
-        float, typer.Option(help="The share of accepted answers that may be wrong.")
-    ] = 0.05,
-    delta: Annotated[float, typer.Option(help="The chance that the certificate is false.")] = 0.1,
+    *,
+    inbox: Recorded = None,
+    queue: Queue = "default",
+    tool: Tool = None,
+    max_error: MaxError = 0.05,
+    delta: Delta = 0.1,
     method: Annotated[
         list[str] | None,
         typer.Option(help="A method to choose among; repeat it or use commas. [default: all]"),
@@ -106,6 +147,11 @@ def calibrate(
     from howsure.evals.runs.run import LAST_POLICY
     from howsure.evals.runs.store import FILE
 
+    if _is_inbox(source, inbox, tool) or source is None:
+        if method or field:
+            raise ValueError("an inbox records its own set-up, so it takes no --method or --field")
+        _calibrate_inbox(inbox, queue, tool, max_error, delta, out)
+        return
     inputs = (path for path in (source, source / FILE) if path.is_file())
     if out and out.exists() and any(map(out.samefile, inputs)):
         raise ValueError(f"{out} is the input; write the policy to another file")
@@ -130,6 +176,25 @@ def calibrate(
     if not policy.compared:
         print(_CHOOSING, file=sys.stderr)
     if out:
+        print(f"Wrote {out}", file=sys.stderr)
+
+
+def _calibrate_inbox(
+    url: str | None, queue: str, tool: str | None, max_error: float, delta: float, out: Path | None
+) -> None:
+    from howsure import Inbox
+    from howsure.evals.policy.inbox import from_inbox, python_for
+    from howsure.review._inbox import store_of
+
+    inbox = Inbox(url, queue=queue, create=False)
+    if out and str(out.expanduser().resolve()) == store_of(inbox).database.name:
+        raise ValueError(f"{out} is the input; write the policy to another file")
+    policy, found = from_inbox(inbox, tool, max_error, delta)
+    print(policy, found.advice, sep="\n")
+    if out:
+        policy.save(out)
+        if policy.threshold is not None:
+            print("\n" + python_for(inbox, policy, out))
         print(f"Wrote {out}", file=sys.stderr)
 
 
@@ -174,10 +239,10 @@ def watch(
         str | None,
         typer.Option(help="A file or a URL; by default HOWSURE_INBOX or howsure-inbox.db."),
     ] = None,
-    queue: Annotated[str, typer.Option(help="The queue within the inbox.")] = "default",
+    queue: Queue = "default",
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Measure the live error rate from audits. Exits with 3 if it contradicts the policy."""
+    """Measure the live error rate from audits. Exits with 3 if it is too high, or has drifted."""
     from howsure import Inbox, Policy, evals
 
     loaded = Policy.load(policy)
@@ -189,5 +254,5 @@ def watch(
         logger.removeHandler(quiet)
     verdict = {"error_rate": found.error_rate, "contradicted": found.contradicted}
     print(json.dumps(asdict(found) | verdict) if as_json else found)
-    if found.contradicted:
+    if found.contradicted or found.drifted:
         raise typer.Exit(_CONTRADICTED)
