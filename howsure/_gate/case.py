@@ -119,7 +119,7 @@ class Case:
         notes: dict[str, Any] = dict(data)
         own = {name: notes.pop(name, None) for name in ("question", "id", "error", "text")}
         estimate = Estimate.model_validate(notes.pop("estimate"))
-        return cls(**own, estimate=estimate, reasons=reasons_in(data), notes=notes)
+        return cls(**own, estimate=estimate, reasons=_stated(data), notes=notes)
 
     def dump(self) -> CaseData:
         """Return the case as JSON data."""
@@ -186,6 +186,10 @@ def portable(data: Any) -> Any:
 
 def reasons_in(case: CaseData) -> list[str]:
     """Return why a case is held at any confidence."""
+    return [*_stated(case), *filter(None, [case.get("uncertified")])]
+
+
+def _stated(case: CaseData) -> list[str]:
     return case.get("reasons", [REPEAT] if case.get("is_repeat") else [])
 
 
