@@ -191,7 +191,8 @@ def read_labels(
 ) -> Labelling | None:
     """Replay the walk over a tool's calls, or over replies. Returns `None` if none is recorded.
 
-    With `keep`, the cases that are new take their places in its order for good.
+    With `keep`, the cases that are new take their places in its order for good. Without, it does
+    not read them, or each look would be another draw of that order.
     """
     max_error, delta = rate("max_error", max_error), rate("delta", delta)
     if not isinstance(tool, str | None):
@@ -300,11 +301,12 @@ def _in_order(
         ends = list(connection.scalars(select(walks.c.last).filter_by(**own).order_by("last")))
         if not ends:
             walk, first = Walk.begin([], max_error, level, None, 0)[0], next(_batches(rows, []))
-            if sum(bool(row.score) for row in first) * 3 / 4 < walk.fewest_more(Standing()):
+            usable = sum(bool(row.score) for row in first) * 3 / 4
+            if not keep or usable < walk.fewest_more(Standing()):
                 return walk, first  # too few to choose the candidates by, which is done only once
         if keep and rows[-1].number > max(ends, default=0):
             connection.execute(walks.insert().values(**own, last=rows[-1].number))
-    first, *later = _batches(rows, ends)
+    first, *later = _batches([row for row in rows if keep or row.number <= ends[-1]], ends)
     walk, order = Walk.begin([row.score or 0 for row in first], max_error, level, None, 0)
     for seed, batch in enumerate(later):
         Random(seed).shuffle(batch)

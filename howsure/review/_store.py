@@ -273,8 +273,8 @@ def decide(
 
 
 def undo(store: ReviewStore, review: Review) -> bool:
-    """Open a review again; returns whether there was still time. For an audit there always is."""
-    if review.kind == "audit" and review.status == "recorded":
+    """Open a review again; returns whether there was still time. For a verdict there always is."""
+    if review.kind in ("audit", "label") and review.status == "recorded":
         return store.change(review.id, "recorded", **reopened(review, None), expires_at=None)
     until = reviews.c.undo_until
     is_in_time = (until == review.undo_until) & (until > now())

@@ -227,9 +227,9 @@ def outcomes(agent, text="Refund 99"):
     return [reply.response_metadata["outcome"] for reply in replies]
 
 
-def certify(inbox, *before, **options):
+def certify(inbox, *before, prompt=PROMPT, **options):
     gate = ConfidenceMiddleware(tools=["refund"], inbox=inbox, shadow=True, **options)
-    agent = agent_with(*before, gate)
+    agent = agent_with(*before, gate, prompt=prompt)
     for n in range(24):
         config = {"configurable": {"thread_id": n}}
         agent.invoke({"messages": f"Refund {n}" if n % 4 else f"Question {n}"}, config)
@@ -246,10 +246,10 @@ def certified(tmp_path_factory):
     return inbox, certify(inbox)
 
 
-def test_a_policy_passes_the_agent_that_it_was_fitted_on_by_both_its_methods(certified):
-    inbox, options = certified
+def test_a_policy_passes_the_agent_that_it_was_fitted_on_by_both_its_methods(inbox):
+    options = certify(inbox, prompt=None)
     assert {each.case["estimate"]["method"] for each in recorded(inbox)} == {"claims", "support"}
-    agent = agent_with(ConfidenceMiddleware(**options))
+    agent = agent_with(ConfidenceMiddleware(**options), prompt=None)
     assert outcomes(agent) + outcomes(agent, "Question") == ["accepted"] * 3
 
 
@@ -300,7 +300,7 @@ def test_a_case_that_has_lost_a_call_is_uncertified(inbox):
     def flaky(call):
         return ConnectionError("503") if call.sample == 3 else script(call)
 
-    options = certify(inbox, answers=True)
+    options = certify(inbox)
     options["tools"]["refund"] = options["tools"]["refund"].model_copy(update={"threshold": 0.5})
     agent = agent_with(ConfidenceMiddleware(**options), model=ScriptedChatModel(flaky))
     assert outcomes(agent)[0] == "abstained"

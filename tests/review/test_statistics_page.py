@@ -61,6 +61,20 @@ def test_it_shows_the_size_and_age_of_this_queue(database):
     assert errors.startswith("No audits and no policy")
 
 
+def test_drift_shows_beside_a_good_record_and_on_the_queues_page(inbox):
+    desk, policy = TestClient(create_app(inbox), base_url="http://localhost"), policy_for(0.05)
+    audit(inbox, policy, ["approve"] * 150)
+    assert "drifted" not in desk.get("/").text
+    audit(inbox, policy, ["reject"] * 8 + [None])
+    assert "The error has drifted." in desk.get("/").text
+    assert re.search("8 of 158 audits Lately 16.0% 8 of the last 50 .* drifted", cards(inbox)[1])
+    page, wrong = desk.get("/statistics").text, inbox.decided()[0]
+    assert all(f"/reviews/{each.id}" in page for each in (wrong, *inbox.pending()))
+    for each in inbox.decided(8):  # the verdicts were mistakes
+        undo(store_of(inbox), each)
+    assert "drifted" not in desk.get("/").text
+
+
 def test_the_size_is_exact_where_the_other_counts_stop(inbox, monkeypatch):
     monkeypatch.setattr(statistics, "MOST_COUNTED", 3)
     for id in many(inbox, [{}] * 9)[:4]:

@@ -195,7 +195,7 @@ def _calibrate_inbox(
         policy.save(out)
         if policy.threshold is not None:
             print("\n" + python_for(inbox, policy, out))
-        print(f"Wrote {out}", file=sys.stderr)
+        print(f"Wrote {out}, which Statistics calls policy {policy.id[:8]}", file=sys.stderr)
 
 
 def _recommend(folder: Path, policy: "Policy", path: Path | None) -> None:

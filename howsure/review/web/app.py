@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import sys
+import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context
@@ -21,13 +22,14 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from howsure._core.concurrency import in_thread
 from howsure._model.replies import describe_error
 from howsure.review._application import apply_either, open_graph
 from howsure.review._database import InboxUnavailableError
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._store import confirm_all
 from howsure.review._threads import Graph
-from howsure.review.web import queue, statistics
+from howsure.review.web import labels, queue, statistics
 from howsure.review.web.auth import Guard, NameOf, check_binding
 from howsure.review.web.pages import render, sentence
 
@@ -57,7 +59,7 @@ class Desk:
         self.inbox, self._store, self._graph = inbox, store_of(inbox), graph
         self.error: str | None = None
         guard = Guard(sha256(repr(inbox).encode()).hexdigest()[:8], token, user)
-        self._app = site([*queue.ROUTES, *statistics.ROUTES], guard, self)
+        self._app = site([*queue.ROUTES, *labels.ROUTES, *statistics.ROUTES], guard, self)
         self._task: asyncio.Task[None] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -133,14 +135,25 @@ def _http_error(request: Request, error: Exception) -> Response:
     return render(request, "problem.html", error.status_code, title=title, text=error.detail)
 
 
-async def serve(inbox: Inbox, host: str, port: int, token: str | None, app: str | None) -> None:
+async def serve(
+    inbox: Inbox,
+    host: str,
+    port: int,
+    token: str | None,
+    app: str | None,
+    page: str = "",
+    *,
+    opens: bool = False,
+) -> None:
     """Serve until interrupted. With `app`, resume that graph's threads and use its hook."""
     check_binding(host, token)
     async with AsyncExitStack() as stack:
         graph = await stack.enter_async_context(open_graph(app)) if app else None
         store_of(inbox).notifier.adopt()
         listener = stack.enter_context(listen(host, port))
-        print(f"{inbox!r} is at {address_of(host, listener)}", file=sys.stderr)
+        print(f"{inbox!r} is at {(address := address_of(host, listener) + page)}", file=sys.stderr)
+        if opens:
+            in_thread(lambda: webbrowser.open(address))
         await server_for(Desk(inbox, graph, token=token)).serve([listener])
 
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlencode
 
 from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
@@ -10,13 +11,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from howsure._core.display import as_text
+from howsure._gate.case import calls_in
 from howsure._gate.decisions import result_of
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._leases import Claims
-from howsure.review._queries import Waiting, decided_page, end_of_stretch
+from howsure.review._queries import Waiting, decided_page, drifting, end_of_stretch
 from howsure.review._resume import dismiss, failures
 from howsure.review._review import AlreadyDecidedError, Review
-from howsure.review._store import UNDO_SECONDS, decide, undo
+from howsure.review._store import UNDECIDED, UNDO_SECONDS, decide, undo
 from howsure.review.web.attachments import serve
 from howsure.review.web.auth import Visit
 from howsure.review.web.form import decision_from
@@ -67,6 +69,7 @@ def read_page(inbox: Inbox, visit: Visit, id: str | None = None) -> dict[str, An
         "skipped": skipped,
         "suggestions": sorted(pairs),
         "failures": failures(store, 5),
+        "drifting": drifting(store),
         "done": done[:1] + [each for each in done[1:] if each.id in undoable],
     }
 
@@ -88,7 +91,8 @@ def read_decided(inbox: Inbox, search: str = "", after: str | None = None) -> di
     }
 
 
-def _review_of(request: Request) -> Review:
+def review_of(request: Request) -> Review:
+    """Return the review in a request's path."""
     try:
         return inbox_of(request).get(request.path_params["id"])
     except LookupError as error:
@@ -112,7 +116,10 @@ def _show(
         page = read_page(inbox_of(request), visit, request.path_params.get("id"))
     except LookupError as error:
         raise HTTPException(404, sentence(str(error))) from None
-    if review := page["review"]:
+    if (review := page["review"]) and review.status == "unlabelled":
+        tool = next((call["name"] for call in calls_in(review.case)), "")
+        return redirect(request, f"/label/{review.id}?{urlencode({'tool': tool})}")
+    if review:
         as_draft = "draft" in request.query_params or bool(review.error)
         page |= details(review, typed, mistake, as_draft=as_draft)
     page |= {"winner": winner, "outage": request.app.state.desk.error}
@@ -127,7 +134,7 @@ def _go_on(request: Request, visit: Visit, *done: str) -> Response:
 
 
 def _decide(request: Request, form: Form) -> Response:
-    review, visit = _review_of(request), Visit.of(request, form)
+    review, visit = review_of(request), Visit.of(request, form)
     undo_for = UNDO_SECONDS if first(form, "undo") else 0  # the page asks, and a script need not
     try:
         if review.status != "open":
@@ -145,7 +152,7 @@ def _decide(request: Request, form: Form) -> Response:
 
 def _hold(request: Request) -> Response:
     """Renew the lease of an open page, and return what it should say of its review by now."""
-    review, visit = _review_of(request), Visit.of(request)
+    review, visit = review_of(request), Visit.of(request)
     holder = visit.reviewer
     if review.status == "open":
         # Of a reviewer's tabs, only one that they have come back to takes the hold from another.
@@ -156,14 +163,14 @@ def _hold(request: Request) -> Response:
 
 
 def _skip(request: Request) -> Response:
-    review, visit = _review_of(request), Visit.of(request)
+    review, visit = review_of(request), Visit.of(request)
     _claims_of(request).skip(visit.reviewer, review.id)
     return _go_on(request, visit, review.id)
 
 
 def _undo(request: Request) -> Response:
     """Take back a skip, a decision that is not yet final, or an audit's verdict."""
-    review, visit = _review_of(request), Visit.of(request)
+    review, visit = review_of(request), Visit.of(request)
     if review.status in ("open", "undoable"):
         _claims_of(request).take(visit.reviewer, review.id, visit.lease)  # before others see it
     if review.status != "open" and not undo(store_of(inbox_of(request)), review):
@@ -174,18 +181,19 @@ def _undo(request: Request) -> Response:
 
 
 def _dismiss(request: Request) -> Response:
-    dismiss(store_of(inbox_of(request)), _review_of(request))
+    dismiss(store_of(inbox_of(request)), review_of(request))
     return _go_on(request, Visit.of(request))
 
 
-def _is_undecided(request: Request) -> Response:
+def is_undecided(request: Request) -> Response:
     """Say whether a browser still has any use for its draft of a review."""
     review = store_of(inbox_of(request)).find(request.path_params["id"])
-    return JSONResponse(review is not None and review.status in ("open", "undoable"))
+    return JSONResponse(review is not None and review.status in (*UNDECIDED, "undoable"))
 
 
-def _file(request: Request) -> Response:
-    return serve(_review_of(request).case, request.path_params["number"])
+def attachment(request: Request) -> Response:
+    """Return a file that came with a review's question."""
+    return serve(review_of(request).case, request.path_params["number"])
 
 
 def _decided(request: Request) -> Response:
@@ -204,11 +212,9 @@ ROUTES = [
     Route("/", _show),
     Route("/reviews/{id}", _show),
     posted("/reviews/{id}", _decide),
-    posted(
-        "/reviews/{id}/draft", lambda request, form: redrawn(request, _review_of(request), form)
-    ),
-    Route("/reviews/{id}/undecided", _is_undecided),
-    Route("/reviews/{id}/files/{number:int}", _file),
+    posted("/reviews/{id}/draft", lambda request, form: redrawn(request, review_of(request), form)),
+    Route("/reviews/{id}/undecided", is_undecided),
+    Route("/reviews/{id}/files/{number:int}", attachment),
     Route("/reviews/{id}/hold", _hold, methods=["POST"]),
     Route("/reviews/{id}/skip", _skip, methods=["POST"]),
     Route("/reviews/{id}/undo", _undo, methods=["POST"]),

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from howsure._core.policy import as_percent
+from howsure._gate.case import calls_in
 from howsure.review import _queries as figures
 from howsure.review._inbox import store_of
 from howsure.review._store import ReviewStore
@@ -47,7 +48,7 @@ def _policy(store: ReviewStore, use: figures.PolicyUse) -> dict[str, Any]:
 
     case = figures.latest_case(store, use.id) if use.id else None
     promise, threshold = (case.get("max_error"), case.get("threshold")) if case else (None, None)
-    watch = Watch.of(use.audits, promise or _USUAL_ERROR)
+    watch = Watch.read(store, use.id, use.audits, promise or _USUAL_ERROR)
     return {
         "id": use.id,
         "last_used": use.last_used,
@@ -55,6 +56,9 @@ def _policy(store: ReviewStore, use: figures.PolicyUse) -> dict[str, Any]:
         "threshold": threshold and as_percent(threshold),
         "field": case and case.get("field"),
         "watch": watch,
+        "tools": case and ", ".join(dict.fromkeys(call["name"] for call in calls_in(case))),
+        "wrong": figures.audits_of(store, use.id, False) if use.audits.wrong else [],
+        "open": figures.audits_of(store, use.id, None) if use.audits.undecided else [],
         "scale": min(1.0, 1.25 * max(watch.interval[1], promise or 0)),
     }
 
