@@ -44,7 +44,8 @@ def blocks(page, language):
 
 def with_code():
     for page in PAGES:
-        if code := "".join(blocks(page, "python")):
+        # That page needs labels between its blocks, which test_certify_browser.py gives.
+        if (code := "".join(blocks(page, "python"))) and name(page) != "docs/guide/certify.md":
             marks = [pytest.mark.live] if "LocalChatModel(" in code else []
             yield pytest.param(page, id=name(page), marks=marks)
 

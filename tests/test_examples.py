@@ -67,6 +67,18 @@ def test_refunds(example):
     assert (payments(), payments()) == (["paid $15 for order 102"], [])
 
 
+@pytest.mark.slow
+def test_certify(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(EXAMPLES / "certify.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert printed.count("at most 10% of such answers are wrong") == 2
+    assert printed.splitlines()[-2:] == [
+        "Refund order 1001. -> accepted",
+        "Refund half of order 1002. -> waiting for review",
+    ]
+
+
 @pytest.mark.live
 def test_rag_check_on_the_embedded_model(example):
     assert "60 days: 0%" in example("rag_check", "local")

@@ -33,7 +33,7 @@ _OUTAGE = 10  # cases, of which two have lost a call
 
 
 class Sample(NamedTuple):
-    """A row of `samples`, whose columns docs/reference/formats.md describes."""
+    """A recorded case, as `record` has written it. Its score is `None` if it has lost a call."""
 
     number: int
     id: str

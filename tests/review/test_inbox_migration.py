@@ -1,4 +1,4 @@
-"""The released inbox, format 1, is upgraded whole or not at all."""
+"""A released inbox is upgraded whole or not at all."""
 
 import json
 import multiprocessing
@@ -7,11 +7,13 @@ import signal
 from datetime import UTC
 
 import pytest
+from langchain.agents import create_agent
 from sqlalchemy import DateTime, MetaData, NullPool, create_engine, event, inspect, select
 from sqlalchemy.engine import Engine
 
-from howsure import Inbox
+from howsure import ConfidenceMiddleware, Inbox, fit_policy
 from howsure.review import _database
+from howsure.testing import FakeEstimator, ScriptedChatModel
 from tests.private import _to_url, policies_in
 from tests.released.files import RELEASES, read, restore, within
 from tests.review.desk import at_once
@@ -47,9 +49,10 @@ def contents(url):
 
 
 @pytest.fixture
-def released(database, tmp_path):
+def released(database, tmp_path, request):
     """The URL of the released inbox. For PostgreSQL, its tables and rows are copied over."""
-    source = f"sqlite:///{restore(RELEASE / 'inbox.sql', tmp_path / 'released.db')}"
+    release = getattr(request, "param", RELEASE)
+    source = f"sqlite:///{restore(release / 'inbox.sql', tmp_path / 'released.db')}"
     if database.startswith("sqlite"):
         return source
     tables = MetaData()
@@ -86,6 +89,19 @@ def test_nothing_is_lost_and_old_rows_take_part_in_what_is_new(released, monkeyp
     review = inbox.claim(by="day-shift")
     assert (review.thread_id, review.priority, review.metadata) == ("open", 0, {})
     assert inbox.decide(review.id, "approve") == inbox.decided()[0]
+
+
+@pytest.mark.parametrize("released", RELEASES, indirect=True, ids=lambda release: release.name)
+def test_an_upgraded_inbox_keeps_its_reviews_and_takes_a_shadow(released):
+    before = contents(released)["howsure_reviews"]["rows"]
+    inbox = Inbox(released, queue="desk", create=False)
+    assert within(contents(released)["howsure_reviews"]["rows"], before) == before
+    waiting, gate = inbox.pending(), ConfidenceMiddleware(FakeEstimator(), inbox=inbox, shadow=True)
+    create_agent(ScriptedChatModel("Yes."), middleware=[gate]).invoke({"messages": "Is it late?"})
+    gate.flush()
+    inbox.decide(inbox.next_to_label().id, "approve")
+    assert (fit_policy(inbox).rows, inbox.pending()) == (1, waiting)
+    assert not any(use.drifted for use in policies_in(inbox._store))
 
 
 def test_an_upgraded_inbox_has_the_tables_of_a_new_one(released):
