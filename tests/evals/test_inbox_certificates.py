@@ -249,8 +249,10 @@ def certified(tmp_path_factory):
 def test_a_policy_passes_the_agent_that_it_was_fitted_on_by_both_its_methods(inbox):
     options = certify(inbox, prompt=None)
     assert {each.case["estimate"]["method"] for each in recorded(inbox)} == {"claims", "support"}
-    agent = agent_with(ConfidenceMiddleware(**options), prompt=None)
+    agent = agent_with(ConfidenceMiddleware(**options, inbox=inbox, audit_rate=1), prompt=None)
     assert outcomes(agent) + outcomes(agent, "Question") == ["accepted"] * 3
+    walks = (read_labels(store_of(inbox), tool, 0.3, 0.1) for tool in (None, "refund"))
+    assert [each.recorded for each in walks] == [24 + 2, 18 + 1]  # the audits have joined them
 
 
 @pytest.mark.parametrize(

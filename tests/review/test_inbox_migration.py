@@ -8,7 +8,18 @@ from datetime import UTC
 
 import pytest
 from langchain.agents import create_agent
-from sqlalchemy import DateTime, MetaData, NullPool, create_engine, event, inspect, select
+from sqlalchemy import (
+    Boolean,
+    DateTime,
+    DefaultClause,
+    MetaData,
+    NullPool,
+    create_engine,
+    event,
+    false,
+    inspect,
+    select,
+)
 from sqlalchemy.engine import Engine
 
 from howsure import ConfidenceMiddleware, Inbox, fit_policy
@@ -63,8 +74,10 @@ def released(database, tmp_path, request):
                 column.type = column.type.as_generic()
                 if isinstance(column.type, DateTime):
                     column.type = DateTime(timezone=True)
-            if "decision" in table.c:
-                table.c.decision.type.none_as_null = True
+                if isinstance(column.type, Boolean) and column.server_default:
+                    column.server_default = DefaultClause(false())
+                if column.name in ("decision", "draft", "pause"):
+                    column.type.none_as_null = True
             table.create(connection)
             for row in contents(source)[name]["rows"]:
                 zoned = {k: v.replace(tzinfo=UTC) for k, v in row.items() if hasattr(v, "tzinfo")}

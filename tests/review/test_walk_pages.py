@@ -20,7 +20,8 @@ def run(inbox, count, **options):
     for n in range(count):
         agent.invoke({"messages": str(n)})
     gate.flush()
-    return TestClient(create_app(inbox), base_url="http://localhost")
+    home = "http://localhost"
+    return TestClient(create_app(inbox), base_url=home, headers={"origin": home})
 
 
 def words(response):
