@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 from typing import Annotated, Any, NotRequired
 from uuid import uuid4
 
@@ -198,9 +198,7 @@ class Answers:
 
     def settle(self, state: AnswerState) -> Update | None:
         """Pause on the draft that is held, if one is."""
-        taken: Any = state.get("howsure_taken")
-        messages = dropwhile(lambda m: taken and m.type != "ai", reversed(state["messages"]))
-        replies = takewhile(lambda m: isinstance(m, AIMessage), messages)
+        replies = takewhile(lambda m: isinstance(m, AIMessage), reversed(state["messages"]))
         notice, held = next(filter(is_notice, replies), None), state.get("howsure_held")
         if notice and not (held and held["notice"] == notice.id):
             # A cache further out has handed back a notice, without the draft that it stood for.
@@ -214,16 +212,20 @@ class Answers:
             return None
         structured.define_class(held["members"])
         case = Case.load(held["case"])
+        taken: Any = state.get("howsure_taken")
         ruling = self.gate.review(case, taken)
-        return {"howsure_held": None, **self._carry_out(state, held, case, ruling)}
+        return {"howsure_held": None, **self._carry_out(state, held, case, ruling, taken)}
 
-    def _carry_out(self, state: AnswerState, held: Held, case: Case, ruling: Ruling) -> Update:
+    def _carry_out(
+        self, state: AnswerState, held: Held, case: Case, ruling: Ruling, taken: Any
+    ) -> Update:
         messages, said, earlier = state["messages"], ruling.message, rejections(state)
         at = next((at for at, m in enumerate(messages) if m.id and m.id == held["notice"]), None)
         notice = None if at is None else messages[at]
         may_retry = said not in (EXPIRED, CLOSED) and len(earlier) < self.retries
         if ruling.outcome == "rejected" and said and may_retry:
-            after = before[-1].id if (before := messages[:at]) else None
+            later = taken["input"] if taken and taken["stage"] == "replayed" else ()
+            after = next((m.id for m in reversed(messages[:at]) if m.id not in later), None)
             earlier = [*earlier, Rejection(answer=case.answer, message=said, after=after)]
             update = {"messages": _in_place_of(notice, []), "howsure_rejections": earlier}
             return {**update, "jump_to": "model"}

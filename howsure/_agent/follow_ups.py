@@ -10,10 +10,11 @@ from typing_extensions import override
 from howsure._agent.answers import AnswerState
 from howsure._agent.gate import intake_of
 from howsure._core.concurrency import Steps, adrive, blocking, drive
-from howsure._core.messages import in_order, last_reply, stamp_on
+from howsure._core.messages import last_reply, stamp_on
 from howsure._core.tools import CallData
 from howsure._gate.execution import in_doubt, is_about_outcome
 from howsure._gate.follow_ups import (
+    as_written,
     is_notice,
     mended,
     rebased,
@@ -40,6 +41,7 @@ _OF_THE_THREAD = ("howsure_evidence", "howsure_seen")
 _OF_THE_REPLY = (
     "howsure_held",
     "howsure_after",
+    "howsure_batch",
     "howsure_turn",
     "howsure_cleared",
     "howsure_notes",
@@ -50,6 +52,7 @@ class State(AnswerState):
     """An agent's state. The keys for its tool calls are those of `CallState`, made private."""
 
     howsure_after: NotRequired[Annotated[str | None, PrivateStateAttr]]
+    howsure_batch: NotRequired[Annotated[dict[str, str] | None, PrivateStateAttr]]
     howsure_turn: NotRequired[Annotated[HeldCalls | None, PrivateStateAttr]]
     howsure_cleared: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
     howsure_notes: NotRequired[Annotated[dict[str, Note] | None, PrivateStateAttr]]
@@ -89,14 +92,20 @@ class FollowUpMiddleware(AgentMiddleware[State, Any, Any]):
     def _follow_up(self, state: Any) -> Steps[Update | None]:
         changes = (yield from self._inbox.begin()) if self._inbox else {}
         messages = rebased(state["messages"], changes.pop("messages", None))
-        now = {**state, **changes}
+        now: Any = {**state, **changes}
         messages = without_made_up(messages, is_held=bool(now.get("howsure_turn")))
-        messages = in_order(messages) if now.get("howsure_taken") else messages
+        if self._inbox and (earlier := now.get("howsure_taken")):  # its turn did not end
+            messages = as_written(messages, earlier)
+            yield blocking(self._inbox.applied, earlier["id"])
         taken, messages = yield from self._take(now, messages)
         if taken is None or not any(in_doubt(messages)):
-            messages = yield from with_results(self._inbox, messages)
+            now["messages"] = messages
+            messages = yield from with_results(self._inbox, now)
         if taken and (now.get("howsure_held") or unanswered(messages) or any(in_doubt(messages))):
             update = {**forget(now, but=_OF_THE_REPLY), "howsure_taken": taken}
+            start = len(before_reply(messages))
+            moved = sorted(messages[start:], key=lambda each: each.id not in taken["input"])
+            messages = [*messages[:start], *moved]
         else:
             waiting = held["notice"] if (held := now.get("howsure_held")) else None
             messages = [m for m in messages if not (is_notice(m) or (m.id and m.id == waiting))]
@@ -127,5 +136,5 @@ class FollowUpMiddleware(AgentMiddleware[State, Any, Any]):
             if not (each.type == "tool" and each.tool_call_id in ids and each.status == "error")
         ]
         new = [each.id for each in after if each.type != "tool"]
-        taken = Taken(id=found[0]["id"], decision=found[1], input=new, stage="due")
+        taken = Taken(id=found[0]["id"], decision=found[1], reply=reply.id, input=new, stage="due")
         return taken, [*messages[:start], *after]

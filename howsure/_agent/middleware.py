@@ -51,13 +51,13 @@ from howsure._agent.tool_calls import (
 )
 from howsure._core.concurrency import Steps, adrive, blocking, drive
 from howsure._core.internals import agent_tools, amended
-from howsure._core.messages import in_order, last_reply, stamp_on
+from howsure._core.messages import last_reply, stamp_on
 from howsure._core.validate import whole_number
 from howsure._estimate import Estimate
 from howsure._estimator.estimator import check_fields
 from howsure._gate.case import Case
 from howsure._gate.execution import Result, in_doubt, review_outcome, run_call
-from howsure._gate.follow_ups import is_notice, rewriting
+from howsure._gate.follow_ups import as_written, is_notice, rewriting
 from howsure._gate.gate import OnLow
 from howsure._gate.tool_calls import (
     Rule,
@@ -65,7 +65,6 @@ from howsure._gate.tool_calls import (
     Update,
     announcing,
     stream_refusals,
-    unanswered,
     with_distinct_ids,
 )
 from howsure._policy import Policy, check_kind
@@ -198,13 +197,13 @@ class ConfidenceMiddleware(FollowUpMiddleware):
     ) -> Response:
         return await adrive(self._respond(request, handler))
 
-    @hook_config(can_jump_to=["end", "model"])
+    @hook_config(can_jump_to=["end", "model", "tools"])
     @override
     def after_model(self, state: State, runtime: Runtime[Any]) -> Update | None:
         """Pause on what is held. This is a node of its own, so a resume repeats no call."""
         return drive(self._settle(state))
 
-    @hook_config(can_jump_to=["end", "model"])
+    @hook_config(can_jump_to=["end", "model", "tools"])
     @override
     async def aafter_model(self, state: State, runtime: Runtime[Any]) -> Update | None:
         return await adrive(self._settle(state))
@@ -243,7 +242,7 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         if again := _again(state):
             return again
         if taken := state.get("howsure_taken"):
-            request = request.override(messages=in_order(request.messages))
+            request = request.override(messages=as_written(request.messages, taken))
         gated, offered = self._calls.thresholds, names_of(request.tools)
         check_names(gated, offered)
         if gated and not self._are_fields_checked:  # only a request shows the agent's tools
@@ -343,6 +342,8 @@ class ConfidenceMiddleware(FollowUpMiddleware):
                 settled = yield blocking(settle, state, agent_tools(get_config()))
             stream_refusals(settled["messages"])
             update = settled | self._keep_evidence(state)  # a resumed run has seen nothing yet
+            if is_unknown:  # the later hooks have passed this call once, and may count calls
+                update["jump_to"] = "tools"
         elif state.get("howsure_turn"):  # other middleware has dealt with all of its calls
             update = {"howsure_turn": None}
         elif state.get("howsure_held"):
@@ -359,15 +360,18 @@ class ConfidenceMiddleware(FollowUpMiddleware):
 
     def _finish(self, state: Any) -> Steps[Update | None]:
         """The agent goes on if a person has yet to be asked, or the user to be answered."""
+        if any(in_doubt(state["messages"])):
+            return {"jump_to": "model"}
         update, taken = send(state) or {}, state.get("howsure_taken")
         if taken and self._inbox:
             yield blocking(self._inbox.applied, taken["id"])
             messages: Any = add_messages(state["messages"], update.get("messages", []))
             if taken["stage"] == "replayed":
                 messages.sort(key=lambda message: message.id in taken["input"])
-            update |= {"howsure_taken": None, **rewriting(state["messages"], in_order(messages))}
-        if (taken and taken["stage"] == "replayed") or any(in_doubt(state["messages"])):
-            update["jump_to"] = "model"
+                update["jump_to"] = "model"
+            else:
+                messages = as_written(messages, taken)
+            update |= {"howsure_taken": None, **rewriting(state["messages"], messages)}
         return update or None
 
 
@@ -382,15 +386,13 @@ def _without_nodes(kind: type[ConfidenceMiddleware]) -> type[ConfidenceMiddlewar
 def _again(state: Any) -> Response | None:
     """Return the last reply in place of a new one, if it has still to be settled.
 
-    So it passes every `after_model` hook once more, and none of them is skipped on its way.
+    That takes it to this middleware's `after_model` hook, and to those that it has yet to pass.
     """
     messages, taken = state["messages"], state.get("howsure_taken")
-    is_due = (
-        taken and taken["stage"] == "due" and (state.get("howsure_held") or unanswered(messages))
-    )
+    is_due = taken and taken["stage"] == "due"
     if not ((is_due or any(in_doubt(messages))) and (reply := last_reply(messages))):
         return None
-    update = {"howsure_taken": {**taken, "stage": "replayed"}} if taken else {}
+    update = {"howsure_taken": {**taken, "stage": "replayed"}} if is_due else {}
     return ExtendedModelResponse(ModelResponse([reply]), Command(update=update))
 
 

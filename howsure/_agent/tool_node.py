@@ -34,10 +34,16 @@ from howsure._core.messages import in_order, last_reply, stamp_on
 from howsure._estimator.estimator import check_fields
 from howsure._estimator.setup import describe_request
 from howsure._gate.case import Case, CaseData
-from howsure._gate.decisions import Decision
-from howsure._gate.execution import Result, in_doubt, messages_in, run_call
+from howsure._gate.execution import (
+    Result,
+    in_doubt,
+    messages_in,
+    run_call,
+    take_outcome,
+    without_text,
+)
 from howsure._gate.follow_ups import mended, rebased, rewriting, with_results, without_made_up
-from howsure._gate.gate import OnLow, Scorer
+from howsure._gate.gate import OnLow, Queue, Scorer
 from howsure._gate.tool_calls import (
     Rule,
     Taken,
@@ -47,7 +53,7 @@ from howsure._gate.tool_calls import (
     batch_of,
     before_reply,
     held_as,
-    is_overtaken,
+    signature,
     stream_refusals,
     unanswered,
     with_distinct_ids,
@@ -244,48 +250,59 @@ class GatedToolNode(Runnable[Any, Any]):
             output = yield from self._run(input, replace(own, is_gated_only=True))
             if (unknown := next(in_doubt(messages_in(output)), None)) is None:
                 break
-            yield from self._decide(scene, updated(batch, {"messages": [unknown]}))
+            decided = yield from self._decide(scene, updated(batch, {"messages": [unknown]}))
+            batch = updated(batch, decided["known"])
+            own.state["howsure_overruled"] = batch["known"]["howsure_overruled"]
         return self._marked((yield from self._run(input, own)), own.state, reply)
 
-    def _follow_up(self, input: Any) -> Steps[Update]:
+    def _follow_up(self, input: Any) -> Steps[Any]:
         if self._shadow:
             return {}
         changes = (yield from inbox.begin()) if (inbox := self._tools.gate.inbox) else {}
         return (yield from self._catch_up(input, self._messages(input), changes))
 
-    def _catch_up(self, input: Any, own: Sequence[BaseMessage], changes: Update) -> Steps[Update]:
+    def _catch_up(self, input: Any, own: Sequence[BaseMessage], changes: Update) -> Steps[Any]:
         inbox, old = self._tools.gate.inbox, self._messages(input)
         messages = without_made_up(rebased(own, changes.get(self._key)), is_held=False)
-        if inbox and is_overtaken(messages) and self._tools.among(unanswered(messages)):
-            taken = yield blocking(inbox.take, partial(_holds, batch_of(messages)))
-            if taken:
-                output = yield from self._carry_out(input, messages, *taken)
-                messages = in_order([*messages, *messages_in(output)])
-                changes |= {k: v for each in _updates(output) for k, v in each.items()}
-                yield blocking(inbox.applied, taken[0]["id"])
-        messages = yield from with_results(inbox, messages)
+        output = None
+        if inbox and _is_overtaken(messages) and self._tools.among(unanswered(messages)):
+            output = yield from self._carry_out(inbox, input, messages)
+            messages = in_order([*messages, *messages_in(output)])
+        messages = yield from with_results(inbox, {"messages": messages})
         # The inbox would know of a gated call that had started, and the others come after those.
         reply = last_reply(messages) if inbox else None
         gated = self._tools.among(reply.tool_calls if reply else ())
         is_held = gated and gated == self._tools.among(unanswered(messages))
         messages = mended(messages, reply if is_held else None)
         changes.pop(self._key, None)
-        return changes | rewriting(old, messages, self._key)
+        update = changes | rewriting(old, messages, self._key)
+        others = _beside_results(output, self._key)
+        return [Command(update=each) for each in (update, *others)] if others else update
 
-    def _carry_out(
-        self, input: Any, messages: list[Any], case: CaseData, decision: Decision
-    ) -> Steps[Any]:
-        """Run a reply's calls as a reviewer decided before the user wrote."""
+    def _carry_out(self, inbox: Queue, input: Any, messages: list[Any]) -> Steps[Any]:
+        """Run a reply's calls as a person decided before the user wrote, if one did."""
         scene, batch = self._open(input, messages)
-        reply = state_of(scene, batch)["messages"][-1]
-        known = {
-            "howsure_turn": held_as(case, self._tools.among(reply.tool_calls), reply.content),
-            "howsure_taken": Taken(id=case["id"], decision=decision, stage="replayed", input=[]),
-        }
-        own = self._pass(scene, (yield blocking(settle, self._tools, scene, updated(batch, known))))
-        return self._marked(
-            (yield from self._run(input, own)), own.state, messages[len(scene.before)]
-        )
+        state = state_of(scene, batch)
+        reply, name = state["messages"][-1], batch_of(state)
+        started = yield blocking(take_outcome, inbox, name)
+        if taken := (yield blocking(inbox.take, partial(_holds, name))):
+            case, decision = taken
+            known = {
+                "howsure_turn": held_as(case, self._tools.among(reply.tool_calls), reply.content),
+                "howsure_taken": Taken(
+                    id=case["id"], decision=decision, reply=reply.id, input=[], stage="replayed"
+                ),
+            }
+            batch = yield blocking(settle, self._tools, scene, updated(batch, known))
+        elif started:  # with no review, they had passed
+            batch = updated(batch, {"howsure_cleared": list(map(signature, started))})
+        else:
+            return None
+        own = self._pass(scene, batch)
+        output = yield from self._run(input, own)
+        if taken:
+            yield blocking(inbox.applied, case["id"])
+        return self._marked(output, own.state, messages[len(scene.before)])
 
     def _messages(self, input: Any) -> list[BaseMessage]:
         if not isinstance(input, list):
@@ -305,7 +322,11 @@ class GatedToolNode(Runnable[Any, Any]):
         # This node has no state of its own, so each result says what has been overruled so far.
         turn = takewhile(lambda message: message.type != "human", reversed(before))
         overruled = next(filter(None, (m.response_metadata.get("overruled") for m in turn)), None)
-        batch = Batch(reply=messages_to_dict([reply]), known={"howsure_overruled": overruled})
+        known: Update = {"howsure_overruled": overruled}
+        if reply.tool_calls:  # named here, since the inner graph stands elsewhere in the thread
+            name = batch_of({"messages": [*before, messages[len(before)]]})
+            known["howsure_batch"] = {reply.id: name}
+        batch = Batch(reply=messages_to_dict([reply]), known=known)
         return Scene(system, before, self.tools_by_name), batch
 
     def _decide(self, scene: Scene, batch: Batch) -> Steps[Batch]:
@@ -320,8 +341,7 @@ class GatedToolNode(Runnable[Any, Any]):
         results = messages_in(results)
         state |= {"messages": [*scene.before, reply]}
         # The reply's text has been in the graph's state all along.
-        notes = (state.get("howsure_notes") or {}).items()
-        state["howsure_notes"] = {id: note for id, note in notes if note != "text"}
+        state["howsure_notes"] = without_text(state)
         return _Pass(self._tools, state, {each.tool_call_id: each for each in results})
 
     def _run(self, input: Any, own: _Pass) -> Steps[Any]:
@@ -363,7 +383,16 @@ def _holds(batch: str, case: CaseData) -> bool:
     return case.get("batch") == batch and "unknown_outcome" not in case
 
 
-def _updates(output: Any) -> list[Update]:
-    """Return what the tools' own commands would write to the state."""
+def _is_overtaken(messages: Sequence[BaseMessage]) -> bool:
+    """Say whether the user has written since the last reply."""
+    return any(m.type == "human" for m in takewhile(lambda m: m.type != "ai", reversed(messages)))
+
+
+def _beside_results(output: Any, key: str) -> list[Update]:
+    """Return what the tools' own commands write to the state, other than their results."""
     each = output if isinstance(output, list) else []
-    return [c.update for c in each if isinstance(c, Command) and isinstance(c.update, dict)]
+    updates = [c.update for c in each if isinstance(c, Command) and isinstance(c.update, dict)]
+    return [
+        {**update, key: [m for m in convert_to_messages(update.get(key, [])) if m.type != "tool"]}
+        for update in updates
+    ]

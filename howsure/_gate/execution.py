@@ -28,16 +28,20 @@ from howsure._core.internals import batched_edits, has_checkpointer, per_call_ed
 from howsure._core.messages import last_reply
 from howsure._core.policy import digest
 from howsure._core.serialise import pack, unpack
+from howsure._core.tools import CallData
 from howsure._gate.case import Case, CaseData
+from howsure._gate.decisions import Ruling, result_of
 from howsure._gate.gate import Execution, Executions, Gate, Queue
 from howsure._gate.tool_calls import (
     CallState,
+    Note,
     ToolGate,
     Update,
     batch_of,
     before_reply,
     cleared_in,
     objection_of,
+    overruling,
     question_about,
     refusal,
     signature,
@@ -122,24 +126,39 @@ def review_outcome(gate: Gate, state: CallState, tools: Mapping[str, Any]) -> Up
     """Pause on a call whose outcome is unknown. The call is then sent again, to get its result."""
     stand_in, inbox = next(in_doubt(state["messages"])), cast("Queue", gate.inbox)
     execution = Execution(**stand_in.response_metadata["unknown_outcome"])
-    case = _case(state["messages"], execution, list(tools.values()), "review")
+    case = _case(state, execution, list(tools.values()), "review")
     ruling = replace(gate, observers=()).review(case, state.get("howsure_taken"))
-    if ruling.outcome == "approved":
-        inbox.executions.change(execution.key, execution.attempts, status="cleared")
-    else:
-        call = cast("ToolCall", execution.call)
-        said = ToolMessage(ruling.message or "", tool_call_id=call["id"], name=call["name"])
-        result = said if ruling.outcome == "responded" else refusal(call, _LEFT)
-        _finish(inbox.executions, execution.key, execution.attempts, result)
-    return {"messages": [RemoveMessage(str(stand_in.id))]}
+    _conclude(inbox.executions, execution, ruling)
+    call = {"name": execution.call["name"], "args": execution.call["args"]}
+    return {
+        "messages": [RemoveMessage(str(stand_in.id))],
+        "howsure_notes": without_text(state),  # which went out on the first try
+        **overruling(state, [] if ruling.outcome == "approved" else [call]),
+    }
 
 
-def results_so_far(inbox: Queue, messages: Sequence[BaseMessage]) -> Steps[list[ToolMessage]]:
+def take_outcome(inbox: Queue, batch: str) -> list[CallData]:
+    """Record a stored decision on a call in doubt. If there was one, return all that started."""
+    started = inbox.executions.of_batch(batch)
+    by_case = {_case_id(each.key, each.attempts, "review"): each for each in started}
+    if not (taken := inbox.take(lambda case: case["id"] in by_case)):
+        return []
+    _conclude(inbox.executions, by_case[taken[0]["id"]], result_of(*taken))
+    inbox.applied(taken[0]["id"])
+    return [each.call for each in started]
+
+
+def without_text(state: CallState) -> dict[str, Note]:
+    """Return a reply's notes for when its text has been streamed."""
+    return {id: note for id, note in (state.get("howsure_notes") or {}).items() if note != "text"}
+
+
+def results_so_far(inbox: Queue, state: CallState) -> Steps[list[ToolMessage]]:
     """Return what has come of the last reply's gated calls, for a conversation that has moved on.
 
     One that is still running is waited for, and one whose outcome is unknown is queued.
     """
-    executions, batch, results = inbox.executions, batch_of(messages), []
+    executions, batch, results = inbox.executions, batch_of(state), []
     for execution in (yield blocking(executions.of_batch, batch)):
         with ExitStack() as lock:
             yield from _acquire(lock, executions, execution.key)
@@ -147,17 +166,28 @@ def results_so_far(inbox: Queue, messages: Sequence[BaseMessage]) -> Steps[list[
         if execution.status == "finished":
             results += messages_in(_restored(execution, execution.call["id"]))[-1:]
         elif execution.status != "cleared":
-            results.append((yield blocking(_queue, inbox, messages, execution, [])))
+            results.append((yield blocking(_queue, inbox, state, execution, [])))
     return results
 
 
+def _conclude(executions: Executions, execution: Execution, ruling: Ruling) -> None:
+    """Let a call in doubt start again, or give it a result, as a person has decided."""
+    if ruling.outcome == "approved":
+        executions.change(execution.key, execution.attempts, status="cleared")
+        return
+    call = cast("ToolCall", execution.call)
+    said = ToolMessage(ruling.message or "", tool_call_id=call["id"], name=call["name"])
+    result = said if ruling.outcome == "responded" else refusal(call, _LEFT)
+    _finish(executions, execution.key, execution.attempts, result)
+
+
 def _key(state: CallState, call: ToolCall) -> str:
-    """A reply may make the same call twice, and then means both."""
+    """Name a call as its reply has it. A reply that makes the same call twice means both."""
     made = cast("AIMessage", last_reply(state["messages"])).tool_calls
     own = next((each for each in made if each["id"] == call["id"]), call)
     twins = [c["id"] for c in made if (c["name"], c["args"]) == (own["name"], own["args"])]
     number = twins.index(own["id"]) if own["id"] in twins else 0
-    return batch_of(state["messages"]) + digest([call["name"], call["args"], number])
+    return batch_of(state) + digest([own["name"], own["args"], number])
 
 
 def _acquire(stack: ExitStack, executions: Executions, key: str) -> Steps[None]:
@@ -176,7 +206,7 @@ def _once(
 ) -> Steps[Result]:
     """Run a call unless it has started before, and return what has come of it."""
     inbox, messages = cast("Queue", gate.inbox), state["messages"]
-    executions, key, batch = inbox.executions, _key(state, call), batch_of(messages)
+    executions, key, batch = inbox.executions, _key(state, call), batch_of(state)
     review_id = cast("AIMessage", last_reply(messages)).response_metadata.get("review_id")
     if is_kept := has_checkpointer(get_config()):
         # A thread that knew nothing of the call after a crash would make it anew.
@@ -194,7 +224,7 @@ def _once(
         return _restored(execution, call["id"])
     if gate.on_low != "review" or not is_kept:
         offered = list(filter(None, [request.tool]))
-        return (yield blocking(_queue, inbox, messages, execution, offered))  # type: ignore[no-any-return]
+        return (yield blocking(_queue, inbox, state, execution, offered))  # type: ignore[no-any-return]
     stand_in = refusal(call, _UNKNOWN)
     stand_in.response_metadata["unknown_outcome"] = execution._replace(call=dict(call))._asdict()
     return stand_in
@@ -269,23 +299,18 @@ def _case_id(key: str, attempts: int, kind: str) -> str:
     return digest([key, attempts, kind]) + digest(key)
 
 
-def _case(
-    messages: Sequence[BaseMessage], execution: Execution, tools: list[Any], kind: str
-) -> Case:
-    question = question_about(
-        before_reply(messages), tools, [cast("ToolCall", execution.call)], None
-    )
+def _case(state: CallState, execution: Execution, tools: list[Any], kind: str) -> Case:
+    call = cast("ToolCall", execution.call)
+    question = question_about(before_reply(state["messages"]), tools, [call], None)
     error = f"it started, and nobody knows what came of it: {execution.text or _STOPPED}"
-    notes = {"unknown_outcome": True, "batch": batch_of(messages)}
+    notes = {"unknown_outcome": True, "batch": batch_of(state)}
     id = _case_id(execution.key, execution.attempts, kind)
     return replace(Case.failed(question, error), id=id, notes=notes)
 
 
-def _queue(
-    inbox: Queue, messages: Sequence[BaseMessage], execution: Execution, tools: list[Any]
-) -> ToolMessage:
+def _queue(inbox: Queue, state: CallState, execution: Execution, tools: list[Any]) -> ToolMessage:
     """List a call for a person to check, where its thread cannot wait for that."""
-    inbox.add(_case(messages, execution, tools, "queued").dump(), "queued")
+    inbox.add(_case(state, execution, tools, "queued").dump(), "queued")
     result = refusal(cast("ToolCall", execution.call), _UNKNOWN)
     _finish(inbox.executions, execution.key, execution.attempts, result)
     return result

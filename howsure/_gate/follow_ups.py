@@ -1,6 +1,7 @@
 """Bring a conversation up to date when the user writes again, and has not waited for a review."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
@@ -10,7 +11,7 @@ from howsure._core.concurrency import Steps
 from howsure._core.messages import in_order, last_reply, stamp_on, stamped, unsigned
 from howsure._gate.execution import in_doubt, results_so_far
 from howsure._gate.gate import Queue
-from howsure._gate.tool_calls import Update, before_reply, refusal
+from howsure._gate.tool_calls import CallState, Taken, Update, before_reply, refusal
 
 _NOT_RUN = "This call was not run: the conversation went on before it was reviewed."
 _NO_RESULT = "This call has no result: the conversation went on before it returned."
@@ -24,6 +25,17 @@ def rebased(messages: Sequence[BaseMessage], theirs: Any) -> list[Any]:
     known = {message.id for message in theirs}
     last = max((at for at, each in enumerate(messages) if each.id in known), default=-1)
     return [*theirs, *(each for each in messages[last + 1 :] if not is_notice(each))]
+
+
+def as_written(messages: Sequence[Any], taken: Taken | None) -> list[Any]:
+    """Put the user's new messages back after the reply that they overtook, and its results."""
+    if taken is None or taken["reply"] not in (message.id for message in messages):
+        return list(messages)
+    new = [message for message in messages if message.id in taken["input"]]
+    rest = [message for message in messages if message.id not in taken["input"]]
+    end = 1 + [message.id for message in rest].index(taken["reply"])
+    end += len(list(takewhile(lambda message: message.type == "tool", rest[end:])))
+    return [*rest[:end], *new, *rest[end:]]
 
 
 def is_notice(message: BaseMessage) -> bool:
@@ -46,12 +58,13 @@ def without_made_up(messages: Sequence[BaseMessage], is_held: bool) -> list[Base
     return kept
 
 
-def with_results(inbox: Queue | None, messages: list[BaseMessage]) -> Steps[list[BaseMessage]]:
+def with_results(inbox: Queue | None, state: CallState) -> Steps[list[BaseMessage]]:
     """Tell the truth about each of the last reply's gated calls that has started."""
+    messages = state["messages"]
     if inbox is None or not ((reply := last_reply(messages)) and reply.tool_calls):
         return messages
     ids, start = {call["id"] for call in reply.tool_calls}, len(before_reply(messages))
-    found = [m for m in (yield from results_so_far(inbox, messages)) if m.tool_call_id in ids]
+    found = [m for m in (yield from results_so_far(inbox, state)) if m.tool_call_id in ids]
     # A result that is in the conversation may have had a notice put before it.
     given = {m.tool_call_id: m for m in messages[start:] if isinstance(m, ToolMessage)}
     stand_ins = [each.tool_call_id for each in in_doubt(messages)]

@@ -86,8 +86,11 @@ class Executions(Protocol):
     def of_batch(self, batch: str) -> list[Execution]:
         """Return the calls of one reply that have started."""
 
-    def in_doubt(self) -> list[CallData]:
-        """Return this thread's calls whose outcome nobody knows."""
+    def in_doubt(self, cut_off: Mapping[str, list[str]]) -> list[CallData]:
+        """Return this thread's calls whose outcome nobody knows, or the agent does not.
+
+        `cut_off` has the ids of the calls that it knows of in each turn that it did not finish.
+        """
 
     def queued(self, review_ids: Iterable[str]) -> list[CallData]:
         """Return the calls that still wait in the queue: this thread's, or some reviews'."""

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any, Literal, NotRequired, Self, cast
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
@@ -50,7 +50,7 @@ from howsure._gate.decisions import (
     separate,
 )
 from howsure._gate.edits import MisfitError, class_reasons
-from howsure._gate.gate import Executions, Gate, Scorer, Threshold, thread_of
+from howsure._gate.gate import Gate, Scorer, Threshold, thread_of
 from howsure._gate.requests import doubts
 from howsure._model.replies import describe_error
 from howsure._policy import Policy
@@ -106,13 +106,16 @@ class Taken(TypedDict):
     Attributes:
         id: That of its case.
         decision: The decision, unless the thread had taken it already.
-        input: The ids of the user's new messages.
-        stage: The reply that it is about is `due` to pass the hooks again, and has then been
-            `replayed`. After that the model has `answered` the user.
+        reply: The id of the reply that it is about.
+        input: The ids of the user's new messages. They stand before that reply until the turn
+            ends, so that no other middleware sees a call parted from its result.
+        stage: The reply is `due` to pass the hooks again, and has then been `replayed`. After
+            that the model has `answered` the user.
     """
 
     id: str | None
     decision: Decision | None
+    reply: str | None
     input: list[str | None]
     stage: Literal["due", "replayed", "answered"]
 
@@ -122,6 +125,8 @@ class CallState(TypedDict, total=False):
 
     Attributes:
         howsure_after: The id of the message that the scored reply followed.
+        howsure_batch: What `batch_of` named the reply, by its id. A summary may since have
+            replaced the messages that the name was made from.
         howsure_turn: The calls that are in doubt.
         howsure_cleared: The signature of each gated call that may run.
         howsure_notes: What a reviewer's decision adds to the run of a call, by the call's id.
@@ -132,6 +137,7 @@ class CallState(TypedDict, total=False):
 
     messages: list[Any]
     howsure_after: str | None
+    howsure_batch: dict[str, str] | None
     howsure_turn: HeldCalls | None
     howsure_cleared: list[str] | None
     howsure_notes: dict[str, Note] | None
@@ -188,7 +194,7 @@ class ToolGate:
         case = gate.vouch(case, gate.thresholds, offers)
         others = [_data(call) for call in reply.tool_calls if call["name"] not in self.thresholds]
         notes = {
-            "batch": batch_of([*state["messages"], reply]),
+            "batch": batch_of({**state, "messages": [*state["messages"], reply]}),
             "others": others,
             "refused": refused,
         }
@@ -214,7 +220,10 @@ class ToolGate:
         calls, notes = self.among(reply.tool_calls), dict(case.notes)
         refused, case = notes.pop("refused"), replace(case, notes=notes)
         gate, signatures = self._gate_for(calls), list(map(signature, calls))
-        update: Update = {"howsure_after": _last_id(state["messages"])}
+        update: Update = {
+            "howsure_after": _last_id(state["messages"]),
+            "howsure_batch": {str(reply.id): notes["batch"]},
+        }
         if (outcome := gate.outcome(case)) in ("accepted", "flagged"):
             gate.settle(case)
             return stamped(reply, case.stamp(outcome)), {**update, "howsure_cleared": signatures}
@@ -283,7 +292,7 @@ class ToolGate:
         overruled = state.get("howsure_overruled") or ()
         stopped, names = {kind.key([old]) for old in overruled}, {old["name"] for old in overruled}
         queued = inbox.executions.queued(_review_ids(state["messages"])) if inbox else []
-        in_doubt = _without_result(inbox.executions, state["messages"]) if inbox else []
+        in_doubt = inbox.executions.in_doubt(_cut_off(messages)) if inbox else []
         refused, reasons = {}, []
         for call, data in zip(calls, question.answer, strict=True):
             if any(kind.alike(data, old) for old in queued):
@@ -346,21 +355,30 @@ def unanswered(messages: Sequence[BaseMessage]) -> list[ToolCall]:
     return []
 
 
-def is_overtaken(messages: Sequence[BaseMessage]) -> bool:
-    """Say whether the user has written since the last reply."""
-    return any(m.type == "human" for m in takewhile(lambda m: m.type != "ai", reversed(messages)))
-
-
-def batch_of(messages: Sequence[BaseMessage]) -> str:
-    """Name the last reply by its place in its thread.
+def batch_of(state: CallState) -> str:
+    """Name the last reply by its place in its thread. The name starts with that of its turn.
 
     A run that is started twice gets two replies there, and they must not each run the same call.
+    Sub-agents that are given the same messages each have a place of their own.
     """
-    before, thread = before_reply(messages), thread_of(get_config())
+    before, config = before_reply(state["messages"]), get_config()
+    reply = state["messages"][len(before)]
+    if known := (state.get("howsure_batch") or {}).get(reply.id):
+        return known
     asked = next((m.id for m in reversed(before) if m.type == "human"), None)
-    reply = cast("AIMessage", messages[len(before)])
-    own = None if thread and asked else [reply.id, reply.tool_calls[0]["id"]]
-    return digest([thread, asked, _last_id(before), own])
+    graph = config["configurable"].get("checkpoint_ns", "").rpartition("|")[0]
+    own = None if thread_of(config) and asked else [reply.id, reply.tool_calls[0]["id"]]
+    return digest(asked) + digest([thread_of(config), graph, _last_id(before), own])
+
+
+def overruling(state: CallState, calls: Iterable[CallData]) -> Update:
+    """Return the update by which a person's decision against some calls binds the agent.
+
+    One that came before the user's last message does not bind what that asks for.
+    """
+    is_overtaken = (taken := state.get("howsure_taken")) and taken["stage"] == "replayed"
+    overruled = [*(state.get("howsure_overruled") or ()), *calls]
+    return {"howsure_overruled": None if is_overtaken else overruled}
 
 
 def calls_among(case: CaseData, calls: list[ToolCall]) -> list[ToolCall]:
@@ -467,13 +485,18 @@ def _review_ids(messages: Sequence[BaseMessage]) -> Iterator[str]:
     return filter(None, (message.response_metadata.get("review_id") for message in messages))
 
 
-def _without_result(executions: Executions, messages: Sequence[BaseMessage]) -> list[CallData]:
-    """Return the calls that have started, and of which the conversation knows no outcome."""
-    found = executions.in_doubt()
-    for at, (message, after) in enumerate(pairwise(messages)):
-        if isinstance(message, AIMessage) and message.tool_calls and after.type != "tool":
-            found += [each.call for each in executions.of_batch(batch_of(messages[: at + 1]))]
-    return found
+def _cut_off(messages: Sequence[BaseMessage]) -> dict[str, list[str]]:
+    """Return the earlier turns that the agent did not finish, and the calls with a result in each.
+
+    Any other call that started in such a turn is one of which the agent knows nothing.
+    """
+    starts = [at for at, message in enumerate(messages) if message.type == "human"]
+    turns = (messages[start:end] for start, end in pairwise(starts))
+    return {
+        digest(turn[0].id): [each.tool_call_id for each in turn if isinstance(each, ToolMessage)]
+        for turn in turns
+        if turn[0].id and (not isinstance(turn[-1], AIMessage) or turn[-1].tool_calls)
+    }
 
 
 def _height(threshold: Threshold) -> float:
@@ -531,7 +554,7 @@ def _refuse(
     update: Update = {"howsure_turn": None}
     if ruling.outcome == "queued":
         results = [refusal(call, _QUEUED) for call in calls]
-        update["howsure_overruled"] = [*(state.get("howsure_overruled") or ()), *case.answer]
+        update |= overruling(state, case.answer)
     else:
         reasons = doubts(case.dump())
         results = [refusal(call, _ABSTAINED, *reasons) for call in calls]
@@ -553,7 +576,7 @@ def _carry_out(
         reply = reply.model_copy(update={"content": held["content"]})
         if not held.get("was_streamed"):
             notes[str(calls[0]["id"])] = "text"
-    results, runs, overruled = [], {}, list(state.get("howsure_overruled") or ())
+    results, runs, overruled = [], {}, []
     for call, shown, decision in zip(calls, case.answer, ruling.decisions, strict=True):
         if decision["type"] == "approve":
             runs[id(call)] = call
@@ -567,11 +590,11 @@ def _carry_out(
     return {
         "messages": [with_calls(reply, [runs.get(id(c), c) for c in reply.tool_calls]), *results],
         "howsure_after": _last_id(before_reply(state["messages"])),
+        "howsure_batch": {str(reply.id): batch_of(state)},
         "howsure_turn": None,
         "howsure_cleared": [*cleared_in(state), *map(signature, runs.values())],
         "howsure_notes": notes,
-        # A decision that came before the user's last message does not bind what that asks for.
-        "howsure_overruled": None if is_overtaken(state["messages"]) else overruled,
+        **overruling(state, overruled),
     }
 
 

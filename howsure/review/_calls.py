@@ -4,14 +4,14 @@ A call's row is written before its tool starts. Its lock says only whether the p
 started it is still at work, so a lost lock sends the call to a person and never runs it again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import ensure_config
 from pydantic_core import to_jsonable_python
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import func, select
 
 from howsure._core.tools import CallData
 from howsure._gate.case import calls_in
@@ -22,7 +22,7 @@ from howsure.review._schema import calls, reviews
 from howsure.review._store import ReviewStore
 
 _c = calls.c
-_UNKNOWN = _c.status.in_(("started", "failed"))
+_TURN_DIGITS = 16  # at the start of a batch's name
 
 
 class CallLog:
@@ -79,13 +79,27 @@ class CallLog:
 
     def of_batch(self, batch: str) -> list[Execution]:
         """Return the calls of one reply that have started."""
-        return self._fetch(_c.batch == batch)
+        query = select(*(_c[name] for name in Execution._fields)).where(_c.batch == batch)
+        with self._database.connect() as connection:
+            return [Execution(*row) for row in connection.execute(query.order_by(_c.started_at))]
 
-    def in_doubt(self) -> list[CallData]:
-        """Return this thread's calls whose outcome nobody knows."""
-        thread_id = thread_of(ensure_config())
-        own = (_c.queue == self._store.queue) & (_c.thread_id == thread_id)
-        return [each.call for each in self._fetch(own & _UNKNOWN)] if thread_id else []
+    def in_doubt(self, cut_off: Mapping[str, list[str]]) -> list[CallData]:
+        """Return this thread's calls whose outcome nobody knows, or the agent does not."""
+        if (thread_id := thread_of(ensure_config())) is None:
+            return []
+        turn = func.substr(_c.batch, 1, _TURN_DIGITS)
+        query = select(_c.call, _c.status, turn).where(
+            _c.queue == self._store.queue,
+            _c.thread_id == thread_id,
+            _c.status != "cleared",
+            (_c.status != "finished") | turn.in_(list(cut_off)),
+        )
+        with self._database.connect() as connection:
+            return [
+                call
+                for call, status, name in connection.execute(query)
+                if status != "finished" or call["id"] not in cut_off[name]
+            ]
 
     def queued(self, review_ids: Iterable[str]) -> list[CallData]:
         """Return the calls that still wait in the queue: this thread's, or some reviews'."""
@@ -95,11 +109,6 @@ class CallLog:
         found = (self._store.find(review.id) for review in self._store.fetch(query))
         waiting = (each for each in found if each and each.status in ("open", "undoable"))
         return [call for review in waiting for call in calls_in(review.case)]
-
-    def _fetch(self, condition: ColumnElement[bool]) -> list[Execution]:
-        query = select(*(_c[name] for name in Execution._fields)).where(condition)
-        with self._database.connect() as connection:
-            return [Execution(*row) for row in connection.execute(query.order_by(_c.started_at))]
 
     def _show(self, review_id: str | None) -> None:
         """Put on a review what has come of its calls."""

@@ -46,6 +46,16 @@ def refund_once(call):
     return "Done." if is_answered else tool_call("refund", amount=40)
 
 
+def timing_out(times=1):
+    left = iter(range(times))
+
+    def fail():
+        if next(left, None) is not None:
+            raise TimeoutError("read timed out")
+
+    return fail
+
+
 def check_history(messages):
     """Each call has one result, straight after it, as providers demand."""
     waiting = []

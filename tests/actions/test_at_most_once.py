@@ -10,7 +10,12 @@ from uuid import uuid4
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    SummarizationMiddleware,
+    ToolCallLimitMiddleware,
+    ToolRetryMiddleware,
+)
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -19,19 +24,10 @@ from pydantic import BaseModel, field_validator
 
 from howsure import ConfidenceMiddleware, Inbox, idempotency_key
 from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call
-from tests.actions.support import FORMS, THREAD, Desk, check_history, refund_once
+from tests.actions.support import FORMS, THREAD, Desk, check_history, refund_once, timing_out
 
 BARE_APPROVAL = Command(resume={"decisions": [{"type": "approve"}]})
-
-
-def timing_out(times=1):
-    left = iter(range(times))
-
-    def fail():
-        if next(left, None) is not None:
-            raise TimeoutError("read timed out")
-
-    return fail
+WAS_PAID = {"type": "respond", "message": "Refunded 40."}
 
 
 def calls(*each):
@@ -66,6 +62,44 @@ def test_a_tool_that_raises_after_its_effect_goes_to_a_person(desk, score, decis
     assert not first or desk.inbox.get(first).results[0]["text"] == result
     assert [row["correct"] for row in desk.inbox.export()][-1] is None
     check_history(desk.messages)
+
+
+@pytest.mark.parametrize("decision", ["reject", WAS_PAID])
+def test_the_agent_cannot_repeat_a_call_that_a_person_did_not_run_again(desk, decision):
+    twice = [tool_call("refund", amount=40)] * 2
+    desk.hire([*twice, "Done."], 1).after_paying = timing_out()
+    desk.send("Refund me."), desk.decide(decision), desk.apply()
+    assert (desk.paid, desk.inbox.pending()) == ([40], [])
+    assert "already stopped" in desk.said("tool")[1]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        SummarizationMiddleware(
+            ScriptedChatModel("In short."), trigger=("messages", 3), keep=("messages", 1)
+        ),
+        ToolCallLimitMiddleware(thread_limit=1),
+    ],
+    ids=["summary", "limit"],
+)
+@pytest.mark.parametrize(("decision", "paid"), [("approve", [40, 40]), (WAS_PAID, [40])])
+def test_other_middleware_does_not_take_a_call_in_doubt_for_a_new_one(inbox, other, decision, paid):
+    desk = Desk("middleware", "sync", inbox).hire(middleware=[other])
+    desk.after_paying = timing_out()
+    desk.send("Refund me."), desk.decide("approve"), desk.apply()
+    desk.decide(decision), desk.apply()
+    assert (desk.paid, desk.said("tool")) == (paid, ["Refunded 40."])
+
+
+def test_a_call_in_doubt_keeps_the_edit_that_another_review_made(inbox):
+    human = HumanInTheLoopMiddleware({"refund": True})
+    desk = Desk("middleware", "sync", inbox).hire(score=1, middleware=[human])
+    desk.after_paying = timing_out()
+    edit = {"type": "edit", "edited_action": {"name": "refund", "args": {"amount": 5}}}
+    desk.resume(desk.send("Refund me."), edit)
+    desk.decide("approve"), desk.apply()
+    assert (desk.paid, desk.messages[-1].text) == ([5, 5], "Done.")
 
 
 def test_each_further_run_takes_a_decision_of_its_own(desk):

@@ -3,17 +3,25 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, PIIMiddleware
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    PIIMiddleware,
+    SummarizationMiddleware,
+)
+from langchain_core.messages import SystemMessage, ToolMessage
+from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 from howsure import ConfidenceMiddleware
 from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call
-from tests.actions.support import THREAD, Desk, check_history
-from tests.actions.test_at_most_once import timing_out
+from tests.actions.support import FORMS, THREAD, Desk, build, check_history, timing_out
 from tests.private import decide, store_of
+from tests.provider_server import Reply
 
 
 def until_paid(call):
@@ -128,4 +136,90 @@ def test_a_call_in_doubt_stays_with_a_person_and_is_not_made_anew(desk):
     (review,) = desk.inbox.pending()
     assert (desk.paid, review.kind, review.case["unknown_outcome"]) == ([40], "queued", True)
     assert "not known whether it took effect" in desk.said("tool")[0]
+    check_history(desk.messages)
+
+
+@pytest.mark.parametrize("score", [0.2, 1])
+@pytest.mark.parametrize(
+    ("decision", "paid"),
+    [("approve", [40, 40]), ({"type": "respond", "message": "Refunded 40."}, [40])],
+)
+def test_a_decision_on_a_call_in_doubt_is_carried_out_first(desk, score, decision, paid):
+    desk.hire(score=score).after_paying = timing_out()
+    desk.send("Refund me.")
+    if score < 1:
+        desk.decide("approve"), desk.apply()
+    id = desk.decide(decision)
+    desk.send("Any news?")
+    assert (desk.paid, desk.said("tool")) == (paid, ["Refunded 40."])
+    assert (desk.inbox.get(id).status, desk.inbox.pending()) == ("applied", [])
+    check_history(desk.messages)
+
+
+def test_held_text_is_streamed_once_though_its_call_is_tried_twice(inbox):
+    reply = tool_call("refund", amount=40).model_copy(update={"content": "On it."})
+    desk = Desk("middleware", "sync", inbox).hire([reply, "Done."])
+    desk.after_paying, said = timing_out(), []
+    desk.send("Refund me.")
+    for text in ("Any news?", "And now?"):
+        desk.decide("approve")
+        chunks = desk.agent.stream({"messages": text}, THREAD, stream_mode="messages")
+        said += [message.text for message, _ in chunks]
+    assert (desk.paid, said.count("On it.")) == ([40, 40], 1)
+
+
+@pytest.mark.parametrize("keep", [1, 2, 3])
+def test_a_summary_neither_loses_an_approved_call_nor_parts_it_from_its_result(inbox, keep):
+    summariser = SummarizationMiddleware(
+        ScriptedChatModel("In short."), trigger=("messages", 3), keep=("messages", keep)
+    )
+    script = ["Hello.", tool_call("refund", amount=40), "Done."]
+    desk = Desk("middleware", "sync", inbox).hire(script, middleware=[summariser])
+    desk.send("Hi."), desk.send("Refund me."), desk.decide("approve"), desk.send("Any news?")
+    assert (desk.paid, desk.said("tool")) == ([40], ["Refunded 40."])
+    check_history(desk.model.calls[-1].messages), check_history(desk.messages)
+
+
+def test_all_of_a_tools_command_is_kept(desk):
+    def refund(amount: int, id: Annotated[str, InjectedToolCallId]) -> Command:
+        """Pay."""
+        said = [ToolMessage("Paid.", tool_call_id=id), SystemMessage("The case is closed.")]
+        return Command(update={"messages": said})
+
+    desk.hire(tools=[refund])
+    desk.send("Refund me."), desk.decide("approve"), desk.send("Any news?")
+    assert (desk.said("tool"), desk.said("system")) == (["Paid."], ["The case is closed."])
+    check_history(desk.messages)
+
+
+def test_a_tool_that_returns_directly_and_raises_leaves_the_conversation_in_order(inbox):
+    desk = Desk("middleware", "sync", inbox)
+    desk.hire(tools=[tool(desk.refund, return_direct=True)]).after_paying = timing_out()
+    desk.send("Refund me."), desk.decide("approve"), desk.send("Any news?")
+    desk.decide("reject"), desk.apply()
+    assert [each.type for each in desk.messages] == ["human", "ai", "tool", "human", "ai"]
+
+
+@pytest.mark.parametrize("provider", ["responses", "anthropic", "gemini"])
+@pytest.mark.parametrize("form", FORMS)
+def test_signed_history_outlasts_one_overtaken_decision_after_another(
+    server, inbox, form, provider
+):
+    amounts = iter([40, 7])
+
+    def respond(body):
+        if amount := next(amounts, None):
+            return Reply("On it.", calls=[("refund", {"amount": amount})], thinking="Pay.")
+        return Reply("Done.", thinking="It is paid.")
+
+    desk, server.respond = Desk(form, "sync", inbox), respond
+    options = {"estimator": FakeEstimator(0.2), "inbox": inbox}
+    desk.agent = build(form, server.client(provider), [desk.refund], **options)
+    texts = ["Refund me.", "And postage?", "Any news?", "Well?", "Thanks."]
+    desk.send(texts[0]), desk.decide("approve"), desk.send(texts[1]), desk.decide("approve")
+    desk.after_paying = timing_out()
+    for text in texts[2:]:
+        desk.send(text)
+    assert (desk.paid, desk.said("human"), server.refused) == ([40, 7], texts, [])
+    assert {each.status for each in inbox.decided() if each.decision} == {"applied"}
     check_history(desk.messages)

@@ -1,10 +1,15 @@
 """A gated tool never runs unchecked inside a nested run."""
 
+import time
+from threading import Thread
+
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Send
 
 from howsure import ConfidenceMiddleware
 from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call
@@ -91,3 +96,23 @@ def test_a_gated_tool_may_wrap_another_of_its_name(desk):
 
     desk.hire(score=1, tools=[refund]).send("Refund me.")
     assert desk.paid == [40]
+
+
+def test_sub_agents_that_are_given_the_same_messages_each_make_their_call(desk):
+    clerk = desk.hire(score=1).agent.builder.compile()
+    graph = StateGraph(MessagesState).add_node("clerk", clerk)
+    graph.add_conditional_edges(START, lambda state: [Send("clerk", state)] * 2)
+    desk.agent = graph.compile(InMemorySaver())
+    desk.send("Refund each of my accounts.")
+    assert desk.paid == [40, 40]
+
+
+def test_a_subgraph_that_new_input_has_cut_off_does_not_pay_again(desk):
+    clerk = desk.hire(score=lambda question: 1 if desk.paid else 0.2).agent.builder.compile()
+    graph = StateGraph(MessagesState).add_node("clerk", clerk).add_edge(START, "clerk")
+    desk.agent = graph.compile(InMemorySaver())
+    customer = Thread(target=desk.send, args=["Any news?"])
+    desk.after_paying = lambda: customer.start() or time.sleep(0.3)
+    desk.send("Refund me."), desk.decide("approve"), desk.apply(), customer.join()
+    assert (desk.paid, desk.said("human")) == ([40], ["Refund me.", "Any news?"])
+    assert "may have run" in desk.inbox.pending()[0].case["reasons"][0]

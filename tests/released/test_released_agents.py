@@ -152,6 +152,15 @@ def test_a_stored_approval_is_carried_out_once(name, pinned, saver, inbox_file):
     assert_nothing_was_scored_again(shop)
 
 
+@each_with_an_inbox("shop/call.json")
+def test_an_approval_that_the_user_overtakes_is_carried_out_first(shop, pinned):
+    review = shop.inbox.decide(pinned["reviews"][0][0], "approve")
+    messages = shop.agent.invoke({"messages": "Never mind."}, shop.config)["messages"]
+    assert sorted(shop.paid) == [[args["order"], args["amount"]] for args in pinned["actions"]]
+    assert [each.type for each in messages[-3:]] == ["tool", "human", "ai"]
+    assert shop.inbox.get(review.id).status == "applied"
+
+
 @each("policies/facts.json", only=["calls"])
 def test_a_policy_for_calls_gates_its_tool(release, name, pinned):
     tools = {"refund": Policy.load(release / "policies/calls.json")}
