@@ -144,11 +144,13 @@ class Calls(AnswerType):
     def _filled(self, call: CallData) -> Any:
         """Return a call's arguments with their defaults.
 
-        A null is a default only where LangChain fills it in: for a validated tool's own arguments.
-        A record within them knows which fields were set, and a server is sent the call as it is.
+        LangChain fills in a validated tool's own arguments, but a record within them knows which
+        fields were set. A server is sent the call as it is, and may take a null for an order.
         """
         args, schema = self._received(call), self._opened.get(call["name"])
-        return _with_defaults(args, schema, nulls=call["name"] in self._validated)
+        if call["name"] in self._validated:
+            return _defaults(shape_of(args, schema)) | args
+        return _with_defaults(args, schema)
 
     def _received(self, call: CallData) -> Any:
         """Return the arguments as the tool converts them."""
@@ -229,19 +231,23 @@ def _unquoted(value: Any, schema: Any) -> Any:
     return value
 
 
-def _with_defaults(value: Any, schema: Any, *, nulls: bool = False) -> Any:
+def _defaults(shape: Schema) -> dict[str, Any]:
+    required = shape.get("required", ())
+    return {
+        name: field["default"]
+        for name, field in shape.get("properties", {}).items()
+        if isinstance(field, Mapping) and "default" in field and name not in required
+    }
+
+
+def _with_defaults(value: Any, schema: Any) -> Any:
     shape = shape_of(value, schema)
     if isinstance(value, list):
         return [_with_defaults(item, shape.get("items")) for item in value]
     if not isinstance(value, dict):
         return value
-    fields, required = shape.get("properties", {}), shape.get("required", ())
-    defaults = {
-        name: field["default"]
-        for name, field in fields.items()
-        if isinstance(field, Mapping) and "default" in field and name not in required
-        if nulls or field["default"] is not None
-    }
+    fields = shape.get("properties", {})
+    defaults = {name: each for name, each in _defaults(shape).items() if each is not None}
     return {k: _with_defaults(item, fields.get(k)) for k, item in (defaults | value).items()}
 
 

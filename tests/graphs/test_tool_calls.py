@@ -138,6 +138,24 @@ def test_calls_agree_only_where_their_tool_cannot_tell_them_apart(
         assert confidence == (same_once_validated and is_validated)
 
 
+class Settings(BaseModel):
+    plan: str = "free"
+
+
+def configure(settings: Settings, notify: bool = True):
+    """Change the given settings."""
+
+
+@pytest.mark.parametrize(
+    ("args", "same"),
+    [({"settings": {}, "notify": True}, True), ({"settings": {"plan": "free"}}, False)],
+)
+def test_a_record_can_tell_a_stated_default_from_none(args, same):
+    model = ScriptedChatModel(turn({"name": "configure", "args": {"settings": {}}}))
+    question = asked({"name": "configure", "args": args}, tools=[configure])
+    assert create_estimator(model, samples=1).invoke(question).confidence == same
+
+
 def test_the_model_is_sent_a_tool_without_its_mark(monkeypatch):
     sent, bind = [], ScriptedChatModel.bind_tools
 
