@@ -388,3 +388,13 @@ def test_a_run_grades_a_number_with_its_unit(tmp_path):
     model = ScriptedChatModel("Answer: 5 mg\nConfidence: 90%")
     run = evaluate(path, model, "support", out=tmp_path / "run", answer_type="number")
     assert [result.correct for result in run.results("support")] == list(rows.values())
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_a_text_with_its_source_needs_no_question(tmp_path, kind):
+    path, out = tmp_path / f"rows.{kind}", tmp_path / "scored.jsonl"
+    rows = [{"context": PASSAGES[0], "answer": answer} for answer in (TRUE, SAID)]
+    lines = ["context,answer", *(",".join(row.values()) for row in rows)]
+    path.write_text("\n".join(lines if kind == "csv" else map(json.dumps, rows)))
+    score(path, None, "claims", verify=lambda claim, text: float(claim in text), out=out)
+    assert [json.loads(line)["confidence"] for line in out.read_text().splitlines()] == [1, 0]

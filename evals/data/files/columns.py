@@ -128,12 +128,13 @@ class Roles:
             raise ValueError(f"unknown role {unknown[0]!r}; use one of {', '.join(NAMES)}")
 
     def fit(self, cells: Iterable[object]) -> int:
-        """Count the roles that some cells name; 0 unless the question is among them."""
+        """Count the roles that some cells name; 0 unless they can make a question."""
         names = usual_names(str(cell) for cell in cells if cell is not None)
         if self.named.get("question") == "":  # no column is known, so any row may be the header
             return bool(names) + any(self._find(role, names) for role in ("gold", "id"))
         group = self.named.get("question", "").partition(".")[0]
-        if not self._find("question", names) and not (group in GROUPS and group in names):
+        is_asked = self._find("question", names) or self._is_text(names)
+        if not (is_asked or (group in GROUPS and group in names)):
             return 0
         return max(1, sum(bool(self._find(role, names)) for role in NAMES))
 
@@ -160,7 +161,8 @@ class Roles:
         for role in NAMES:
             if role not in self.named:
                 found[role] = self._find(role, in_use) or self._find(role, free)
-            if not found[role] and (self.named.get(role) or role == "question"):
+            is_needed = role == "question" and (needs_gold or not self._is_text(names))
+            if not found[role] and (self.named.get(role) or is_needed):
                 raise self.missing(role, headers)
         found["presumed"] = []
         if needs_gold and not (found["gold"] or found["correct"]):
@@ -177,6 +179,10 @@ class Roles:
                 )
         found["options"] = [] if found["choices"] or "choices" in self.named else _options(free)
         return found
+
+    def _is_text(self, names: Mapping[str, str]) -> bool:
+        """Say whether there is a text and its source, which `claims` checks with no question."""
+        return all(self._find(role, names) for role in ("context", "answer"))
 
     def _find(self, role: str, names: Mapping[str, str]) -> list[str]:
         if (named := self.named.get(role)) is not None:

@@ -128,6 +128,9 @@ class Layout:
 
     def _question(self, entry: Entry) -> Question:
         """Return all that the model is to see."""
+        if not self.headers["question"]:  # a text to check against its source
+            source, text = (self._cell(entry, role) for role in ("context", "answer"))
+            return to_question({"context": self._context(source) or [], "answer": text})
         (asked, tools), kind = self._request(entry), self._cell(entry, "answer_type")
         if tools and _holds_objects(tools):
             given, gold = (parsed(self._cell(entry, role)) for role in ("answer", "gold"))
