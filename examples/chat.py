@@ -6,6 +6,7 @@ It needs the extra `examples`. The inbox and the conversations are kept in chat-
 pages are mounted at /review, and the link that is printed signs you in to them.
 """
 
+import re
 import secrets
 import sys
 from contextlib import asynccontextmanager
@@ -30,6 +31,7 @@ ORDERS = {
     101: "Order 101 is a kettle. It was sent on Monday. Its warranty lasts two years.",
     102: "Order 102 is six mugs. It has not been sent yet.",
 }
+SMALL_WORDS = {"a", "an", "and", "for", "has", "is", "it", "its", "of", "on", "the", "was", "your"}
 NOTICES = {
     "waiting": "One moment, please. A colleague is checking my answer.",
     "rejected": "Sorry, I cannot answer that here. Please write to our support team.",
@@ -48,6 +50,12 @@ class Said(BaseModel):
 def look_up_order(order: int) -> str:
     """Return what is known about an order."""
     return ORDERS.get(order, "There is no such order.")
+
+
+def has_its_words(claim: str, evidence: str) -> float:
+    """Pass a sentence if the evidence has all of its words: crude, but it needs no model."""
+    said, known = (set(re.findall(r"\w+", text.lower())) for text in (claim, evidence))
+    return float(said <= known | SMALL_WORDS)
 
 
 class Chats:
@@ -69,7 +77,7 @@ class Chats:
         """Return what the customer may see: no draft, no tool's result and no reviewer's note."""
         state = await self.agent.aget_state({"configurable": {"thread_id": str(chat)}})
         said = state.values.get("messages", [])
-        # The gate does not score what is said beside a call.
+        # What is said beside a call is no answer yet.
         shown = [m for m in said if m.type == "human" or (m.type == "ai" and not m.tool_calls)]
         messages = [
             {
@@ -160,7 +168,8 @@ def main(model="local"):
         try:
             verify = LocalVerifier()
         except ImportError as error:
-            print(f"{error}. Until then the embedded model checks itself, no better than chance.")
+            verify = has_its_words  # as a judge, the embedded model is no better than chance
+            print(f"{error}. Until then, a reply is held unless its evidence has all of its words.")
     print(f"Chat at http://127.0.0.1:8000/\nReview at http://127.0.0.1:8000/staff?key={STAFF_KEY}")
     uvicorn.run(create_app(model, verify), host="127.0.0.1", port=8000, access_log=False)
 

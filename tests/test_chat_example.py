@@ -160,3 +160,20 @@ def test_in_a_browser(address, page):
     desk.keyboard.press("Control+Enter")
     expect(replies.last).to_have_text(f"{MARKUP}Two years.Corrected by a colleague")
     assert (page.locator("#log b, #log img").count(), page.title()) == (0, "Ask the shop")
+
+
+@pytest.mark.parametrize(("reply", "shown"), [(RIGHT, RIGHT), ("It lasts ten years.", WAITING)])
+def test_it_runs_with_no_key_and_no_verifier(tmp_path, monkeypatch, reply, shown):
+    def absent():
+        raise ImportError("LocalVerifier needs torch")
+
+    model = ScriptedChatModel({"kettle": reply, "": tool_call("look_up_order", order=101)})
+    served = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("howsure.local.LocalChatModel", lambda **_: model)
+    monkeypatch.setattr("howsure.local.LocalVerifier", absent)
+    monkeypatch.setattr(uvicorn, "run", lambda app, **_: served.append(app))
+    EXAMPLE["main"]()
+    with TestClient(served[0]) as client:
+        client.get("/")
+        assert (texts(say(client, QUESTION).json())[-1], len(model.calls)) == (shown, 2)
