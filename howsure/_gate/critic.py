@@ -27,6 +27,7 @@ _SPEAKERS = {"system": "system prompt", "human": "user", "ai": "assistant", "too
 _LABEL = re.compile(r"\A\W*(?:reasoning|explanation)\W*", re.IGNORECASE)
 _ENDING = re.compile(r"^\W*(?:answer|confidence)\W*:.*", re.IGNORECASE | re.MULTILINE)
 _LONGEST_REASON = 1_000
+_EVEN = 0.5
 
 
 def criticise(gate: Gate, critic: Scorer, question: Question) -> Steps[Case]:
@@ -38,6 +39,8 @@ def criticise(gate: Gate, critic: Scorer, question: Question) -> Steps[Case]:
     reasons = []
     if answer is False:
         reasons.append(f"The critic objects. {_reason(heard.estimate)}".strip())
+    elif answer is True and confidence <= _EVEN:
+        reasons.append(f"The critic is unsure. {_reason(heard.estimate)}".strip())
     elif answer is not True:
         faults = (sample.fault for sample in heard.estimate.samples if sample.fault)
         cause = heard.error or next(faults, "no answer").replace("_", " ")
@@ -56,7 +59,8 @@ def criticise(gate: Gate, critic: Scorer, question: Question) -> Steps[Case]:
 def _record(question: Question) -> Iterator[str]:
     """Each entry is one line of JSON, so that none of it can pass for a line of the prompt."""
     called = {call["name"] for call in question.answer}
-    yield from (quoted({"tool": t}) for t in question.tools or () if tool_name(t) in called)
+    tools = (tool for tool in question.tools or () if tool_name(tool) in called)
+    yield from (quoted({"tool": tool.get("function", tool)}) for tool in tools)
     for message in [] if isinstance(question.question, str) else question.question:
         entry: dict[str, object] = {_SPEAKERS.get(message.type, message.type): str(message.text)}
         if calls := getattr(message, "tool_calls", None):
@@ -66,6 +70,6 @@ def _record(question: Question) -> Iterator[str]:
 
 def _reason(estimate: Estimate) -> str:
     """Return a reply without its labelled lines. Of a long one the end has the conclusion."""
-    text = estimate.samples[0].text if estimate.samples else ""
+    text = estimate.samples[0].text if estimate.samples and estimate.method == "cot" else ""
     words = " ".join(_ENDING.sub("", _LABEL.sub("", text)).split())
     return words if len(words) <= _LONGEST_REASON else f"... {words[-_LONGEST_REASON:]}"
