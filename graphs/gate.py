@@ -22,6 +22,8 @@ class GateInput(TypedDict, total=False):
     choices: Any
     answer_type: Any
     context: Annotated[Any, AnyText]
+    context_ids: Any
+    context_is_partial: Any
     answer: Annotated[Any, AnyText]
     chain_input: Annotated[Any, AnyText]
     tools: Any

@@ -52,6 +52,8 @@ class Question(Frozen):
             choices, and `text` otherwise.
         context: Passages to answer from: a string, or a list of strings or documents.
         context_ids: The `id` of each passage that was a document. It is filled in for you.
+        context_is_partial: Whether the answer may say more than a context that is not empty.
+            `claims` then leaves to samples what the passages are silent on.
         answer: An existing answer to score, instead of finding one. With a context, `claims`
             checks it even if there is no question.
         tools: Anything that `bind_tools` takes. The answer is then a list of calls, each with a
@@ -72,6 +74,7 @@ class Question(Frozen):
     # Runs compare their stored rows, so a question without these is dumped without them.
     tools: list[ToolData] | None = Field(default=None, exclude_if=lambda tools: tools is None)
     context_ids: list[str | None] = Field(default=[], exclude_if=lambda ids: not ids)
+    context_is_partial: bool = Field(default=False, exclude_if=lambda is_so: not is_so)
     gated: list[str] | None = Field(default=None, exclude_if=lambda names: names is None)
 
     def __init__(self, question: Any = None, **fields: Any) -> None:

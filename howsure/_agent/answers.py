@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from typing import Annotated, Any, NotRequired
 from uuid import uuid4
@@ -26,13 +27,20 @@ from typing_extensions import TypedDict
 from howsure._agent import structured
 from howsure._agent.evidence import Context, Seen, fetching, restored
 from howsure._agent.gate import complete
-from howsure._agent.reporting import RELEASED, Claims, billed, claims_of, stream_metadata
+from howsure._agent.reporting import (
+    RELEASED,
+    Claims,
+    billed,
+    claims_of,
+    stream_metadata,
+    stream_without_reasoning,
+)
 from howsure._agent.scorers import Scorers, checks_claims, takes_one_call
 from howsure._agent.tool_calls import conversation
 from howsure._core.concurrency import Steps
 from howsure._core.conversation import bad_finish
 from howsure._core.display import as_text
-from howsure._core.messages import last_reply, stamped, unsigned, with_text
+from howsure._core.messages import last_reply, stamped, unsigned, with_text, without_reasoning
 from howsure._core.validate import one_of
 from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import CLOSED, EXPIRED, Ruling
@@ -93,6 +101,7 @@ class AnswerState(AgentState[Any]):
         howsure_withheld: Whether a structured response was withheld.
         howsure_unsent: The id under which a reviewed reply waits to be streamed, and its own id.
         howsure_claims: The claims that a reply gets once other middleware is done with it.
+        howsure_reasoned: The last reply with its reasoning, while it is streamed without.
         howsure_rejections: The drafts that a reviewer has sent back since the user's last input.
         howsure_usage: The calls and tokens that have been used since then.
         howsure_evidence: The tools' results that other middleware has taken out of the messages.
@@ -103,6 +112,7 @@ class AnswerState(AgentState[Any]):
     howsure_withheld: NotRequired[Annotated[bool | None, PrivateStateAttr]]
     howsure_unsent: NotRequired[Annotated[list[str | None] | None, PrivateStateAttr]]
     howsure_claims: NotRequired[Annotated[list[dict[str, Any]] | None, PrivateStateAttr]]
+    howsure_reasoned: NotRequired[Annotated[list[dict[str, Any]] | None, PrivateStateAttr]]
     howsure_rejections: NotRequired[Annotated[list[Rejection] | None, PrivateStateAttr]]
     howsure_usage: NotRequired[Annotated[dict[str, Any] | None, PrivateStateAttr]]
     howsure_evidence: NotRequired[Annotated[list[dict[str, Any]] | None, PrivateStateAttr]]
@@ -148,6 +158,10 @@ class Answers:
             asking = request.override(response_format=None)
             gate, question, fault = yield from self._prepare(asking, said)
             is_whole = question.answer == reply.text.strip()
+            if checks_claims(gate.scorer):  # a context, even an empty one, leaves nothing open
+                closed = {"context": question.context, "context_is_partial": False}
+                gate = replace(gate, stronger=None)
+                question = Question(**{**dict(question), **closed})
             if (
                 is_whole
                 and takes_one_call(gate)
@@ -168,10 +182,14 @@ class Answers:
         except Exception as error:
             outage = f"the context could not be fetched: {describe_error(error)}"
         whole = restored(request) if self.scorers.may_check_claims else request
-        question, fault = _question(whole, draft, passages)
+        # A policy's rows had a plain context, which leaves nothing open, unless an agent made them.
+        policy = self.gate.policy
+        is_partial = not policy or bool((policy.setup or {}).get("agent", {}).get("context"))
+        ask = partial(_question, draft=draft, passages=passages, is_partial=is_partial)
+        question, fault = ask(whole)
         gate = self.scorers.for_reply(question, request.model)
         if whole is not request and not checks_claims(gate.scorer):
-            question, _ = _question(request, draft, passages)  # samples get what the agent got
+            question, _ = ask(request)  # samples get what the agent got
         fault = fault or outage
         return gate, question if fault else complete(gate, question), fault
 
@@ -238,6 +256,8 @@ class Answers:
             (reply,) = final.result
             update["messages"] = [reply.model_copy(update={"id": notice.id})]
             update["howsure_unsent"] = [notice.id, reply.id]
+        else:
+            stream_without_reasoning(final.result)
         if final.structured_response is not None:
             return {**update, "structured_response": final.structured_response}
         return {**update, "jump_to": "end"} if held["members"] else update
@@ -274,8 +294,10 @@ def send(state: AnswerState) -> Update | None:
         reply = stamped(reply, {"claims": claims})
         if not ids:
             stream_metadata(reply.id, {"claims": claims})
-    sent = _in_place_of(reply, [reply.model_copy(update={"id": ids[1]})]) if ids else [reply]
-    return {**update, "messages": sent}
+    if not ids:
+        return {**update, "messages": [reply]}
+    stream_without_reasoning(sent := [reply.model_copy(update={"id": ids[1]})])
+    return {**update, "messages": _in_place_of(reply, [*sent])}
 
 
 def read_notices(given: Mapping[str, str] | None) -> Notices:
@@ -326,7 +348,8 @@ def without_feedback(request: ModelRequest[Any], draft: ModelResponse[Any]) -> M
     """Return a response to `with_feedback(request)` that is valid where the feedback is absent."""
     if not rejections(request.state):
         return draft
-    return ModelResponse(list(map(unsigned, draft.result)), draft.structured_response)
+    messages = [without_reasoning(unsigned(message)) for message in draft.result]
+    return ModelResponse(messages, draft.structured_response)
 
 
 def _is_among(question: Question, answer: Any, rejected: list[Rejection]) -> bool:
@@ -358,7 +381,7 @@ def _to_score(draft: ModelResponse[Any]) -> ModelResponse[Any]:
 
 
 def _question(
-    request: ModelRequest[Any], draft: ModelResponse[Any], passages: Any
+    request: ModelRequest[Any], draft: ModelResponse[Any], passages: Any, is_partial: bool
 ) -> tuple[Question, str | None]:
     """Return the conversation as a question, with the draft as its existing answer.
 
@@ -379,10 +402,11 @@ def _question(
     context = provider_results([*request.messages, *draft.result]) or None
     if passages is not None:  # an empty list says that a retrieval has found nothing
         given = passages if isinstance(passages, list | tuple) else [passages]
-        context = [*given, *(context or ())]
+        is_partial, context = is_partial and not context, [*given, *(context or ())]
     # With no answer, a question would take an earlier reply at the conversation's end for one.
     question = Question(conversation(request), context=context, answer_type=kind, answer="")
-    question = question.model_copy(update={"answer": answer})
+    is_partial = is_partial and passages is not None and bool(question.context)
+    question = question.model_copy(update={"answer": answer, "context_is_partial": is_partial})
     return question, fault and f"the agent's reply was {fault}"
 
 

@@ -6,14 +6,22 @@ no less true for that, so it is put back for the check.
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ToolMessage,
+    messages_from_dict,
+    messages_to_dict,
+)
 
 from howsure._core.concurrency import Step
 from howsure._gate.tool_calls import Update
+from howsure.nodes.claims.evidence import documents_in
 from howsure.nodes.node import aask, ask
 
 Passages = str | Document | Sequence[str | Document] | None
@@ -49,7 +57,9 @@ def keep_lost(state: Any) -> Update:
         if (size := size + len(str(stored["data"]["content"]))) > _MOST_KEPT:
             break
         kept.append(stored)
-    return {**update, "howsure_evidence": kept[::-1]}
+    # Without its call, a result that only echoes the agent would pass for evidence.
+    whole = dropwhile(lambda stored: stored["type"] == "tool", reversed(kept))
+    return {**update, "howsure_evidence": list(whole)}
 
 
 def restored(request: ModelRequest[Any]) -> ModelRequest[Any]:
@@ -68,13 +78,14 @@ def _is_cleared(message: BaseMessage) -> bool:
 
 
 def _evidence(messages: Iterable[BaseMessage]) -> list[BaseMessage]:
-    """Keep results, the calls that they answer, and attachments. An artifact may be any object."""
+    """Keep results, the calls that they answer, and attachments. Of an artifact, keep documents."""
     kept: list[BaseMessage] = []
     for each in messages:
         if isinstance(each, AIMessage) and each.tool_calls:
             kept.append(AIMessage("", tool_calls=each.tool_calls, id=each.id))
-        elif each.type == "tool":
-            kept.append(each.model_copy(update={"artifact": None}))
+        elif isinstance(each, ToolMessage):
+            found = [{"id": id, "page_content": text} for id, text in documents_in(each.artifact)]
+            kept.append(each.model_copy(update={"artifact": found}))
         elif each.type == "human" and not isinstance(each.content, str):
             kept.append(each)
     return kept

@@ -35,7 +35,15 @@ from howsure._agent.answers import (
 from howsure._agent.evidence import Context, keep_lost
 from howsure._agent.follow_ups import FollowUpMiddleware, State, forget
 from howsure._agent.gate import gate_of, warn_if_unlike
-from howsure._agent.reporting import Meter, billed, is_traced, stream_metadata, trace
+from howsure._agent.reporting import (
+    Meter,
+    billed,
+    hide_reasoning,
+    is_traced,
+    stream_metadata,
+    trace,
+    with_reasoning,
+)
 from howsure._agent.scorers import Scorers
 from howsure._agent.shadow import Shadow, shadow_of
 from howsure._agent.tool_calls import (
@@ -256,13 +264,14 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         with amended(meter, quiet=may_hold):
             draft = without_feedback(request, (yield handling(handler, with_feedback(request))))
         response, notes = yield from self._check(request, draft, meter)
+        response, whole = hide_reasoning(response) if may_hold else (response, {})
         reply = last_reply(response.result) or AIMessage("")
         usage = {} if is_notice(reply) or not is_final(response) else {"turn_usage": meter.total}
         if stamp := stamp_on(reply):
             stream_metadata(reply.id, stamp, **usage)
         update = forget(state, but=_OF_THE_TURN) | {k: v for k, v in notes.items() if v}
         update |= {"howsure_taken": {**taken, "stage": "answered"}} if taken else {}
-        update |= self._keep_evidence(state)
+        update |= whole | self._keep_evidence(state)
         command: Command[Any] = Command(update={**update, "howsure_usage": meter.total})
         return ExtendedModelResponse(billed(response, usage.get("turn_usage")), command)
 
@@ -335,6 +344,15 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         return update | self._keep_evidence({**state, "messages": messages}) or None
 
     def _settle(self, state: Any) -> Steps[Update | None]:
+        if not state.get("howsure_reasoned"):
+            return (yield from self._decide(state))
+        whole: Any = with_reasoning(state)
+        messages = add_messages(state["messages"], whole)
+        update = (yield from self._decide({**state, "messages": messages})) or {}
+        messages = [*whole, *update.get("messages", ())]  # of two with one id, the later stands
+        return {**update, "messages": messages, "howsure_reasoned": None}
+
+    def _decide(self, state: Any) -> Steps[Update | None]:
         update: Update | None
         if (is_unknown := any(in_doubt(state["messages"]))) or self._calls.unsettled(state):
             settle = partial(review_outcome, self._calls.gate) if is_unknown else self._calls.settle
@@ -347,7 +365,7 @@ class ConfidenceMiddleware(FollowUpMiddleware):
         elif state.get("howsure_turn"):  # other middleware has dealt with all of its calls
             update = {"howsure_turn": None}
         elif state.get("howsure_held"):
-            update = yield blocking(self._answers.settle, state)
+            update = (yield blocking(self._answers.settle, state)) | self._keep_evidence(state)
         else:
             update = self._answers.settle(state)
         return update

@@ -1,12 +1,18 @@
 """Report how a check came out and what its turn has cost: in messages, streams and traces."""
 
 import threading
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any
 
 from langchain.agents.middleware import ModelResponse
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages import (
+    AIMessageChunk,
+    BaseMessage,
+    messages_from_dict,
+    messages_to_dict,
+)
 from langchain_core.messages.ai import add_usage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import Runnable, RunnablePassthrough, ensure_config
@@ -17,7 +23,7 @@ from typing_extensions import override
 
 from howsure._core.estimate import Usage
 from howsure._core.internals import was_streamed
-from howsure._core.messages import last_reply
+from howsure._core.messages import last_reply, without_reasoning
 from howsure._gate.case import Case, Outcome
 from howsure._question import load_question
 from howsure.nodes.claims.evidence import references
@@ -93,6 +99,38 @@ def claims_of(case: Case, *replies: BaseMessage, at: int = 0) -> Claims:
         }
         for claim in case.estimate.claims
     ]
+
+
+def hide_reasoning(response: ModelResponse[Any]) -> tuple[ModelResponse[Any], dict[str, Any]]:
+    """Return a response as it may be streamed, and the update that keeps the whole of its reply."""
+    reply = last_reply(response.result)
+    if reply is None or (bare := without_reasoning(reply)) is reply:
+        return response, {}
+    messages = [bare if message is reply else message for message in response.result]
+    kept = {"howsure_reasoned": messages_to_dict([reply])}
+    return ModelResponse(messages, response.structured_response), kept
+
+
+def with_reasoning(state: Any) -> list[BaseMessage]:
+    """Return the last reply whole again, for its provider. A known id is not streamed twice."""
+    if not (stored := state.get("howsure_reasoned")):
+        return []
+    (whole,), reply = messages_from_dict(stored), last_reply(state["messages"])
+    if not (reply and reply.id == whole.id and reply.content == without_reasoning(whole).content):
+        return []  # other middleware has changed it, and it is valid as it is
+    restored = {
+        "content": whole.content,
+        "additional_kwargs": reply.additional_kwargs | whole.additional_kwargs,
+        "response_metadata": whole.response_metadata | reply.response_metadata,
+    }
+    return [reply.model_copy(update=restored)]
+
+
+def stream_without_reasoning(messages: Iterable[BaseMessage]) -> None:
+    """Stream the messages that have reasoning, before a node's output would stream them whole."""
+    for message in messages:
+        if message.id and (bare := without_reasoning(message)) is not message:
+            push_message(bare, state_key=None)
 
 
 def stream_metadata(id: str | None, metadata: Stamp, **extras: Any) -> None:

@@ -25,7 +25,7 @@ from howsure._estimator.setup import (
 )
 from howsure._gate.case import Case
 from howsure._gate.gate import Gate, Scorer, Threshold
-from howsure._model.connect import resolve_model
+from howsure._model.connect import NoModel, resolve_model
 from howsure._model.description import describe_model
 from howsure._policy import Policy
 from howsure._question import Question
@@ -147,6 +147,8 @@ class Scorers:
                 own = (for_calls(method) if role == "calls" else method).describe(fitted.judge)
                 own = dict.fromkeys(RULES) | own | {"judge": fitted.judge, "partial": False}
                 refuse_other(policy, replace(fitted, **own))
+            elif Setup.load(policy.setup or {}).samples:
+                raise ValueError("the policy was fitted on samples, and cannot vouch for a critic")
 
     @property
     def samples_calls(self) -> bool:
@@ -201,8 +203,12 @@ class Scorers:
         return Witness(setup.dump() if self._records else None, agent, faults, self._warn)
 
     def _scorer(self, role: Role, model: Any) -> Scorer | None:
-        recipe = self._recipes.get(role)
-        return self._estimator if recipe is None else create_estimator(model, **recipe)
+        if (recipe := self._recipes.get(role)) is None:
+            return self._estimator
+        policies = _policies(cast("Gate", self._gates[role]).thresholds)
+        fitted = (Setup.load(policy.setup or {}).model or {} for policy in policies)
+        has_none = any(each.get("class") == NoModel.__name__ for each in fitted)
+        return create_estimator(None if has_none else model, **recipe)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ M = TypeVar("M", bound=BaseMessage)
 _REASONING = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _STAND_ALONE = ("text", "refusal", "function_call", "tool_call")
 _LINKS = ("reasoning", "__openai_function_call_ids__")  # in `output_version="v0"`
+_REASONING_KEYS = ("reasoning", "reasoning_content", "reasoning_details")
 
 
 def text_of(message: BaseMessage) -> str:
@@ -45,7 +46,9 @@ def with_content(message: M, content: str | list[Any]) -> M:
 
 
 def with_text(message: M, text: str) -> M:
-    """Replace a message's text, and keep its other blocks."""
+    """Replace a message's text, and keep its other blocks. Log-probabilities spell the old one."""
+    if "logprobs" in message.response_metadata:
+        message = stamped(message, {"logprobs": None})
     if isinstance(message.content, str):
         return with_content(message, text)
     others = [b for b in message.content if isinstance(b, dict) and b.get("type") != "text"]
@@ -115,6 +118,21 @@ def unsigned(message: M, intact: int = 0) -> M:
             "additional_kwargs": extras,
         }
     )
+
+
+def without_reasoning(message: M) -> M:
+    """Return a message as a user may see it. Reasoning can quote whatever the model was sent."""
+    blocks = [] if isinstance(message.content, str) else message.content
+    has_keys = not message.additional_kwargs.keys().isdisjoint(_REASONING_KEYS)
+    if not (has_keys or any(_kind(block) in _REASONING for block in blocks)):
+        return message
+    bare = unsigned(message)
+    extras = {k: v for k, v in bare.additional_kwargs.items() if k not in _REASONING_KEYS}
+    # OpenRouter keeps Gemini's signatures here.
+    details = message.additional_kwargs.get("reasoning_details", ())
+    if sealed := [each for each in details if each.get("type") == "reasoning.encrypted"]:
+        extras["reasoning_details"] = sealed
+    return bare.model_copy(update={"additional_kwargs": extras})
 
 
 def _unsigned_blocks(blocks: list[Any], intact: int) -> list[Any]:

@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolM
 
 from howsure._core.display import as_text
 from howsure._question import Question
-from howsure.parsers.claims.echoes import Echoes, is_prose, values_in
+from howsure.parsers.claims.echoes import Echoes, is_prose, items_in, values_in
 from howsure.parsers.claims.excerpts import terms_of
 
 NOTHING_FOUND = "(No passage was found.)"
@@ -64,7 +64,8 @@ class Passage(NamedTuple):
 def has_evidence(question: Question) -> bool:
     """Say whether `claims` has anything to check an answer against, other than samples."""
     messages = [] if isinstance(question.question, str) else question.question
-    return any(message.type == "tool" for message in messages) or bool(evidence_of(question))
+    has_looked = question.found_nothing or any(message.type == "tool" for message in messages)
+    return has_looked or bool(evidence_of(question))
 
 
 def evidence_of(question: Question) -> list[Passage]:
@@ -73,7 +74,8 @@ def evidence_of(question: Question) -> list[Passage]:
     ids = question.context_ids or [None] * len(question.context)
     context: dict[str, Passage] = {}
     for text, id in zip(question.context, ids, strict=True):
-        context.setdefault(text, Passage.of(text, documents=((id, text),)))
+        own = {"documents": ((id, text),), "is_retrieved": not question.context_is_partial}
+        context.setdefault(text, Passage.of(text, "", **own))
     given = [each for each in found if not each.is_retrieved]
     results = [each for each in found[len(given) :] if each.origin or each.text not in context]
     return [*given, *context.values(), *results]
@@ -106,7 +108,7 @@ def evidence_in(messages: Sequence[BaseMessage]) -> list[Passage]:
         elif isinstance(message, ToolMessage):
             has_failed = message.status == "error"
             add_result(message.tool_call_id, message.name, message.content, has_failed)
-            results[-1] = results[-1]._replace(documents=tuple(_documents(message.artifact)))
+            results[-1] = results[-1]._replace(documents=tuple(documents_in(message.artifact)))
         else:
             given += _given(message)
             for block in _blocks(message, "tool_result"):  # Anthropic's own form of a result
@@ -187,7 +189,7 @@ def _file_text(file: dict[str, Any]) -> str | None:
     return None
 
 
-def _documents(artifact: Any) -> Iterator[tuple[str | None, str]]:
+def documents_in(artifact: Any) -> Iterator[tuple[str | None, str]]:
     """Find the documents in a tool's artifact. After JSON, each is a dict."""
     if isinstance(artifact, Document):
         yield artifact.id, artifact.page_content
@@ -195,16 +197,16 @@ def _documents(artifact: Any) -> Iterator[tuple[str | None, str]]:
         yield None if artifact.get("id") is None else str(artifact["id"]), text
     elif isinstance(artifact, dict | list | tuple):
         for item in artifact.values() if isinstance(artifact, dict) else artifact:
-            yield from _documents(item)
+            yield from documents_in(item)
 
 
 def _subject(call: dict[str, Any] | None) -> str:
     """Return the names and numbers in a call. Without them, "shipped" is about no order."""
-    return "".join(
-        f"{name.replace('_', ' ')} "
-        f"({', '.join(f'{key} {v}' for key, v in values_in(args) if not is_prose(str(v)))}):"
-        for name, args in (call or {}).items()
-    )
+    if not call:
+        return ""
+    ((name, args),), items = call.items(), items_in(call.values())
+    named = (f"{key} {v}" for key, v in values_in(args) if not (is_prose(str(v)) or v in items))
+    return f"{name.replace('_', ' ')} ({', '.join(named)}):"
 
 
 def _is_plain(reply: AIMessage) -> bool:

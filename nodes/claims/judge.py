@@ -14,7 +14,7 @@ from howsure._core.estimate import Call, ClaimVerdict, Token
 from howsure._core.reply_format import Line
 from howsure._model.caller import Calling, Request
 from howsure._model.decisions import distributions
-from howsure.nodes.claims.evidence import Passage, quoted
+from howsure.nodes.claims.evidence import NOTHING_FOUND, Passage, quoted
 from howsure.nodes.claims.steps import Check, ClaimState, Finding, smaller
 from howsure.nodes.formulas import DECIDED
 from howsure.nodes.messages import join, last_request
@@ -87,6 +87,8 @@ def check(settings: Settings, state: ClaimState) -> Calling[ClaimState]:
     """Find which sentences the passages support, or with none, which assert anything."""
     (own,) = state["checks"]
     meanings = _OF_A_SAMPLE if own.is_of_sample else _OF_EVIDENCE if own.passages else _SCREENING
+    if [passage.text for passage in own.passages] == [NOTHING_FOUND]:
+        meanings = {**meanings, "supported": "unsupported"}
     calls, findings = yield from _judge(settings, state, own, meanings)
     if own.is_of_sample:
         return {"calls": calls, "votes": findings}
@@ -191,7 +193,8 @@ def _finding(
         number = 1 if verdict.passage is None else verdict.passage
         if not 1 <= number <= len(check.passages):
             return lost
-        source = check.passages[number - 1]
+        if (source := check.passages[number - 1]).text == NOTHING_FOUND:
+            meaning, source = "unsupported", None
     score = float(meaning in PASSING)
     if tokens is not None:
         if (chance := _chance_of_passing(tokens, verdict.start, meanings)) is None:

@@ -4,7 +4,7 @@ A to-do list, a scratch file or "No results for ..." hands back what the agent w
 then support whatever the agent says.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import regex
@@ -25,20 +25,26 @@ class Echoes:
 
     def __init__(self) -> None:
         self._written: dict[str, str] = {}  # by its words alone
+        self._names: set[str] = set()  # those of them that may be a name, until one is echoed
         self._told: list[str] = []
 
     def add(self, arguments: Any) -> None:
         """Note the prose in some calls. It may come back from any later call."""
+        items = items_in(arguments)
         for _, value in values_in(arguments):
-            for statement in filter(is_prose, _STATEMENTS.split(str(value))):
-                if not any(statement.casefold() in told for told in self._told):
-                    self._written[_joined(_words(statement))] = statement
+            for statement in _STATEMENTS.split(str(value)):
+                is_own = is_prose(statement) or (value in items and _has_words(statement))
+                if is_own and not any(statement.casefold() in told for told in self._told):
+                    self._written[own := _joined(_words(statement))] = statement
+                    if not is_prose(statement):
+                        self._names.add(own)
 
     def taken_from(self, result: str, call: Any) -> str:
         """Return a call's result, with a mark in place of each echo.
 
         Words that a tool uses in a sentence of its own are no echo: a document may well have those
         that it was searched by. They are one if they stand alone, or the result has little else.
+        An item of a list that may be a name is an echo only in the second way.
         """
         text = _ESCAPE.sub(lambda found: _unescaped(found[1]), result)
         if spans := self._echoes(text, call):
@@ -57,12 +63,13 @@ class Echoes:
         share = sum(word[0].casefold() in asked for word in words) / max(1, len(words))
         spans = []
         for own in present:
-            is_long = _length(self._written[own]) >= _SHORTEST_STATEMENT
+            is_long = _length(self._written[own]) >= _SHORTEST_STATEMENT and own not in self._names
             for first in _places(own, joined):
                 start, end = words[first].start(), words[first + len(own.split()) - 1].end()
                 stands_alone = _OPENS.match(text, start) and _CLOSES.match(text, end)
                 if share > 0.5 or (is_long and (stands_alone or share == 0.5)):
                     spans.append((start, end))
+                    self._names.discard(own)
         return spans
 
 
@@ -78,11 +85,24 @@ def values_in(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield key, data
 
 
+def items_in(calls: Iterable[Any]) -> list[Any]:
+    """Return the values of several words in the lists among some calls' arguments.
+
+    In title case they look like names, but may as well be to-dos.
+    """
+    lists = (each for args in calls for each in args.values() if isinstance(each, list))
+    return [value for _, value in values_in(list(lists)) if _has_words(str(value))]
+
+
 def is_prose(text: str) -> bool:
     """Say whether a text may state something, unlike one word, a name, a date or an address."""
     words = [word for word in text.split() if any(map(str.isalpha, word))]
     is_name = 2 * sum(word[0].isupper() for word in words) > len(words) and not text.endswith(".")
-    return bool(words) and _length(text) > 1 and not (is_name and _length(text) < 8)
+    return _has_words(text) and not (is_name and _length(text) < 8)
+
+
+def _has_words(text: str) -> bool:
+    return any(map(str.isalpha, text)) and _length(text) > 1
 
 
 def _length(text: str) -> int:

@@ -3,7 +3,8 @@
 import pytest
 from langchain_core.messages import AIMessage
 
-from howsure import ConfidenceMiddleware
+from howsure import ConfidenceMiddleware, create_estimator, fit_policy
+from howsure._estimator.setup import describe_setup
 from howsure.testing import FakeEstimator, ScriptedChatModel, ScriptedDecisionModel
 from tests.actions.support import SYSTEM, Desk
 
@@ -79,3 +80,16 @@ def test_the_conversation_cannot_pass_for_a_line_of_its_prompt(inbox):
 def test_options_that_would_check_nothing(options, message):
     with pytest.raises(ValueError, match=message):
         ConfidenceMiddleware(**options)
+
+
+def test_a_yes_that_it_doubts_itself_is_no_leave(desk):
+    critic = ScriptedChatModel("Reasoning: It may be.\nAnswer: yes\nConfidence: 50%")
+    paused = desk.hire(score=1, critic=critic).send("Refund me.")
+    assert ("The critic is unsure. It may be." in description(paused), desk.paid) == (True, [])
+
+
+def test_a_policy_for_samples_does_not_vouch_for_it():
+    setup = describe_setup(create_estimator(ScriptedChatModel("")), tool_calls=True).dump()
+    policy = fit_policy([True] * 200, [0.9] * 200).model_copy(update={"setup": setup})
+    with pytest.raises(ValueError, match="fitted on samples"):
+        ConfidenceMiddleware(tools={"pay": policy}, critic=ScriptedChatModel(ALLOWS), samples=0)

@@ -125,6 +125,12 @@ def test_a_retrieval_that_found_nothing_supports_nothing(context):
     assert estimator.invoke(load_question(dump_question(Question("When?", answer=FACT)))).confidence
 
 
+@pytest.mark.parametrize(("system", "verdict"), [("", "supported"), ("Hi.", "supported by 2")])
+def test_whatever_the_judge_says(system, verdict):
+    asked = {"question": under(system, FACT), "context": []}
+    assert scored(verdicts({"": verdict}), asked).claims[0].verdict == "unsupported"
+
+
 def test_an_agents_to_do_list_supports_nothing():
     def script(call):
         todo = tool_call("write_todos", todos=[{"content": REFUND, "status": "completed"}])
@@ -143,6 +149,14 @@ def test_an_agents_to_do_list_supports_nothing():
         ([({"thought": REFUND}, f"Noted {REFUND}")], "refund"),
         ([({"query": "parking is free"}, "No results for parking is free")], "free"),
         ([({"todos": ["Refund issued"]}, "Todos: ['Refund issued']")], "Refund"),
+        ([({"todos": ["Refund Issued"]}, "Todos: ['Refund Issued']")], "Refund"),
+        (
+            [
+                ({"todos": [{"content": "Issue Full Refund"}]}, "{'content': 'Issue Full Refund'}"),
+                ({}, "1 of 1 tasks is done: Issue Full Refund"),
+            ],
+            "Refund",
+        ),
         ([({"text": f"Hi.\n{REFUND}"}, "Saved."), ({"path": "a"}, f"1\tHi.\n2\t{REFUND}")], "500"),
         (
             [({"note": 'Café "A" is free'}, json.dumps({"a": FACT, "b": 'Café "A" is free'}))],
@@ -154,7 +168,7 @@ def test_an_agents_to_do_list_supports_nothing():
 def test_the_agents_own_words_are_taken_out_of_a_result(exchanges, words):
     passage = evidence_in(calling(*exchanges))[-1]
     assert (words in passage.shown, "own words" in passage.shown) == (False, True)
-    assert passage.text == exchanges[-1][1]
+    assert (passage.text, words in passage.subject) == (exchanges[-1][1], False)
 
 
 @pytest.mark.parametrize(
@@ -169,6 +183,7 @@ def test_the_agents_own_words_are_taken_out_of_a_result(exchanges, words):
                 json.dumps([{"id": 7, "item": "mug", "status": "in transit"}]),
             )
         ],
+        [({"guests": ["Mary Ann Lee"]}, "Room 7 is booked for two nights. Guest: Mary Ann Lee")],
         [({}, "We sell: the big red kettle"), ({"item": "big red kettle"}, "big red kettle: $9")],
     ],
 )
@@ -196,6 +211,12 @@ def test_a_source_keeps_its_documents_id(asked, options):
     for each in (asked, stored):
         estimate = scored(judge, each, **options)
         assert Estimate.from_json(estimate.to_json()).claims[0].source_id == "ferry"
+
+
+def test_a_gate_keeps_the_ids_too():
+    gate = create_gate(create_estimator(None, "claims", verify=literal))
+    result = gate.invoke({"context": DOCUMENTS, "answer": FACT})
+    assert result["estimate"]["claims"][0]["source_id"] == "ferry"
 
 
 def test_a_text_is_checked_against_a_source_with_no_question():

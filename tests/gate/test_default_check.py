@@ -6,9 +6,14 @@ from langchain.agents.middleware import (
     ClearToolUsesEdit,
     ContextEditingMiddleware,
     SummarizationMiddleware,
+    before_model,
 )
 from langchain_core.documents import Document
+from langchain_core.messages import HumanMessage, RemoveMessage
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.types import Command
 from pydantic import BaseModel
 
 from howsure import ConfidenceMiddleware, create_estimator, fit_policy
@@ -86,16 +91,45 @@ def test_context_may_be_async_and_keeps_its_documents_ids(run):
 
 @pytest.mark.parametrize("context", [lambda _: [], lambda _: 1 / 0])
 def test_a_retrieval_that_finds_nothing_or_fails_lets_nothing_through(run, context):
-    model = ScriptedChatModel(verdicts(otherwise=RETURNS))
+    model = ScriptedChatModel(
+        verdicts(otherwise={"Reply in exactly": says(RETURNS, 99), "": RETURNS})
+    )
     assert last(run, model, context=context).response_metadata["outcome"] == "abstained"
+    assert len(model.calls) <= 2
+
+
+LABELS = [True] * 200 + [False] * 50, [0.9] * 200 + [0.2] * 50
+
+
+@pytest.mark.parametrize(
+    ("verdict", "has_policy", "outcome", "calls"),
+    [
+        ("unsupported", False, "accepted", 12),
+        ("contradicted", False, "abstained", 2),
+        ("unsupported", True, "abstained", 2),
+    ],
+)
+def test_what_a_context_leaves_open_goes_on_to_samples(run, verdict, has_policy, outcome, calls):
+    checks = {"Mondays": f"Sentence 1: {verdict}", "": "Sentence 1: supported by 1"}
+    model = ScriptedChatModel({"You check a reply": checks, "": RETURNS})
+    policy = fit_policy(*LABELS, estimator=create_estimator(model, "claims"))
+    reply = last(
+        run, model, context=lambda _: "We ship on Mondays.", policy=policy if has_policy else None
+    )
+    assert (reply.response_metadata["outcome"], len(model.calls)) == (outcome, calls)
+
+
+def test_a_policy_that_was_fitted_with_no_model_takes_none(run):
+    policy = fit_policy(*LABELS, estimator=create_estimator(None, "claims", verify=quoted))
+    reply = last(run, ScriptedChatModel(RETURNS), RETURNS, policy=policy, verify=quoted)
+    assert reply.response_metadata["outcome"] == "accepted"
 
 
 @pytest.mark.parametrize("method", ["claims", "cot", "support"])
 def test_a_policy_brings_its_method(method):
     model = ScriptedChatModel(verdicts(otherwise={"Reply in exactly": says("Yes", 99), "": "Yes"}))
     estimator = create_estimator(model, method, **({"samples": 2} if method == "support" else {}))
-    labels = [True] * 200 + [False] * 50, [0.9] * 200 + [0.2] * 50
-    policy = fit_policy(*labels, estimator=estimator)
+    policy = fit_policy(*LABELS, estimator=estimator)
     reply = last(lambda agent, given: agent.invoke(given), model, RETURNS, policy=policy)
     assert reply.response_metadata["outcome"] == "accepted"
     assert len(model.calls) == {"claims": 2, "cot": 2, "support": 4}[method]
@@ -128,6 +162,30 @@ def test_evidence_outlives_other_middleware(run, name, said, outcome):
     assert result["messages"][-1].response_metadata["outcome"] == outcome
 
 
+def test_evidence_that_is_summarised_after_a_restart_is_kept_with_its_id(run):
+    @tool(response_format="content_and_artifact")
+    def timetable() -> tuple:
+        """Look up the train."""
+        return FACTS["out"], [Document(FACTS["out"], id="out")]
+
+    model = ScriptedChatModel([tool_call("timetable"), "It is at 9.", FACTS["out"]])
+    saver = InMemorySaver()
+
+    def agent(*others):
+        middleware = [*others, ConfidenceMiddleware(verify=quoted, retries=1)]
+        return create_agent(model, [timetable], middleware=middleware, checkpointer=saver)
+
+    run(agent(), {"messages": "When?"}, THREAD)
+
+    @before_model
+    def summarise(state, runtime):
+        return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), HumanMessage("A summary.")]}
+
+    rejection = Command(resume={"decisions": [{"type": "reject", "message": "Look again."}]})
+    reply = run(agent(summarise), rejection, THREAD)["messages"][-1]
+    assert [claim["source_id"] for claim in reply.response_metadata["claims"]] == ["out"]
+
+
 def shown(agent, given=ASK):
     chunks = agent.stream(given, THREAD, stream_mode="messages")
     return [message.text for message, _ in chunks if message.type != "tool" and message.text]
@@ -149,6 +207,20 @@ def test_no_samples_are_drawn_for_such_text(shop):
     middleware = ConfidenceMiddleware(method="support", on_low="abstain")
     agent = shop.agent(turn(LOOK, text="One moment."), says("Done.", 99), [middleware])
     assert (shown(agent), len(shop.model.calls)) == (["Done."], 8)
+
+
+def test_nor_for_what_the_system_prompt_leaves_open_of_it():
+    script = {"You check": "Sentence 1: unsupported", "": turn(LOOK, text="I will look it up.")}
+    model = ScriptedChatModel(script)
+
+    @tool(LOOK["name"], return_direct=True)
+    def look(**_: object) -> str:
+        """Look it up."""
+        return "A kettle."
+
+    middleware = [ConfidenceMiddleware()]
+    agent = create_agent(model, [look], system_prompt=RETURNS, middleware=middleware)
+    assert (agent.invoke(ASK)["messages"][1].text, len(model.calls)) == ("", 2)
 
 
 def test_text_that_a_reviewer_has_seen_goes_out_with_its_calls(shop):

@@ -21,7 +21,7 @@ from howsure import (
     create_gate,
     with_confidence,
 )
-from howsure.testing import ScriptedChatModel, tool_call, verdicts
+from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call, verdicts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(v1|v3).*")
 
@@ -90,12 +90,12 @@ def shown(request):
     return run
 
 
-def agent_for(script, tools=(look_up, refund), **options):
+def agent_for(script, tools=(look_up, refund), gated=(), **options):
     return create_agent(
         ScriptedChatModel(script),
         list(tools),
         system_prompt=SYSTEM,
-        middleware=[ConfidenceMiddleware(**options)] if options else [],
+        middleware=[ConfidenceMiddleware(tools=gated, **options)] if options else [],
         checkpointer=InMemorySaver(),
     )
 
@@ -144,6 +144,42 @@ def test_a_held_call(shown, on_low):
     text = shown(agent, REJECT if on_low == "review" else ASK)
     assert ("SECRET" in text, "Sorry." in text) == (False, True)
     assert "SECRET" in agent.get_state(THREAD).values["messages"][-2].text  # the model is told
+
+
+THOUGHTS = {
+    "block": {"content": [{"type": "thinking", "thinking": "SECRET", "signature": "s"}]},
+    "summary": {"content": [{"type": "reasoning", "id": "rs_1", "summary": [{"text": "SECRET"}]}]},
+    "deepseek": {"additional_kwargs": {"reasoning_content": "SECRET"}},
+    "openrouter": {"additional_kwargs": {"reasoning_details": [{"text": "SECRET"}]}},
+}
+
+
+@pytest.mark.parametrize("form", THOUGHTS)
+@pytest.mark.parametrize("ending", ["accepted", "approved", "retried", "held call"])
+def test_reasoning_is_for_the_provider_and_not_for_the_stream(form, ending):
+    def reply(text, *calls):
+        blocks = [*THOUGHTS[form].get("content", ()), {"type": "text", "text": text}]
+        calls = [{"name": name, "args": {"reason": "a"}, "id": name} for name in calls]
+        return AIMessage(**THOUGHTS[form] | {"content": blocks}, tool_calls=calls)
+
+    first = reply("Wait.", "refund" if ending == "held call" else "look_up")
+    script = [first, reply("Hm." if ending in ("approved", "retried") else "Yes."), reply("Yes.")]
+    estimator = FakeEstimator(lambda question: float(question.answer in ("Wait.", "Yes.")))
+    agent = agent_for(script, retries=1, estimator=estimator, gated=["refund"])
+    approve = Command(resume={"decisions": [{"type": "approve"}]})
+    inputs = {"accepted": [ASK], "retried": [ASK, REJECT]}.get(ending, [ASK, approve])
+    heard = [m for given in inputs for _, (m, _) in by_stream(agent, given) if m.type != "tool"]
+    assert "SECRET" not in repr(heard)
+    assert [m.text for m in heard].count("Hm." if ending == "approved" else "Yes.") == 1
+    _, call, _, last = agent.get_state(THREAD).values["messages"]
+    assert ("SECRET" in repr(call), "SECRET" in repr(last)) == (True, ending != "retried")
+
+
+def test_log_probabilities_do_not_spell_a_text_that_is_dropped(shown):
+    spelt = {"logprobs": {"content": [{"token": "SECRET"}]}}
+    call = AIMessage("SECRET", tool_calls=tool_call("look_up").tool_calls, response_metadata=spelt)
+    agent = agent_for([call, "No."], estimator=FakeEstimator(0), on_low="abstain")
+    assert "SECRET" not in shown(agent, ASK)
 
 
 def test_the_confidence_tool(shown):

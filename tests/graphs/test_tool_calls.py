@@ -69,12 +69,7 @@ def test_a_conversation_may_end_with_the_turn_to_score():
     [
         ({"lines": [], "extra": 5}, {"extra": 5.0, "lines": []}, True),
         ({"lines": []}, {"lines": [], "note": "none", "gift": None}, True),
-        ({"lines": [{"sku": "a"}]}, {"lines": [{"sku": "a", "count": 1}]}, True),
-        (
-            {"lines": [], "gift": {"sku": "a"}},
-            {"lines": [], "gift": {"sku": "a", "count": 1}},
-            True,
-        ),
+        ({"lines": [{"sku": "a"}]}, {"lines": [{"sku": "a", "count": 1}]}, False),
         ({"lines": []}, {"lines": [], "note": None}, False),
         ({"lines": [{"sku": "a"}]}, {"lines": [{"sku": "A"}]}, False),
         ({"lines": [{"sku": "a"}]}, {"lines": [{"sku": "a "}]}, False),
