@@ -275,7 +275,8 @@ def decide(
 def undo(store: ReviewStore, review: Review) -> bool:
     """Open a review again; returns whether there was still time. For a verdict there always is."""
     if review.kind in ("audit", "label") and review.status == "recorded":
-        return store.change(review.id, "recorded", **reopened(review, None), expires_at=None)
+        changes = reopened(review, None) | ({"draft": None} if review.expired else {})
+        return store.change(review.id, "recorded", **changes, expires_at=None)
     until = reviews.c.undo_until
     is_in_time = (until == review.undo_until) & (until > now())
     return store.change(review.id, "undoable", is_in_time, **reopened(review, None))

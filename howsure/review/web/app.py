@@ -101,12 +101,9 @@ class Desk:
         return self._task
 
     async def _work(self) -> None:
-        while True:
-            try:
+        while not self._stop.is_set():
+            with suppress(TimeoutError):
                 await asyncio.wait_for(self._stop.wait(), _POLL)
-                return
-            except TimeoutError:
-                pass
             await self.resume()
 
 

@@ -443,7 +443,7 @@ def _fill_single(field: Field, place: Place, shape: Shape, *, has_null: bool) ->
     choices, is_text = options_of(shape), shape["type"] == "string"
     plain: Control = "text" if is_text else "choice" if choices else "number"
     field.control = "json" if shape is _JSON else plain
-    blank = _blank(place, has_null=has_null)
+    blank = None if has_null and (place.is_required or place.own is not ABSENT) else ABSENT
     is_typed = place.name in place.typed
     field.text = place.typed[place.name] if is_typed else write(shape, place.start)
     field.options = [(json.dumps(choice), words(choice)) for choice in choices]
@@ -460,11 +460,6 @@ def _fill_single(field: Field, place: Place, shape: Shape, *, has_null: bool) ->
         field.value = ""
     else:
         field.value = blank
-
-
-def _blank(place: Place, *, has_null: bool) -> Any:
-    """Return what an empty control stands for. Empty text has to be asked for."""
-    return None if has_null and (place.is_required or place.own is not ABSENT) else ABSENT
 
 
 def _blank_words(place: Place, shape: Shape, blank: Any) -> str:

@@ -77,7 +77,6 @@ def details(
         "votes": _votes(review),
         "values_for": partial(values_for, review),
         "result": review.decision and result_of(case, review.decision),
-        "as_draft": as_draft,
         "drafted": edits_in(case, review.draft) if is_open else [],
         "lost": typed and not is_open and _written(review, typed),
     }

@@ -303,6 +303,10 @@ document.addEventListener("submit", async (event) => {
   }
 });
 
+document.addEventListener("change", ({ target }) => {
+  if (target.matches(".verdict input")) bringIntoView(all(".said", target.closest(".call")).find(isVisible));
+});
+
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 // The name is kept from the moment that it is typed, and not only once something is decided.
