@@ -13,8 +13,7 @@ from benchmarks.signal_replies import as_recorded
 from benchmarks.thresholds import DELTA, ROWS, Traffic, synthetic
 from howsure.evals import LabelPlan
 from howsure.evals._arrays import Counts, Flags, Floats
-from howsure.evals.policy.certify import certify
-from howsure.evals.policy.fit import Labelled
+from howsure.evals.policy.certify import Labelled, certify
 
 TARGET, DRAWS = 0.05, 400
 BUDGETS = (100, 300, 1000)

@@ -16,9 +16,16 @@ from howsure._model.connect import Models
 from howsure._walk import independent_turns
 from howsure.evals.data import Dataset, Row
 from howsure.evals.data.files.exports import is_verdict
-from howsure.evals.labels.lines import Earlier, asked, cells_of, read_labels
+from howsure.evals.labels.lines import (
+    Earlier,
+    Turn,
+    asked,
+    cells_of,
+    conversations,
+    read_labels,
+    repeated_questions,
+)
 from howsure.evals.labels.sheet import Progress, Sheet, refusal
-from howsure.evals.policy.rows import Turn, conversations, repeated_questions
 from howsure.evals.runs import Run, RunStoppedError, output
 from howsure.evals.runs.api import Options, Where, plan
 from howsure.evals.runs.job import Job

@@ -1,8 +1,10 @@
-"""One line of a labelled file, and how it gets its verdict. See docs/reference/labels.md."""
+"""One line of a labelled file: its verdict and its conversation. See docs/reference/labels.md."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -10,8 +12,10 @@ from pydantic import BaseModel, Field
 
 from howsure._core.policy import digest
 from howsure._question import Question, dump_question, explain
+from howsure.evals._arrays import BLANKS
 from howsure.evals.data import Row, is_correct, read_records
 from howsure.evals.data._grading import is_among
+from howsure.evals.data.files.columns import fold
 from howsure.evals.data.files.exports import NOTES, is_labelled
 from howsure.evals.data.files.rows import accepted_calls
 from howsure.parsers.text.numbers import agree
@@ -21,6 +25,7 @@ FORMAT_VERSION = 1
 
 _ASKED = ("question", "choices", "answer_type", "context", "tools", "gated")
 _CELLS = (*_ASKED, "answer")
+_CONVERSATION = re.compile(r"(conversation|conv|thread|session|chat|dialog|dialogue)(id)?")
 _OUTER = ("id", "correct", "confidence")
 _ONE_GOLD = ("labels", "entities", None)  # a list is itself an answer, and None is a class
 
@@ -260,3 +265,54 @@ def _gold(known: Sequence[Known]) -> list[Any]:
     for each in known:
         gold += [answer for answer in each.gold if answer not in gold]
     return gold
+
+
+class Turn(NamedTuple):
+    """What shows a row's conversation: its id, and a hash of its messages up to each."""
+
+    conversation: str | None
+    history: Sequence[int]
+
+    @classmethod
+    def of(cls, columns: Mapping[Any, Any], question: Any) -> "Turn":
+        """Read a row's columns, and its question as JSON data."""
+        ids = (
+            str(cell)
+            for header, cell in columns.items()
+            if _CONVERSATION.fullmatch(fold(str(header).rpartition(".")[2]))
+            and not isinstance(cell, list | dict)
+        )
+        said = [
+            repr(message.get("content"))
+            for message in (question if isinstance(question, list) else ())
+            if isinstance(message, dict) and "system" not in map(message.get, ("role", "type"))
+        ]
+        history = accumulate(map(hash, said), lambda before, last: hash((before, last)))
+        return cls(next((each for each in ids if each not in BLANKS), None), list(history))
+
+    @classmethod
+    def of_row(cls, row: Row) -> "Turn":
+        """Read a data set's row."""
+        is_chat = isinstance(row.question.question, list)
+        return cls.of(row.columns, is_chat and cells_of(row.question)["question"])
+
+
+def conversations(turns: Sequence[Turn]) -> list[Hashable]:
+    """Name each row's conversation. With no id, a row joins one whose messages it continues."""
+    names: list[Hashable] = [turn.conversation for turn in turns]
+    # A turn has one successor at most, so conversations that merely open alike stay apart.
+    last: dict[int, list[int]] = defaultdict(list)
+    for at in sorted(range(len(turns)), key=lambda at: len(turns[at].history)):
+        if names[at] is None and (history := turns[at].history):
+            before = next((last[each] for each in history[-2::-1] if last.get(each)), None)
+            names[at] = names[before.pop()] if before else at
+            last[history[-1]].append(at)
+    return names
+
+
+def repeated_questions(repeats: int, rows: int) -> str:
+    """Return the warning for a sample in which questions come more than once."""
+    return (
+        f"{repeats} of the {rows} rows repeat another's question. Each counts, which is right "
+        "only if live questions repeat as often"
+    )

@@ -2,15 +2,25 @@
 
 import zlib
 from bisect import bisect_left
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import ceil, log
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.special import bdtr
 from sklearn.isotonic import isotonic_regression
 
+from howsure._core.policy import Shortfall
+from howsure._walk import independent_turns
 from howsure.evals._arrays import Counts, Flags, Floats, tallied
+
+if TYPE_CHECKING:
+    from howsure._estimator.setup import Setup
+
+_TARGETS = [step / 1000 for step in (*range(1, 20), *range(20, 1000, 5))]
+
 
 _PLACES = (1 / 3, 0.6, 0.8)
 _SIDE_SHARE = 0.1
@@ -128,3 +138,78 @@ def _trim(size: int, max_error: float, level: float) -> int:
         return ceil(log(level) / log(1 - max_error))
     sizes = range(allowed + 1, size + 1)
     return sizes[bisect_left(sizes, True, key=lambda rows: passes(allowed, rows))]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """One method's rows. Those that no gate would pass have a score of 0.
+
+    Attributes:
+        lost: Whether failed calls lowered each row's score.
+        places: Each row's place in the order of drawing.
+        drawn: How many rows were drawn, of which some may not count.
+        samples: The sizes that `howsure label` was given, if it drew them.
+    """
+
+    right: Flags
+    scores: Floats
+    lost: Flags
+    places: Counts
+    drawn: int
+    samples: Collection[int] = ()
+    method: str | None = None
+    calls: float = 0.0
+    existing_answers: bool | None = None
+    setup: "Setup | None" = None
+    tokens: float = 0.0
+    tool_calls: bool = False
+    warnings: tuple[str, ...] = ()
+
+    def only(self, kept: Flags | list[int]) -> Self:
+        """Return some of the rows."""
+        names = ("right", "scores", "lost", "places")
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+
+    def independent(self, conversations: Sequence[Hashable]) -> Self:
+        """Return the rows that count, given the conversation of each."""
+        kept = independent_turns(conversations)
+        if len(kept) == len(conversations):
+            return self
+        warning = (
+            f"some rows are turns of one conversation, and are no independent evidence; {len(kept)}"
+            f" of the {len(conversations)} are drawn to count, at most one from each conversation"
+        )
+        return replace(self.only(kept), warnings=(*self.warnings, warning))
+
+    def threshold(self, max_error: float, delta: float) -> float | None:
+        """Return the lowest threshold that is certified."""
+        plan = looks(self.samples, max_error, delta) if self.samples else [(self.drawn, delta)]
+        found = (
+            certify(self.right[seen], self._at_worst[seen], max_error, level)
+            for size, level in plan
+            if size <= self.drawn and (seen := self.places < size).any()
+        )
+        return min(filter(None, found), default=None)
+
+    def shortfall(self, max_error: float, delta: float) -> Shortfall:
+        """Return what would pass: a looser target on these rows, or this one on more like them."""
+        best = next((t for t in _TARGETS if t > max_error and self.threshold(t, delta)), None)
+        if self.samples:
+            plan = looks(self.samples, max_error, delta)
+        else:  # by at least a tenth, since these very rows have just failed
+            steps = (int(float(f"{max(1.2**n, self.drawn // 10):.2g}")) for n in range(64))
+            plan = [(self.drawn + more, delta) for more in steps]
+        counted = len(self.right) / self.drawn
+        enough = (
+            size - self.drawn
+            for size, level in plan
+            if size > self.drawn
+            and would_pass(self.right, self._at_worst, round(size * counted), max_error, level)
+        )
+        more = next(enough, None)
+        return Shortfall(best_error=best, more_labels=more, can_grow=bool(self.samples))
+
+    @property
+    def _at_worst(self) -> Floats:
+        """A wrong answer that failed calls held back might have passed any threshold live."""
+        return np.where(self.lost & ~self.right & (self.scores > 0), 1.0, self.scores)

@@ -2,112 +2,34 @@
 
 import logging
 import os
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from howsure._core.policy import Contender, Shortfall, rate
+from howsure._core.policy import Contender, rate
 from howsure._core.tools import METHOD
 from howsure._core.validate import tag
 from howsure._policy import Policy
-from howsure._walk import independent_turns
-from howsure.evals._arrays import Counts, Flags, Floats, checked, conversations_of
+from howsure.evals._arrays import Floats, checked, conversations_of
 from howsure.evals.metrics import expected_calibration_error
 from howsure.evals.policy.calibrate import FOLDS, cross_calibrated, fit_calibration, held_out
-from howsure.evals.policy.certify import certify, looks, would_pass
+from howsure.evals.policy.certify import Labelled
 
 if TYPE_CHECKING:
     from howsure._estimator.estimator import Estimator
-    from howsure._estimator.setup import Setup
     from howsure.evals.runs import Run
     from howsure.review import Inbox
 
 _AS_GOOD = 0.03
 """The coverage that is given up for a method with fewer calls."""
 
-_TARGETS = [step / 1000 for step in (*range(1, 20), *range(20, 1000, 5))]
 
 _logger = logging.getLogger("howsure")
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """One method's rows. Those that no gate would pass have a score of 0.
-
-    Attributes:
-        lost: Whether failed calls lowered each row's score.
-        places: Each row's place in the order of drawing.
-        drawn: How many rows were drawn, of which some may not count.
-        samples: The sizes that `howsure label` was given, if it drew them.
-    """
-
-    right: Flags
-    scores: Floats
-    lost: Flags
-    places: Counts
-    drawn: int
-    samples: Collection[int] = ()
-    method: str | None = None
-    calls: float = 0.0
-    existing_answers: bool | None = None
-    setup: "Setup | None" = None
-    tokens: float = 0.0
-    tool_calls: bool = False
-    warnings: tuple[str, ...] = ()
-
-    def only(self, kept: Flags | list[int]) -> Self:
-        """Return some of the rows."""
-        names = ("right", "scores", "lost", "places")
-        return replace(self, **{name: getattr(self, name)[kept] for name in names})
-
-    def independent(self, conversations: Sequence[Hashable]) -> Self:
-        """Return the rows that count, given the conversation of each."""
-        kept = independent_turns(conversations)
-        if len(kept) == len(conversations):
-            return self
-        warning = (
-            f"some rows are turns of one conversation, and are no independent evidence; {len(kept)}"
-            f" of the {len(conversations)} are drawn to count, at most one from each conversation"
-        )
-        return replace(self.only(kept), warnings=(*self.warnings, warning))
-
-    def threshold(self, max_error: float, delta: float) -> float | None:
-        """Return the lowest threshold that is certified."""
-        plan = looks(self.samples, max_error, delta) if self.samples else [(self.drawn, delta)]
-        found = (
-            certify(self.right[seen], self._at_worst[seen], max_error, level)
-            for size, level in plan
-            if size <= self.drawn and (seen := self.places < size).any()
-        )
-        return min(filter(None, found), default=None)
-
-    def shortfall(self, max_error: float, delta: float) -> Shortfall:
-        """Return what would pass: a looser target on these rows, or this one on more like them."""
-        best = next((t for t in _TARGETS if t > max_error and self.threshold(t, delta)), None)
-        if self.samples:
-            plan = looks(self.samples, max_error, delta)
-        else:  # by at least a tenth, since these very rows have just failed
-            steps = (int(float(f"{max(1.2**n, self.drawn // 10):.2g}")) for n in range(64))
-            plan = [(self.drawn + more, delta) for more in steps]
-        counted = len(self.right) / self.drawn
-        enough = (
-            size - self.drawn
-            for size, level in plan
-            if size > self.drawn
-            and would_pass(self.right, self._at_worst, round(size * counted), max_error, level)
-        )
-        more = next(enough, None)
-        return Shortfall(best_error=best, more_labels=more, can_grow=bool(self.samples))
-
-    @property
-    def _at_worst(self) -> Floats:
-        """A wrong answer that failed calls held back might have passed any threshold live."""
-        return np.where(self.lost & ~self.right & (self.scores > 0), 1.0, self.scores)
 
 
 def fit_policy(

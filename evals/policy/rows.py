@@ -1,12 +1,11 @@
 """Labelled rows from a run, from a file or from dicts."""
 
 import json
-import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate, chain, groupby
+from itertools import chain, groupby
 from math import isnan
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,12 +17,12 @@ from howsure._core.tools import METHOD, are_calls
 from howsure._estimator.setup import KindTally, Setup, describe_request, kind_of
 from howsure._question import ChainQuestion, Question
 from howsure.evals._arrays import BLANKS, checked
-from howsure.evals.data import Row, read_records
+from howsure.evals.data import read_records
 from howsure.evals.data.files.cells import as_verdict
-from howsure.evals.data.files.columns import NAMES, fold, usual_names
+from howsure.evals.data.files.columns import NAMES, usual_names
 from howsure.evals.data.files.exports import NOTES, is_labelled, is_verdict
-from howsure.evals.labels.lines import cells_of, labels_in
-from howsure.evals.policy.fit import Labelled
+from howsure.evals.labels.lines import Turn, conversations, labels_in, repeated_questions
+from howsure.evals.policy.certify import Labelled
 from howsure.evals.runs.grades import grade_of
 from howsure.evals.runs.recording import NOT_STORED
 from howsure.evals.runs.run import UNFINISHED, Result, Run, graded, scored_with
@@ -35,39 +34,8 @@ _REVIEW = (
     "it is a review from an inbox. Reviews are the unsure answers and no fair sample of "
     "the traffic; label a random sample, or use the audits alone"
 )
-_CONVERSATION = re.compile(r"(conversation|conv|thread|session|chat|dialog|dialogue)(id)?")
 _ASKED = {name for role in ("question", "context", "choices") for name in NAMES[role]}
 _STRETCH = 16  # runs of equal rows; so many do not come again in the same order by chance
-
-
-class Turn(NamedTuple):
-    """What shows a row's conversation: its id, and a hash of its messages up to each."""
-
-    conversation: str | None
-    history: Sequence[int]
-
-    @classmethod
-    def of(cls, columns: Mapping[Any, Any], question: Any) -> "Turn":
-        """Read a row's columns, and its question as JSON data."""
-        ids = (
-            str(cell)
-            for header, cell in columns.items()
-            if _CONVERSATION.fullmatch(fold(str(header).rpartition(".")[2]))
-            and not isinstance(cell, list | dict)
-        )
-        said = [
-            repr(message.get("content"))
-            for message in (question if isinstance(question, list) else ())
-            if isinstance(message, dict) and "system" not in map(message.get, ("role", "type"))
-        ]
-        history = accumulate(map(hash, said), lambda before, last: hash((before, last)))
-        return cls(next((each for each in ids if each not in BLANKS), None), list(history))
-
-    @classmethod
-    def of_row(cls, row: Row) -> "Turn":
-        """Read a data set's row."""
-        is_chat = isinstance(row.question.question, list)
-        return cls.of(row.columns, is_chat and cells_of(row.question)["question"])
 
 
 class _Row(NamedTuple):
@@ -80,19 +48,6 @@ class _Row(NamedTuple):
     lost: Collection[str | None] = ()
     has_failed: bool = False
     notes: Mapping[str, Any] | None = None
-
-
-def conversations(turns: Sequence[Turn]) -> list[Hashable]:
-    """Name each row's conversation. With no id, a row joins one whose messages it continues."""
-    names: list[Hashable] = [turn.conversation for turn in turns]
-    # A turn has one successor at most, so conversations that merely open alike stay apart.
-    last: dict[int, list[int]] = defaultdict(list)
-    for at in sorted(range(len(turns)), key=lambda at: len(turns[at].history)):
-        if names[at] is None and (history := turns[at].history):
-            before = next((last[each] for each in history[-2::-1] if last.get(each)), None)
-            names[at] = names[before.pop()] if before else at
-            last[history[-1]].append(at)
-    return names
 
 
 def _gather(rows: Sequence[_Row], warnings: Sequence[str], *, tool_calls: bool) -> Labelled:
@@ -394,11 +349,3 @@ class Repeats:
         runs = [(row, len(list(same))) for row, same in groupby(self._rows)]
         starts = range(len(runs) - _STRETCH + 1)
         return len({hash(tuple(runs[at : at + _STRETCH])) for at in starts}) < len(starts)
-
-
-def repeated_questions(repeats: int, rows: int) -> str:
-    """Return the warning for a sample in which questions come more than once."""
-    return (
-        f"{repeats} of the {rows} rows repeat another's question. Each counts, which is right "
-        "only if live questions repeat as often"
-    )

@@ -44,7 +44,7 @@ def print_estimate(estimate: Estimate, policy: Policy | None = None) -> None:
     """Print the answer, the confidence and how the samples voted."""
     console = Console(highlight=False)
     answer = "none" if estimate.answer is None else shown(estimate.answer)
-    doubts = doubtful(estimate, policy)
+    doubts = doubtful(estimate.claims, policy.threshold if policy else None)
     parts = stretches(estimate.answer, doubts) if estimate.claims else ()
     marked = [(shown(text), "red underline" if claim else "") for text, claim in parts]
     console.print(Text.assemble("Answer:     ", *marked or [(answer, "bold")]), soft_wrap=True)

@@ -4,13 +4,9 @@ import json
 from collections.abc import Iterator
 from decimal import Decimal
 from math import floor, log10
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from howsure._core.estimate import Claim
-
-if TYPE_CHECKING:
-    from howsure._estimate import Estimate
-    from howsure._policy import Policy
 
 DEFAULT_THRESHOLD = 0.8
 
@@ -54,10 +50,9 @@ def doubt_threshold(threshold: float | None) -> float:
     return max(threshold or DEFAULT_THRESHOLD, 0.5)
 
 
-def doubtful(estimate: "Estimate", policy: "Policy | None" = None) -> list[Claim]:
-    """Return the claims that are in doubt."""
-    threshold = doubt_threshold(policy.threshold if policy else None)
-    return [claim for claim in estimate.claims if claim.confidence < threshold]
+def doubtful(claims: list[Claim], threshold: float | None) -> list[Claim]:
+    """Return the claims that are in doubt, under a policy's threshold if there is one."""
+    return [claim for claim in claims if claim.confidence < doubt_threshold(threshold)]
 
 
 def stretches(answer: str | float, claims: list[Claim]) -> Iterator[tuple[str, Claim | None]]:

@@ -1,9 +1,9 @@
-"""The inbox and the team's own application: its desk to mount, and the graph that `--app` names."""
+"""Open the team's own graph, which `--app` names, and apply decisions to it."""
 
 import asyncio
 import inspect
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -12,7 +12,7 @@ from contextlib import (
 )
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote, urlsplit
 from uuid import UUID
 
@@ -27,36 +27,6 @@ from howsure.review._inbox import Inbox
 from howsure.review._resume import check_graph
 from howsure.review._review import Resumed
 from howsure.review._threads import Graph, SyncCheckpointerError
-
-if TYPE_CHECKING:
-    from starlette.requests import Request
-
-    from howsure.review.web.app import Desk
-
-
-def review_app(
-    inbox: Inbox,
-    graph: Graph | None = None,
-    *,
-    user: "Callable[[Request], Awaitable[str | None] | str | None]",
-) -> "Desk":
-    """Return the review pages, to mount under any path of a FastAPI or Starlette application.
-
-    Args:
-        inbox: What is reviewed.
-        graph: Its decided threads are resumed, from the first request to the pages on. To begin
-            with the application and end in good order, enter the result's `running()` in the
-            application's lifespan.
-        user: Returns the name of a request's reviewer, and may be async. A request for which it
-            returns `None` sees nothing. What it raises is left to the application.
-    """
-    from howsure.review.web.app import Desk  # which needs the extra `review`
-
-    if not callable(user):
-        raise TypeError(f"user is a function from a request to a name, not {type(user).__name__}")
-    if graph is not None:
-        check_graph(graph)
-    return Desk(inbox, graph, user=user)
 
 
 @asynccontextmanager
