@@ -10,7 +10,7 @@ from langgraph.types import Send
 from typing_extensions import override
 
 from howsure._core.estimate import Sample
-from howsure._core.panel import Panel
+from howsure._model.caller import Panel
 from howsure.graphs.compiled import Builder
 from howsure.graphs.parts import Assembly, send
 from howsure.graphs.sampled import Sampled, add_branches

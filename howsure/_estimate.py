@@ -15,13 +15,13 @@ from howsure._core.estimate import (
     Alternative,
     Call,
     Claim,
+    Frozen,
     Guess,
     Reading,
     Sample,
     Usage,
     with_sources,
 )
-from howsure._core.frozen import Frozen
 from howsure._core.serialise import restore_instance
 
 # Pickles of version 0.1 look for the parts here too.

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError
 
-from howsure._core.atomic import replacing
 from howsure._core.estimate import every_call, versions_of
 from howsure._core.policy import (
     Contender,
@@ -20,6 +19,7 @@ from howsure._core.policy import (
     as_percent,
     digest,
 )
+from howsure._core.serialise import replacing
 from howsure._core.tools import METHOD, are_calls
 from howsure._estimate import Estimate
 

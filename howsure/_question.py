@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from howsure._core.conversation import split_calls, split_conversation, whole_text
-from howsure._core.frozen import Frozen
+from howsure._core.estimate import Frozen
 from howsure._core.messages import text_of
 from howsure._core.serialise import (
     Packed,

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from math import exp, fsum
 
-from howsure._core.odds import logit
+from howsure._core.policy import logit
 
 _SPREAD = 4  # keeps large log-odds apart in a score's twelve places
 

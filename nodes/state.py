@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from typing_extensions import TypedDict
 
 from howsure._core.estimate import Call, Sample
-from howsure._core.panel import ALONE, Panel
 from howsure._estimate import Estimate
+from howsure._model.caller import ALONE, Panel
 from howsure.nodes.formulas import Formula
 from howsure.nodes.messages import Example
 from howsure.parsers.types import AnswerType

@@ -7,8 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.isotonic import IsotonicRegression
 
-from howsure._core.odds import logit
-from howsure._core.policy import Isotonic, Sigmoid
+from howsure._core.policy import Isotonic, Sigmoid, logit
 from howsure.evals._arrays import Flags, Floats, is_crowded
 
 ISOTONIC_FROM = 1000

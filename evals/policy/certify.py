@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from howsure._estimator.setup import Setup
 
 _TARGETS = [step / 1000 for step in (*range(1, 20), *range(20, 1000, 5))]
-
-
 _PLACES = (1 / 3, 0.6, 0.8)
 _SIDE_SHARE = 0.1
 _LOOKS = {0.5: 0.03, 0.75: 0.07, 1: 0.6, 1.5: 0.1, 2: 0.1, 3: 0.03, 4: 0.03, 6: 0.02, 10: 0.02}

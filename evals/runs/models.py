@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from howsure._core.panel import ALONE, Panel
 from howsure._estimator.factory import DEFAULTS, method_on, resolve_preset
 from howsure._estimator.fingerprint import is_reworded
 from howsure._estimator.labels import (
@@ -20,6 +19,7 @@ from howsure._estimator.labels import (
     split_members,
 )
 from howsure._estimator.setup import Setup, differences
+from howsure._model.caller import ALONE, Panel
 from howsure._model.connect import panel_of, unused_name
 from howsure._model.description import Description, Snippet, describe_model, source_of
 from howsure._model.wrappers import Model

@@ -5,10 +5,10 @@ from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
+    BaseModel,
+    ConfigDict,
     Field,
 )
-
-from howsure._core.frozen import Frozen
 
 Fault = Literal[
     "failed",
@@ -22,6 +22,17 @@ Fault = Literal[
 ]
 ClaimVerdict = Literal["supported", "unsupported", "contradicted", "filler", "lost"]
 _Unit = Annotated[str | None, Field(exclude_if=lambda unit: unit is None)]
+
+
+class Frozen(BaseModel):
+    """A value that never changes, and to whose class a later release may add fields."""
+
+    model_config = ConfigDict(frozen=True)
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        # A pickle lacks the fields that were added after it was made.
+        filled = vars(self.model_construct(**state["__dict__"]))
+        super().__setstate__({**state, "__dict__": filled})
 
 
 class Usage(Frozen):

@@ -3,16 +3,17 @@
 import hashlib
 import json
 from bisect import bisect_right
-from math import floor, log10, tanh
+from math import floor, log, log10, tanh
 from numbers import Real
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from howsure._core.frozen import Frozen
-from howsure._core.odds import logit
+from howsure._core.estimate import Frozen
 
 Share = Annotated[float, Field(ge=0, le=1)]
+
+_CLIP = 1e-12
 
 
 class Part(Frozen):
@@ -89,3 +90,8 @@ def as_percent(threshold: float) -> str:
     """Return a threshold to a tenth of a percent, or near 100% to the digits after its nines."""
     digits = max(1, -floor(log10(min(1 - threshold, threshold) or 1)) - 1)
     return f"{100 * threshold:.{digits}f}".rstrip("0").rstrip(".") + "%"
+
+
+def logit(probability: float) -> float:
+    """Return the log-odds of a probability, which is first clipped 1e-12 from either end."""
+    return log(max(probability, _CLIP) / max(1 - probability, _CLIP))

@@ -1,10 +1,11 @@
-"""Values as JSON data, and equal values made of that again: a chain's, or a user's class."""
+"""Store values: as JSON data from which equal ones are made again, and in files written whole."""
 
 import base64
 import math
 import mimetypes
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import date, datetime, time, timedelta
@@ -12,9 +13,10 @@ from decimal import Decimal
 from enum import Enum
 from functools import cache
 from itertools import repeat
+from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
@@ -258,3 +260,17 @@ def detached(value: Any) -> Any:
     else:
         own = value
     return own
+
+
+@contextmanager
+def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
+    """Yield a path to write to, which takes the place of `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = draft or path.with_name(f".{path.name}.{uuid4().hex[:8]}.part")
+    try:
+        yield draft
+        with draft.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -9,10 +9,9 @@ from typing import Any, Literal
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
-from howsure._core.panel import ALONE, Panel
 from howsure._core.validate import MOST_SAMPLES, is_number, one_of, share, tag, whole_number
 from howsure._estimator.estimator import Estimator
-from howsure._model.caller import Caller
+from howsure._model.caller import ALONE, Caller, Panel
 from howsure._model.chain.inspect import Signature, check_chain
 from howsure._model.chain.runner import ChainCaller
 from howsure._model.configure import warn_if_greedy

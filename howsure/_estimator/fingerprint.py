@@ -15,11 +15,10 @@ from pydantic import BaseModel
 from typing_extensions import override
 
 from howsure._core.estimate import Call
-from howsure._core.panel import ALONE, Panel
 from howsure._core.policy import digest
 from howsure._core.reply_format import reworded
 from howsure._estimator.estimator import Estimator
-from howsure._model.caller import Attempt, Offline, Request
+from howsure._model.caller import ALONE, Attempt, Offline, Panel, Request
 from howsure._model.providers import guards_reasoning
 from howsure._question import Question
 from howsure.graphs.parts import Assembly, Method

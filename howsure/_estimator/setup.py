@@ -14,13 +14,13 @@ from langchain_core.runnables.config import merge_configs
 from pydantic import BaseModel
 
 from howsure._core.functions import Absent, describe_function, extends
-from howsure._core.panel import Panel
 from howsure._core.policy import digest
 from howsure._core.tools import METHOD, tool_data, tool_name
 from howsure._estimator.estimator import assembly_of
 from howsure._estimator.factory import chain_method, create_method
 from howsure._estimator.fingerprint import fingerprint
 from howsure._estimator.labels import MethodOptions, as_name, has_claims
+from howsure._model.caller import Panel
 from howsure._model.chain.inspect import Signature
 from howsure._model.description import PARAMETERS, Description, Snippet
 from howsure._policy import Policy, check_kind, is_for_calls

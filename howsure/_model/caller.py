@@ -1,10 +1,10 @@
-"""What a step asks of a caller, and what it gets back."""
+"""What a step asks of a caller, which member of a panel answers, and what comes back."""
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.decisions import Question
 from langchain_core.messages import BaseMessage
@@ -189,3 +189,38 @@ class Offline(Caller):
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
         """Return the model that it stands in for."""
         return self._description
+
+
+class Seat(NamedTuple):
+    """A sample's member, by its place in the panel, and how many samples its model gave before."""
+
+    member: int
+    draw: int
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Members that give the samples in rotation. A model alone is a panel of one.
+
+    Attributes:
+        members: What tells each member's replies from those of any other.
+        models: Equal for members that are one model. They count their draws together, so that
+            only one of them gives the reply at temperature 0.
+        deciders: The places of the members that are decision models.
+    """
+
+    members: tuple[str, ...] = ("",)
+    models: tuple[str, ...] = ("",)
+    deciders: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def seat(self, index: int) -> Seat:
+        """Return the seat of a sample. Its draw is the index that it has with the model alone."""
+        rounds, member = divmod(index, len(self))
+        model = self.models[member]
+        return Seat(member, rounds * self.models.count(model) + self.models[:member].count(model))
+
+
+ALONE = Panel()

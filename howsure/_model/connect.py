@@ -13,9 +13,8 @@ from typing_extensions import override
 
 from howsure._core.concurrency import Steps
 from howsure._core.internals import is_configurable
-from howsure._core.panel import ALONE, Panel
 from howsure._core.validate import one_of
-from howsure._model.caller import Attempt, Caller, Layer, Request, SharedCall
+from howsure._model.caller import ALONE, Attempt, Caller, Layer, Panel, Request, SharedCall
 from howsure._model.chain.inspect import garbles_messages
 from howsure._model.chat import ChatCaller
 from howsure._model.decisions import DecisionCaller

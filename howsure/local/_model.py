@@ -1,33 +1,44 @@
-"""The LangChain face of the embedded model."""
+"""The embedded chat model, one call of it, and the thread that runs its calls."""
 
 import asyncio
+import atexit
 import os
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, Self
 
 from langchain_core.callbacks import BaseRunManager
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from howsure._core.reply_format import FORMAT_KEY
-from howsure.local._request import Request, Settings
-from howsure.local._tools import Toolbox
+from howsure._core.reply_format import FORMAT_KEY, ReplyFormat
+from howsure.local._messages import check_readable, to_turns
+from howsure.local._reply import Logits, Predict, Reply, logprobs_of, write_lines
+from howsure.local._tools import Toolbox, write_words
 from howsure.local._weights import MODEL_NAME, default_weights, is_converted
-from howsure.local._worker import Worker
+
+if TYPE_CHECKING:
+    from howsure.local._engine import Context
 
 _FETCHING_PACKAGES = ("gguf", "huggingface_hub", "ml_dtypes", "safetensors", "tqdm")
 _SETTINGS = {"temperature", "seed", "max_tokens", "logprobs", "top_logprobs"}
+_ASK_FOR_OUTCOME = "\n\nTell me the outcome in plain words."
 
-_workers: dict[tuple[object, ...], Worker] = {}
+Generation = Callable[["Context", Predict], AIMessage]
+
+_workers: dict[tuple[object, ...], "Worker"] = {}
 _loading = threading.Lock()
 
 
@@ -149,8 +160,8 @@ class LocalChatModel(BaseChatModel):
         future = worker.submit(partial(request.answer, self.model_name))
         return _result(await asyncio.wrap_future(future))
 
-    def _worker(self) -> Worker:
-        from howsure.local._context import Context
+    def _worker(self) -> "Worker":
+        from howsure.local._engine import Context
 
         with _loading:
             file = self.path or default_weights()
@@ -167,10 +178,158 @@ class LocalChatModel(BaseChatModel):
         stop: list[str] | None,
         run_manager: BaseRunManager | None,
         overrides: dict[str, Any],
-    ) -> Request:
+    ) -> "Request":
         settings = Settings(**{name: getattr(self, name) for name in _SETTINGS} | overrides)
         lines = run_manager.metadata.get(FORMAT_KEY) if run_manager else None
         return Request(messages, settings, stop or (), lines or ())
+
+
+class Settings(BaseModel):
+    """The settings of one call. `bind` and `model_copy` validate nothing, so this does."""
+
+    model_config = ConfigDict(extra="forbid", title="LocalChatModel call")
+
+    temperature: float = Field(ge=0, allow_inf_nan=False)
+    seed: int | None
+    max_tokens: int = Field(gt=0)
+    logprobs: bool | None
+    top_logprobs: int | None = Field(ge=0)
+    tools: Sequence[Any] | None = None
+    tool_choice: str | bool | dict[str, Any] | None = None
+    parallel_tool_calls: bool | None = None
+
+
+class Request:
+    """What the model is asked for.
+
+    Raises:
+        ValueError: The model cannot read a message, or the settings contradict each other.
+    """
+
+    def __init__(
+        self,
+        messages: Sequence[BaseMessage],
+        settings: Settings,
+        stop: Sequence[str],
+        lines: ReplyFormat,
+    ) -> None:
+        check_readable(messages)
+        if settings.top_logprobs and not settings.logprobs:
+            raise ValueError("top_logprobs needs logprobs=True.")
+        self._messages, self._settings, self._stop, self._lines = messages, settings, stop, lines
+        self._top = (settings.top_logprobs or 0) if settings.logprobs else None
+        self._toolbox = Toolbox(
+            settings.tools or (), settings.tool_choice, bool(settings.parallel_tool_calls)
+        )
+
+    def answer(self, model_name: str, context: "Context", predict: Predict) -> AIMessage:
+        """Write the reply.
+
+        Raises:
+            ContextOverflowError: The prompt leaves no room for it.
+        """
+        start = partial(self._start, model_name, context, predict)
+        tools = list(self._toolbox.offered.values())
+        turns = to_turns(self._messages, tools, context.vocabulary.quote)
+        after_result = any(isinstance(last, ToolMessage) for last in self._messages[-1:])
+        reply = start(turns)
+        if not self._settings.tools:
+            message = self._write_text(reply)
+        elif written := self._toolbox.write(reply, after_result=after_result):
+            message = written
+        else:
+            if after_result:  # unasked, a small model denies what its tools have just done
+                turns[-1]["content"] += _ASK_FOR_OUTCOME
+            reply = start(turns)
+            message = write_words(reply)
+        return self._described(message, reply, model_name)
+
+    def _start(
+        self,
+        model_name: str,
+        context: "Context",
+        predict: Predict,
+        turns: list[dict[str, str]],
+    ) -> Reply:
+        from howsure.local._engine import Sampler  # needs llama-cpp-python
+
+        settings, vocabulary = self._settings, context.vocabulary
+        prompt = vocabulary.prompt(turns)
+        if len(prompt) >= context.size:
+            raise ContextOverflowError(
+                f"The prompt has {len(prompt)} tokens, and the context of {model_name} "
+                f"holds {context.size}. Shorten the prompt or raise context_size."
+            )
+        sampler = Sampler(vocabulary, settings.temperature, settings.seed, self._top)
+        room = min(settings.max_tokens, context.size - len(prompt))
+        return Reply(prompt, predict, vocabulary, sampler, room, self._stop)
+
+    def _write_text(self, reply: Reply) -> AIMessage:
+        if self._lines:
+            write_lines(reply, self._lines)
+        else:
+            reply.fill()
+        return AIMessage(reply.text)
+
+    def _described(self, message: AIMessage, reply: Reply, model_name: str) -> AIMessage:
+        whole = "tool_calls" if message.tool_calls else "stop"
+        finish_reason = "length" if reply.cut_off else whole
+        message.response_metadata = {
+            "model_name": model_name,
+            "finish_reason": finish_reason,
+            "normalized_finish_reason": finish_reason,
+        }
+        if self._top is not None:
+            content = logprobs_of(message.text, reply.pieces, self._top)
+            message.response_metadata["logprobs"] = {"content": content}
+        message.usage_metadata = {
+            "input_tokens": len(reply.prompt),
+            "output_tokens": len(reply.tokens),
+            "total_tokens": len(reply.prompt) + len(reply.tokens),
+        }
+        return message
+
+
+class Worker:
+    """Owns a context. Unlike an executor, it can drop a running job, and does so at exit."""
+
+    def __init__(self, context: "Context") -> None:
+        self.context = context
+        self._jobs: SimpleQueue[tuple[Generation, Future[AIMessage]]] = SimpleQueue()
+        self._busy = threading.Lock()
+        self._closed = False
+        threading.Thread(target=self._work, name="howsure-local", daemon=True).start()
+        # The process must not unload llama.cpp in the middle of a step.
+        atexit.register(self.close)
+        if hasattr(os, "register_at_fork"):  # a child may inherit the lock, but not its holder
+            os.register_at_fork(after_in_child=partial(atexit.unregister, self.close))
+
+    def submit(self, job: Generation) -> Future[AIMessage]:
+        """Queue a job. Cancelling the future drops it at the next step."""
+        future: Future[AIMessage] = Future()  # never marked as running, so it can be cancelled
+        self._jobs.put((job, future))
+        return future
+
+    def close(self) -> None:
+        """Wait for the current step. The jobs that are left fail."""
+        self._closed = True
+        with self._busy:
+            pass
+
+    def _work(self) -> None:
+        while True:
+            job, future = self._jobs.get()
+            with self._busy, suppress(InvalidStateError):  # cancelled
+                try:
+                    future.set_result(job(self.context, partial(self._predict, future)))
+                except Exception as error:
+                    future.set_exception(error)
+
+    def _predict(self, future: Future[AIMessage], tokens: Sequence[int]) -> Logits:
+        while not (self._closed or future.cancelled()):
+            if (logits := self.context.step(tokens)) is not None:
+                return logits
+        raise RuntimeError("The embedded model has shut down.")
 
 
 def _result(message: AIMessage) -> ChatResult:

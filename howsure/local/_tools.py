@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from howsure.local._grammar import choice
+from howsure.local._grammar import choice, json_grammars
 from howsure.local._messages import CALLS_START
 from howsure.local._reply import Reply
 
@@ -97,8 +97,6 @@ class Toolbox:
 
     def _write_calls(self, reply: Reply, name: str) -> list[tuple[str, str]]:
         """Return the name and the JSON arguments of each call, as far as they were written."""
-        from howsure.local._json_grammar import json_grammars  # needs llama-cpp-python
-
         closing = '"}" ("]" "</"? | ",")' if self._parallel else '"}]" "</"?'
         calls: list[tuple[str, str]] = []
         while name:

@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from howsure._core.atomic import replacing
+from howsure._core.serialise import replacing
 
 MODEL_NAME = "SmolLM2-1.7B-Instruct"
 

@@ -3,8 +3,7 @@
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from howsure.local._logprobs import Piece
-from howsure.local._reply import Reply
+from howsure.local._reply import Piece, Reply
 
 END = 0
 VOCABULARY = SimpleNamespace(

@@ -1,7 +1,7 @@
 import pytest
 
 from howsure.local._grammar import literal
-from howsure.local._lines import value_grammars
+from howsure.local._reply import value_grammars
 
 
 def test_a_literal_escapes_all_but_plain_ascii():

@@ -100,7 +100,7 @@ def test_samples_differ_unless_seeded(model):
 
 
 def test_sampling_under_a_grammar_keeps_the_models_odds(model):
-    from howsure.local._sampler import Sampler
+    from howsure.local._engine import Sampler
 
     vocabulary = model._worker().context.vocabulary
     (yes,), (no,) = vocabulary.continuation("y"), vocabulary.continuation("n")

@@ -1,8 +1,7 @@
 import pytest
 
 from howsure._core.reply_format import Line
-from howsure.local._lines import write_lines
-from howsure.local._logprobs import logprobs_of
+from howsure.local._reply import logprobs_of, write_lines
 from tests.local.recital import reciting
 
 REASONING = Line("Reasoning", "prose", "")

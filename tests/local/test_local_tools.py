@@ -1,6 +1,7 @@
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
+from howsure.local._grammar import json_grammars
 from howsure.local._messages import check_readable, to_turns
 from howsure.local._tools import Toolbox, write_words
 from tests.local.recital import reciting
@@ -20,7 +21,8 @@ TWO_CALLS = ('refund",', ' {"amount": 4, "note": "}], é"}},', 'refund_all",', "
 
 @pytest.fixture
 def grammars():
-    return pytest.importorskip("howsure.local._json_grammar", exc_type=ImportError).json_grammars
+    pytest.importorskip("llama_cpp", reason="needs the local extra")
+    return json_grammars
 
 
 @pytest.mark.parametrize(

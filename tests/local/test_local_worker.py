@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from howsure.local._worker import Worker
+from howsure.local._model import Worker
 
 
 class FakeContext:

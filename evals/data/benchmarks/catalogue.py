@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 from typing import IO
 from urllib.request import urlopen
 
-from howsure._core.atomic import replacing
+from howsure._core.serialise import replacing
 from howsure._question import explain
 from howsure.evals.data._dataset import Dataset, Row, select
 from howsure.evals.data.benchmarks import tasks

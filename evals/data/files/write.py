@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from howsure._core.atomic import replacing
+from howsure._core.serialise import replacing
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff\0]*[-=+@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+)*|\.\d+)(?:[eE][-+]?\d+)?")
