@@ -17,7 +17,9 @@ import numpy as np
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from numpy.typing import NDArray
 
-from howsure.local._reply import Logits, Piece
+Logits = NDArray[np.float32]
+Piece = tuple[bytes, float, Sequence[tuple[bytes, float]]]
+"""A token's bytes, its log-probability among the allowed tokens, and the likeliest of those."""
 
 _SEAM = "\ufdd0"  # a Unicode noncharacter, set aside for a program's internal use
 _SPECIAL = (
@@ -259,7 +261,7 @@ class Sampler:
         best = allowed[np.argsort(-scores[allowed])[:top]].tolist()
         piece, name = self._vocabulary.piece, self._vocabulary.name
         rivals = [(piece(each) or name(each).encode(), float(logprobs[each])) for each in best]
-        return Piece(piece(token), float(logprobs[token]), rivals)
+        return piece(token), float(logprobs[token]), rivals
 
     def _allowed(self, tokens: NDArray[np.intp]) -> NDArray[np.intp]:
         if self._grammar is None:

@@ -25,12 +25,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from howsure._core.reply_format import FORMAT_KEY, ReplyFormat
 from howsure.local._messages import check_readable, to_turns
-from howsure.local._reply import Logits, Predict, Reply, logprobs_of, write_lines
+from howsure.local._reply import Predict, Reply, logprobs_of, write_lines
 from howsure.local._tools import Toolbox, write_words
 from howsure.local._weights import MODEL_NAME, default_weights, is_converted
 
 if TYPE_CHECKING:
-    from howsure.local._engine import Context
+    from howsure.local._engine import Context, Logits
 
 _FETCHING_PACKAGES = ("gguf", "huggingface_hub", "ml_dtypes", "safetensors", "tqdm")
 _SETTINGS = {"temperature", "seed", "max_tokens", "logprobs", "top_logprobs"}
@@ -325,7 +325,7 @@ class Worker:
                 except Exception as error:
                     future.set_exception(error)
 
-    def _predict(self, future: Future[AIMessage], tokens: Sequence[int]) -> Logits:
+    def _predict(self, future: Future[AIMessage], tokens: Sequence[int]) -> "Logits":
         while not (self._closed or future.cancelled()):
             if (logits := self.context.step(tokens)) is not None:
                 return logits

@@ -4,19 +4,15 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
 
 from howsure._core.reply_format import Line, ReplyFormat
 from howsure.local._grammar import choice, json_grammars, repeat, rest_of_line
 
 if TYPE_CHECKING:
-    from howsure.local._engine import Sampler, Vocabulary
+    from howsure.local._engine import Logits, Piece, Sampler, Vocabulary
 
-Logits = NDArray[np.float32]
-Predict = Callable[[Sequence[int]], Logits]
+Predict = Callable[[Sequence[int]], "Logits"]
 _MAX_STEPS = 4
 _PROSE_TOKENS = 104
 _STEP_TOKENS = 56
@@ -81,7 +77,7 @@ class Reply:
             self.tokens += tokens
             self._written += text
             pieces = map(self._vocabulary.piece, tokens)
-            self.pieces += [Piece(data, 0.0, [(data, 0.0)]) for data in pieces]
+            self.pieces += [(data, 0.0, [(data, 0.0)]) for data in pieces]
 
     def fill(
         self,
@@ -211,30 +207,16 @@ def _fill_steps(reply: Reply, next_label: str, limit: int) -> bool:
     return False
 
 
-class Piece(NamedTuple):
-    """A token of a reply. One that was written for the model is certain.
-
-    Attributes:
-        data: Its bytes.
-        logprob: Its log-probability among the tokens that were allowed.
-        top: The likeliest of those tokens, in order, as bytes and log-probability.
-    """
-
-    data: bytes
-    logprob: float
-    top: Sequence[tuple[bytes, float]]
-
-
-def logprobs_of(text: str, pieces: Iterable[Piece], top: int) -> list[dict[str, Any]]:
+def logprobs_of(text: str, pieces: Iterable["Piece"], top: int) -> list[dict[str, Any]]:
     """Return OpenAI's entry for each piece, less the bytes trimmed or cut from `text`."""
     wanted, end, entries = text.encode(), 0, []
-    for piece in pieces:
+    for data, logprob, likeliest in pieces:
         start = end
-        for byte in piece.data:
+        for byte in data:
             end += wanted.startswith(bytes([byte]), end)
         if end > start:
-            rivals = [_entry(*rival) for rival in piece.top[:top]]
-            entries.append({**_entry(wanted[start:end], piece.logprob), "top_logprobs": rivals})
+            rivals = [_entry(*rival) for rival in likeliest[:top]]
+            entries.append({**_entry(wanted[start:end], logprob), "top_logprobs": rivals})
     return entries
 
 

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from howsure.local._reply import Piece, Reply
+from howsure.local._reply import Reply
 
 END = 0
 VOCABULARY = SimpleNamespace(
@@ -26,7 +26,7 @@ class Reciter:
 
     def draw(self, logits):
         token = next(self.gap, END)
-        return token, Piece(VOCABULARY.piece(token), -1.0, [(b"?", -0.5), (b"!", -2.0)])
+        return token, (VOCABULARY.piece(token), -1.0, [(b"?", -0.5), (b"!", -2.0)])
 
 
 def reciting(*gaps, max_tokens=512, stop=()):

@@ -114,7 +114,7 @@ def test_sampling_under_a_grammar_keeps_the_models_odds(model):
     assert set(tokens) == {yes, no}
     assert tokens.count(yes) / 300 == pytest.approx(0.75, abs=0.07)
     # Among the allowed tokens, and before temperature.
-    odds = {piece: np.exp(logprob) for piece, logprob in draws[0][1].top}
+    odds = {piece: np.exp(logprob) for piece, logprob in draws[0][1][2]}
     assert odds == pytest.approx({b"y": 3**0.5 / (3**0.5 + 1), b"n": 1 / (3**0.5 + 1)})
     with pytest.raises(ValueError, match="cannot be expressed"), sampler.held_to(["broken ("]):
         pass
