@@ -57,7 +57,7 @@ class RowQueue:
         if review := self._reviews.find(case.id):
             # Calls that had failed may have changed the answer, but the verdict is on this one.
             seen = {"answer": review.answer, "confidence": review.confidence}
-            is_same = review.answer == case.answer
+            is_same = review.erased or review.answer == case.answer
             return {**({} if is_same else seen), **verdict_columns(review)}
         if self._gate.passes(case):
             return {"outcome": "accepted", "final_answer": case.answer}
@@ -71,6 +71,8 @@ def verdict_columns(review: "Review") -> dict[str, Any]:
     columns: dict[str, Any] = dict.fromkeys(REVIEWED) | {"review_id": review.id}
     if review.decision is None or review.status == "undoable":
         return {**columns, "outcome": "queued"}
+    if review.erased:
+        return {**columns, "outcome": "deleted"}
     ruling = result_of(review.case, review.decision)
     return {
         **columns,

@@ -69,9 +69,11 @@ class CallLog:
         """Change a call that has no result, if it is at this attempt. Returns which it is at."""
         is_same = [] if attempt is None else [_c.attempts == attempt]
         update = calls.update().where(_c.key == key, _c.status != "finished", *is_same)
-        update = update.values(values).returning(_c.review_id, _c.attempts)
+        update = update.returning(_c.review_id, _c.attempts)
         with self._database.connect() as connection:
-            row = connection.execute(update).first()
+            row = connection.execute(update.where(~_c.erased).values(values)).first()
+            # A call that was erased while it ran keeps no result.
+            row = row or connection.execute(update.values(status=values["status"])).first()
         if row is None:
             return None
         self._show(row.review_id)
@@ -121,6 +123,5 @@ class CallLog:
                 for call, status, text in connection.execute(query.order_by(_c.started_at))
                 if status != "cleared"
             ]
-            connection.execute(
-                reviews.update().where(reviews.c.id == review_id).values(results=results)
-            )
+            own = reviews.update().where(reviews.c.id == review_id, ~reviews.c.erased)
+            connection.execute(own.values(results=results))

@@ -112,6 +112,19 @@ class Database:
                     if held:
                         connection.execute(select(func.pg_advisory_unlock(key)))
 
+    def scrub(self) -> None:
+        """Leave nothing that was overwritten or deleted in SQLite's free space, or in its log."""
+        if not self._file:
+            return
+        with self.connect() as connection:
+            connection.exec_driver_sql("VACUUM")
+            is_busy, *_ = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
+        if is_busy:
+            raise InboxUnavailableError(
+                f"the log of {self.name} still holds the erased content, since another process is "
+                "reading it: delete again once that has ended"
+            )
+
     def _prepare(self, create: bool) -> None:
         version = self._version()
         if version is None and not create:
@@ -189,7 +202,7 @@ def upgrade(connection: Connection) -> None:
 
 def _derive(connection: Connection) -> None:
     id, last = reviews.c.id, ""
-    batch = select(*COLUMNS).order_by(id).limit(_BATCH)
+    batch = select(*COLUMNS).where(~reviews.c.erased).order_by(id).limit(_BATCH)
     update = reviews.update().where(id == bindparam("key"))
     while rows := connection.execute(batch.where(id > last)).all():
         connection.execute(update, [{"key": row.id, **derived(to_review(row))} for row in rows])

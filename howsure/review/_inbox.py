@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from typing import Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from langchain_core.runnables import RunnableConfig
 
-from howsure._core.validate import duration
+from howsure._core.validate import duration, is_number
 from howsure.review._database import Database
+from howsure.review._erase import erase_older, erase_review, erase_thread
 from howsure.review._events import Hook, Notifier
 from howsure.review._labels import next_to_label
 from howsure.review._leases import Claims, Reviewer
@@ -17,6 +19,8 @@ from howsure.review._resume import Lookout, Worker
 from howsure.review._review import Resumed, Review, labelled_row
 from howsure.review._store import ReviewStore, decide, reviewer_name
 from howsure.review._threads import Graph, arun, run
+
+_MOST_DAYS = 36_500
 
 
 class Inbox:
@@ -31,6 +35,7 @@ class Inbox:
             `"applied"`, `"expired"` or `"dropped"`, and with `"drifted"` for the audit that shows
             a policy's error to have risen. It may be async. It runs on a thread of its own. A call
             that fails is logged, and made again later.
+        retain_days: The age at which content that no longer waits is erased, as by `delete`.
     """
 
     def __init__(
@@ -40,6 +45,7 @@ class Inbox:
         queue: str = "default",
         create: bool = True,
         on_event: Hook | None = None,
+        retain_days: float | None = None,
     ) -> None:
         if not (isinstance(queue, str) and queue.strip() and queue.isprintable()):
             raise ValueError(f"a queue's name is a line of text, not {queue!r}")
@@ -47,9 +53,11 @@ class Inbox:
             raise TypeError(f"on_event must be a function, not {type(on_event).__name__}")
         if url is None:
             url = os.environ.get("HOWSURE_INBOX") or "howsure-inbox.db"
+        retain = None if retain_days is None else _days("retain_days", retain_days)
         database = Database(url, create=create)
-        self._store = ReviewStore(database, queue, Notifier(database, queue, on_event))
+        self._store = ReviewStore(database, queue, Notifier(database, queue, on_event), retain)
         self._lookout = Lookout(self._store)
+        self._store.forget_old()
 
     def __repr__(self) -> str:
         return f"Inbox({self._store.database.name!r}, queue={self._store.queue!r})"
@@ -121,6 +129,8 @@ class Inbox:
         if not isinstance(id, str):
             raise TypeError(f"a review's id is a string, not {type(id).__name__}")
         if review := self._store.find(id):
+            if review.erased:
+                raise LookupError(f"the review {id!r} has been deleted")
             return review
         found = self._store.starting_with(id) if id else []
         if len(found) > 1:
@@ -209,6 +219,40 @@ class Inbox:
         """
         self._store.sweep()
         return map(labelled_row, verdicts(self._store))
+
+    def delete(
+        self,
+        id: str | None = None,
+        *,
+        thread_id: str | UUID | int | None = None,
+        older_than_days: float | None = None,
+    ) -> int:
+        """Erase content from this queue for good. Returns how many reviews lost theirs.
+
+        A review that has not reached its thread is rejected, and `apply` carries that out. Bare
+        counts and verdicts are kept. The checkpointer's copy of a thread is not touched.
+
+        Args:
+            id: One review, with the record of its calls.
+            thread_id: All that is stored of a thread.
+            older_than_days: All that is older, and no longer waits.
+        """
+        if [id, thread_id, older_than_days].count(None) != 2:
+            raise ValueError("say what to delete: a review's id, a thread, or an age, and only one")
+        store = self._store
+        store.sweep()  # so that a verdict whose time to undo is over counts
+        if id is not None:
+            review = (isinstance(id, str) and store.find(id)) or self.get(id)
+            return erase_review(store.database, store.queue, review.id)
+        if thread_id is not None:
+            return erase_thread(store.database, store.queue, str(thread_id))
+        return erase_older(store.database, store.queue, _days("older_than_days", older_than_days))
+
+
+def _days(option: str, days: Any) -> timedelta:
+    if not is_number(days) or not 0 < days <= _MOST_DAYS:
+        raise ValueError(f"{option} must be a positive number of days, not {days!r}")
+    return timedelta(days=days)
 
 
 def _checked(limit: int) -> int:

@@ -18,9 +18,9 @@ from howsure._core.estimate import every_call, versions_of
 from howsure._core.policy import digest, rate
 from howsure._gate.case import Case, CaseData, calls_in
 from howsure._walk import Standing, Walk, is_drawn
-from howsure.review._review import Review
+from howsure.review._review import Review, second_id
 from howsure.review._rows import insert_into, storable
-from howsure.review._schema import samples, setups, walks
+from howsure.review._schema import AGED, samples, setups, walks
 from howsure.review._store import ReviewStore
 
 MAY_VARY = ("system_prompt", "tools")
@@ -232,12 +232,12 @@ def next_to_label(
     """Return how far the labels go, and the review whose verdict is needed next."""
     while (found := read_labels(store, tool, max_error, delta)) and found.wanted:
         review = store.find(found.wanted)
-        if review is None:  # it was erased, so nobody can say that it was right
+        if review is None or review.erased:  # so nobody can say that it was right
             _change(store, found.wanted, correct=False)
         elif review.status in ("unlabelled", "open", "undoable"):
             return found, review
         elif not store.copy_verdict(review.id):  # it expired, or its thread moved on without it
-            again: CaseData = {**review.case, "id": digest(review.id) * 2}
+            again: CaseData = {**review.case, "id": second_id(review.id)}
             store.add(again, "label", review.thread_id)
             _change(store, review.id, id=again["id"])
     return found, None
@@ -295,17 +295,24 @@ def _verdicts(every: list[Sample], rows: list[Sample], *, by_prompt: bool) -> di
 def _in_order(
     store: ReviewStore, key: str, rows: list[Sample], max_error: float, delta: float, keep: bool
 ) -> tuple[Walk, list[Sample]]:
-    """Return the walk and its rows. Each look shuffles the new ones, and puts them at the end."""
+    """Return the walk and its rows. Each look shuffles the new ones, and puts them at the end.
+
+    It leaves out a shadow's records that were erased by age before it, whatever their labels.
+    """
     own, level = {"queue": store.queue, "key": key}, delta * (1 - _AUDITS_SHARE)
     with store.database.transaction(f"samples:{store.queue}") as connection:
-        ends = list(connection.scalars(select(walks.c.last).filter_by(**own).order_by("last")))
+        looks = connection.execute(select(walks).filter_by(**own).order_by("last")).all()
+        erased = select(func.max(walks.c.last)).filter_by(queue=store.queue, key=AGED)
+        ends, last = [look.last for look in looks], rows[-1].number
+        aged = [*(look.aged for look in looks), connection.scalar(erased) or 0]
+        rows = [r for r in rows if r.is_live or r.number > aged[bisect_left(ends, r.number)]]
         if not ends:
-            walk, first = Walk.begin([], max_error, level, None, 0)[0], next(_batches(rows, []))
+            walk, first = Walk.begin([], max_error, level, None, 0)[0], next(_batches(rows, []), [])
             usable = sum(bool(row.score) for row in first) * 3 / 4
             if not keep or usable < walk.fewest_more(Standing()):
                 return walk, first  # too few to choose the candidates by, which is done only once
-        if keep and rows[-1].number > max(ends, default=0):
-            connection.execute(walks.insert().values(**own, last=rows[-1].number))
+        if keep and last > max(ends, default=0):
+            connection.execute(walks.insert().values(**own, last=last, aged=aged[-1]))
     first, *later = _batches([row for row in rows if keep or row.number <= ends[-1]], ends)
     walk, order = Walk.begin([row.score or 0 for row in first], max_error, level, None, 0)
     for seed, batch in enumerate(later):

@@ -183,8 +183,9 @@ def audits_of(store: ReviewStore, policy_id: str | None, correct: bool | None) -
 
 
 def latest_case(store: ReviewStore, policy_id: str) -> CaseData | None:
-    """Return a policy's latest case, which says what it promised."""
-    latest = store.select(_c.policy_id == policy_id).order_by(_c.created_at.desc()).limit(1)
+    """Return a policy's latest case, which says what it promised even if it was erased."""
+    own = select(*COLUMNS).where(_c.queue == store.queue, _c.policy_id == policy_id)
+    latest = own.order_by(_c.created_at.desc()).limit(1)
     return next((review.case for review in store.fetch(latest)), None)
 
 

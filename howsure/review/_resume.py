@@ -7,6 +7,7 @@ every step checkpointed. Whoever comes after a crash reads from there how far th
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -153,13 +154,16 @@ class Worker:
 
     def _report(self, review: Review, result: Any, **changes: Any) -> None:
         if self._store.change(review.id, "decided", **changes):
-            self.done.append(Resumed(self._store.find(review.id) or review, result))
+            after = self._store.find(review.id) or review  # which has no thread, if it was erased
+            self.done.append(Resumed(replace(after, thread_id=review.thread_id), result))
 
     def _deliver(self, review: Review, thread_id: str, paused: str | None) -> Steps[Any]:
         """Bring the thread to rest beyond the review, and return what the graph returned."""
         host, pauses = self._host, pauses_on(self._store, thread_id)
         yield from host.check_free(thread_id)
         state = yield from host.state(thread_id)
+        if review.erased and state.created_at is None:  # the thread was deleted too
+            raise _MovedOnError
         if paused is None and is_pausing(state, review.id, pauses.get(review.id)):
             # The run died as it paused. Its case is saved, so to pause again costs no call.
             self._check_at_rest(state, pauses)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from howsure._core.policy import digest
 from howsure._gate.case import CaseData, question_text
 from howsure._gate.decisions import Decision, Ruling, result_of
 from howsure._gate.gate import Kind as Kind
@@ -45,6 +46,7 @@ class Review:
         drafted_by: Whose that was.
         results: What came of each of its calls that has started: its `name`, `args`, `text`, and
             a `status` of `started`, `failed` or `finished`.
+        erased: Whether its content has been deleted. Only `apply` hands out such a review.
     """
 
     id: str
@@ -66,6 +68,7 @@ class Review:
     draft: Decision | None = field(default=None, repr=False)
     drafted_by: str | None = None
     results: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    erased: bool = False
 
     @property
     def question(self) -> str:
@@ -115,6 +118,16 @@ class AlreadyDecidedError(ValueError):
         return f"review {self.review.id[:8]} was already {describe_decision(self.review)}"
 
 
+def final_status(review: Review) -> Status:
+    """Return the status that a decision gives a review. Only one kind has a thread to resume."""
+    return "decided" if review.kind == "review" else "recorded"
+
+
+def second_id(id: str) -> str:
+    """Return the id under which a review that closed with no verdict is put up for a label."""
+    return digest(id) * 2
+
+
 def describe_decision(review: Review) -> str:
     """Say who decided what and when."""
     if review.decision is None or review.decided_at is None:
@@ -123,7 +136,7 @@ def describe_decision(review: Review) -> str:
     what = "responded to" if outcome == "responded" else outcome
     who = f" by {review.decided_by}" if review.decided_by else ""
     if review.expired:
-        who = " because it expired"
+        who = " because it was deleted" if review.erased else " because it expired"
     return f"{what}{who} at {review.decided_at:%Y-%m-%d %H:%M:%S} UTC"
 
 

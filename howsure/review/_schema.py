@@ -21,6 +21,8 @@ from sqlalchemy.types import TypeDecorator
 from typing_extensions import override
 
 FORMAT_VERSION = 3
+AGED = "aged"
+"""The key in `walks` of the last shadow records that were erased by age."""
 
 
 class _Utc(TypeDecorator[datetime]):
@@ -77,6 +79,8 @@ reviews = Table(
     Column("policy_id", Text),
     Column("correct", Boolean),
     Column("search_text", Text),
+    Column("erased", Boolean, nullable=False, server_default=false()),
+    Index("howsure_reviews_by_age", "queue", "erased", "created_at"),
     Index("howsure_reviews_by_thread", "queue", "thread_id", "status"),
     Index("howsure_reviews_by_policy", "queue", "policy_id", "created_at"),
     Index("howsure_reviews_by_audit", "queue", "policy_id", "kind", "created_at", "correct"),
@@ -101,6 +105,8 @@ calls = Table(
     Column("started_at", _Utc, nullable=False),
     Column("text", JSON(none_as_null=True)),
     Column("result", JSON(none_as_null=True)),
+    Column("erased", Boolean, nullable=False, server_default=false()),
+    Index("howsure_calls_by_age", "queue", "erased", "started_at"),
     Index("howsure_calls_by_thread", "queue", "thread_id", "status"),
 )
 
@@ -161,6 +167,7 @@ walks = Table(
     Column("queue", Text, primary_key=True),
     Column("key", Text, primary_key=True),
     Column("last", Integer, primary_key=True, autoincrement=False),
+    Column("aged", Integer, nullable=False, default=0),
 )
 
 claims = Table(

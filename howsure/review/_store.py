@@ -4,6 +4,7 @@ A decision that can be undone has a status of its own, which no worker, hook or 
 Undoing it and making it final both change that status, so only one of them can happen.
 """
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,9 +16,10 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 from howsure._gate.case import CaseData
 from howsure._gate.decisions import EXPIRED, check_decision
 from howsure.review._clock import now
-from howsure.review._database import Database
+from howsure.review._database import Database, InboxUnavailableError
+from howsure.review._erase import erase_older, has_older
 from howsure.review._events import Notice, Notifier, add_event, due_events, store_event, take_events
-from howsure.review._review import AlreadyDecidedError, Kind, Review, Status
+from howsure.review._review import AlreadyDecidedError, Kind, Review, Status, final_status
 from howsure.review._rows import (
     COLUMNS,
     count_move,
@@ -33,19 +35,17 @@ from howsure.review._schema import reviews, samples
 Query = Select[*tuple[Any, ...]]
 _c = reviews.c
 _BATCH = 500
+_GRACE = 1.01  # of the time that content is kept, so that it is erased in a few large steps
 _EXPIRY = {"type": "reject", "message": EXPIRED}
 UNDO_SECONDS = 6
 UNDECIDED = ("open", "unlabelled")
+
+_logger = logging.getLogger("howsure")
 
 
 def unexpired(table: Table = reviews) -> ColumnElement[bool]:
     """Return the condition that a review's time has not run out."""
     return table.c.expires_at.is_(None) | (table.c.expires_at > now())
-
-
-def final_status(review: Review) -> Status:
-    """Return the status that a decision gives a review. Only one kind has a thread to resume."""
-    return "decided" if review.kind == "review" else "recorded"
 
 
 def reopened(review: Review, error: str | None) -> dict[str, Any]:
@@ -68,6 +68,7 @@ class ReviewStore:
     database: Database
     queue: str
     notifier: Notifier
+    retain: timedelta | None = None
 
     def add(
         self,
@@ -105,13 +106,17 @@ class ReviewStore:
                 return False
             news = self._after_move(connection, case["id"], None)
         self.notifier.tell(news)
+        self.forget_old()
         return True
 
     def change(self, id: str, was: Status, *only_if: ColumnElement[bool], **values: Any) -> bool:
         """Change a review if it still has a status; returns whether it did.
 
-        A review whose time has run out takes no decision but its expiry.
+        A review whose time has run out takes no decision but its expiry. One that was erased
+        only ever goes on to carry its rejection to its thread.
         """
+        if was != "decided" or values.get("status") == "open":
+            only_if = (*only_if, ~_c.erased)
         if was in UNDECIDED and values.get("status", was) != was:
             values = {"decided_at": now(), **values}
         if was == "open" and values.get("decision") and not values.get("expired"):
@@ -151,6 +156,15 @@ class ReviewStore:
                 with self.database.transaction() as connection:
                     news += take_events(connection, review)
             self.notifier.tell(news)
+        self.forget_old()
+
+    def forget_old(self) -> None:
+        """Erase what has been kept long enough. Whoever happens to do so does not fail by it."""
+        try:
+            if self.retain and has_older(self.database, self.queue, self.retain * _GRACE):
+                erase_older(self.database, self.queue, self.retain)
+        except InboxUnavailableError as error:
+            _logger.warning("old content could not be erased: %s", error)
 
     def confirm(self, review: Review) -> bool:
         """Make an undoable decision final; returns whether it was still there to be made so."""
@@ -159,7 +173,7 @@ class ReviewStore:
 
     def copy_verdict(self, id: str) -> bool:
         """Put a review's verdict where it outlasts the review; returns whether it has one."""
-        query = select(*COLUMNS, _c.correct).where(_c.id == id).with_for_update()
+        query = select(*COLUMNS, _c.correct).where(_c.id == id, ~_c.erased).with_for_update()
         with self.database.transaction() as connection:
             row = connection.execute(query).first()
             return row is not None and _copy_verdict(connection, to_review(row), row.correct)
@@ -178,8 +192,8 @@ class ReviewStore:
             yield held
 
     def select(self, *conditions: ColumnElement[bool]) -> Query:
-        """Return the query for this queue's reviews that meet some conditions."""
-        return select(*COLUMNS).where(_c.queue == self.queue, *conditions)
+        """Return the query for this queue's reviews that meet some conditions, less the erased."""
+        return select(*COLUMNS).where(_c.queue == self.queue, ~_c.erased, *conditions)
 
     def fetch(self, query: Query) -> list[Review]:
         """Return the reviews that a query finds."""
@@ -213,6 +227,10 @@ class ReviewStore:
         """Keep the other tables in step with a new status. Returns what to tell the hook."""
         query = select(*COLUMNS, _c.is_watched, _c.correct).where(_c.id == id)
         review = to_review(row := connection.execute(query).one())
+        if review.erased:  # whose thread has had its rejection, or has gone on without
+            last = dict.fromkeys(("thread_id", "error", "failed_at"))
+            connection.execute(reviews.update().where(_c.id == id).values(last))
+            return []
         keep_in_step(connection, self.queue, review, was)
         has_drifted = False
         if was != "decided" or review.status == "open":  # applying it changes no verdict

@@ -23,7 +23,7 @@ from howsure import (
 from howsure._cli import main
 from howsure.evals import evaluate, watch
 from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call, verdicts
-from tests.private import Case, read_labels, record, recorded, reviews, store_of
+from tests.private import Case, read_labels, record, recorded, store_of
 
 LOOSE = {"max_error": 0.3}  # for which a dozen labels are enough
 PROMPT = "Returns: 30 days."
@@ -89,8 +89,7 @@ def test_what_nobody_has_called_right_counts_as_wrong(inbox, decision):
     if decision:
         inbox.decide(id, decision)
     else:
-        with store_of(inbox).database.connect() as connection:
-            connection.execute(reviews.delete().where(reviews.c.id == id))
+        inbox.delete(id)
     assert inbox.next_to_label(**LOOSE).id != id
     assert progress(inbox).standing.wrong == 1
 
@@ -100,9 +99,31 @@ def test_a_certificate_outlasts_the_content_of_its_cases(inbox):
         add(inbox, f"{n}")
     label(inbox, **LOOSE)
     policy = fit_policy(inbox, **LOOSE)
-    with store_of(inbox).database.connect() as connection:
-        connection.execute(reviews.delete())
+    assert inbox.delete(older_than_days=1e-9) == 40
     assert policy.threshold == 0.9
+    assert fit_policy(inbox, **LOOSE) == policy
+
+
+def test_to_delete_the_wrong_cases_certifies_nothing(inbox):
+    ids = [add(inbox, f"wrong {n}" if n % 2 else f"{n}") for n in range(120)]
+    label(inbox, 6, **LOOSE)
+    for id in ids[1::2]:
+        inbox.delete(id)
+    label(inbox, **LOOSE)
+    assert fit_policy(inbox, **LOOSE).threshold is None
+
+
+def test_records_that_aged_before_anyone_looked_do_not_spoil_the_walk(inbox):
+    for n in range(60):
+        add(inbox, f"old {n}")
+    inbox.delete(older_than_days=1e-9)
+    assert inbox.next_to_label(**LOOSE) is None
+    for n in range(40):
+        add(inbox, f"{n}")
+    label(inbox, **LOOSE)
+    policy = fit_policy(inbox, **LOOSE)
+    assert (policy.threshold, progress(inbox).standing.wrong) == (0.9, 0)
+    inbox.delete(older_than_days=1e-9)
     assert fit_policy(inbox, **LOOSE) == policy
 
 

@@ -133,6 +133,23 @@ def export(context: typer.Context, inbox: Location = None, queue: Queue = None) 
 
 
 @review.command()
+def delete(
+    context: typer.Context,
+    id: Annotated[str | None, typer.Argument(help="A review's id, or a prefix of it.")] = None,
+    thread: Annotated[str | None, typer.Option(help="All that is stored of this thread.")] = None,
+    older_than_days: Annotated[
+        float | None, typer.Option(help="All that is older, and no longer waits.")
+    ] = None,
+    inbox: Location = None,
+    queue: Queue = None,
+) -> None:
+    """Erase content for good. A review that still waits is rejected."""
+    opened = _open(context, inbox, queue)
+    count = opened.delete(id, thread_id=thread, older_than_days=older_than_days)
+    print(f"Erased {count:,} review{'s' * (count != 1)} in {_line(repr(opened))}.")
+
+
+@review.command()
 def serve(
     context: typer.Context,
     host: Host = "127.0.0.1",
