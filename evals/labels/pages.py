@@ -19,7 +19,7 @@ from howsure.evals.labels.lines import Label, options_of
 from howsure.evals.labels.sheet import ChangedError, Sheet, seal
 from howsure.parsers.types import answer_type_of
 from howsure.review import Review
-from howsure.review._clock import now
+from howsure.review._review import now
 from howsure.review.web.attachments import serve
 from howsure.review.web.form import decision_from, holds_edit
 from howsure.review.web.pages import Form, first, posted, redirect, render, sentence

@@ -46,6 +46,11 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the calls, and ma
 PolicyFile = Annotated[
     Path | None, typer.Option("--policy", help="A policy from `howsure calibrate`.")
 ]
+Host = Annotated[str, typer.Option(help="Any but a loopback address needs --token.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
+Token = Annotated[
+    str | None, typer.Option(envvar="HOWSURE_REVIEW_TOKEN", help="What reviewers sign in with.")
+]
 AnySetup = Annotated[
     bool,
     typer.Option(

@@ -1,6 +1,8 @@
 """A reviewer's decision: check it, and work out the result."""
 
 import json
+import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -30,6 +32,7 @@ OUTCOMES: dict[str, Outcome] = {
     "reject": "rejected",
     "respond": "responded",
 }
+_LONE_COMMA = re.compile(r"(?<![\d.,])\d+,\d+(?![.,]?\d)")
 
 
 class Ruling(NamedTuple):
@@ -84,6 +87,21 @@ def _check_one(case: CaseData, decision: Any, edited: Callable[[Any], Any]) -> D
     elif kind == "respond":
         raise ValueError("to respond, give a message")
     return checked
+
+
+def check_commas(case: CaseData, decision: Mapping[str, Any]) -> None:
+    """Raise if a decision's text would be read as a number, and nothing says what its comma is.
+
+    "1,250" is a thousand times more in one country than in another.
+    """
+    text = decision.get("answer" if decision["type"] == "edit" else "message")
+    if not isinstance(text, str) or decision["type"] not in ("edit", "respond"):
+        return
+    if found := _LONE_COMMA.search(unicodedata.normalize("NFKC", text)):
+        answer = result_of(case, check_decision(case, decision)).answer
+        if type(answer) in (int, float):
+            whole, decimal = found[0].replace(",", ""), found[0].replace(",", ".")
+            raise ValueError(f"the comma in {found[0]!r} is ambiguous: write {whole} or {decimal}")
 
 
 def _edited_answer(case: CaseData, decision: Decision) -> dict[str, Any]:

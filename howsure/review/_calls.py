@@ -16,7 +16,7 @@ from sqlalchemy import func, select
 from howsure._core.tools import CallData
 from howsure._gate.case import calls_in
 from howsure._gate.gate import Execution, thread_of
-from howsure.review._clock import now
+from howsure.review._review import now
 from howsure.review._rows import insert_into
 from howsure.review._schema import calls, reviews
 from howsure.review._store import ReviewStore

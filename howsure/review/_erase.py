@@ -12,9 +12,8 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import CLOSED, check_decision
 from howsure._question import Question
-from howsure.review._clock import now
 from howsure.review._database import Database
-from howsure.review._review import Review, final_status, second_id
+from howsure.review._review import Review, final_status, now, second_id
 from howsure.review._rows import COLUMNS, count_move, insert_into, to_review
 from howsure.review._schema import AGED, calls, claims, events, reviews, samples, tags, walks
 

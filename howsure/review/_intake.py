@@ -1,11 +1,13 @@
 """A gate's side of the inbox."""
 
 import logging
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from numbers import Real
 from typing import Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from sqlalchemy import ColumnElement, select
@@ -25,14 +27,12 @@ from howsure._gate.decisions import Decision, check_decision
 from howsure._gate.gate import thread_of
 from howsure._model.replies import describe_error
 from howsure.review._calls import CallLog
-from howsure.review._clock import now
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._labels import record
 from howsure.review._resume import ask_again, drop, pauses_on
-from howsure.review._review import AlreadyDecidedError, Kind, Review
-from howsure.review._run_config import read_config
+from howsure.review._review import AlreadyDecidedError, Kind, Review, now
 from howsure.review._schema import reviews
-from howsure.review._threads import MARK, asked_in
+from howsure.review._threads import MARK, METADATA, PRIORITY, asked_in
 
 _logger = logging.getLogger("howsure")
 
@@ -201,3 +201,39 @@ def _is_stored(review: Review, decision: Decision) -> bool:
     with suppress(ValueError):
         return check_decision(review.case, review.decision) == decision
     return False
+
+
+def read_config(config: RunnableConfig) -> tuple[float, dict[str, Any]]:
+    """Return the priority and the metadata of a run's reviews.
+
+    Only these two keys are read. The rest of a config may hold secrets, and LangGraph's own keys.
+    """
+    given = {**config.get("configurable", {}), **config.get("metadata", {})}
+    priority, metadata = given.get(PRIORITY), given.get(METADATA)
+    return 0 if priority is None else _priority(priority), _metadata(metadata)
+
+
+def _priority(given: Any) -> float:
+    if isinstance(given, bool) or not isinstance(given, Real) or not abs(float(given)) < 2**53:
+        raise ValueError(f"{PRIORITY} must be a number, and a higher one comes first: {given!r}")
+    return float(given)
+
+
+def _metadata(given: Any) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise TypeError(f"{METADATA} must be a dict, not {type(given).__name__}")
+    metadata = {key: str(v) if isinstance(v, UUID) else v for key, v in given.items()}
+    for key, value in metadata.items():
+        if not (isinstance(key, str) and key.strip() and key.isprintable()):
+            raise ValueError(f"a key of {METADATA} must be a line of text, not {key!r}")
+        # No message repeats a value, which may be a secret that was put here by mistake.
+        if not isinstance(value, str | int | float | None):
+            raise TypeError(
+                f"{METADATA}[{key!r}] must be text, a number or a boolean, "
+                f"not {type(value).__name__}"
+            )
+        if isinstance(value, float) and not math.isfinite(value):
+            raise ValueError(f"{METADATA}[{key!r}] must be a finite number")
+    return {key: value for key, value in metadata.items() if value is not None}

@@ -28,12 +28,13 @@ from howsure._gate.gate import RESUME_TITLE
 from howsure._model.replies import describe_error
 from howsure._question import explain
 from howsure.review._review import Review
-from howsure.review._run_config import config_of
 
 Graph = Pregel[Any, Any, Any, Any] | RemoteGraph
 _T = TypeVar("_T")
 MARK = "howsure_review_id"
 """The metadata key by which a resumed run's checkpoints name the review that started it."""
+PRIORITY, METADATA = "review_priority", "review_metadata"
+"""The keys by which a run's config speaks of its reviews."""
 _HISTORY = 200  # checkpoints searched for a pause that the thread has left behind
 _DOWN = (429, 502, 503, 504)
 _REFUSAL = re.compile(rf"\d+ validation errors? for {RESUME_TITLE}\n.*?Value error, (.*) \[", re.S)
@@ -287,6 +288,12 @@ class Host:
     def _at(self, thread_id: str, **where: Any) -> RunnableConfig:
         own = {**self._config.get("configurable", {}), "thread_id": thread_id, **where}
         return {**self._config, "configurable": own}
+
+
+def config_of(review: Review) -> dict[str, Any]:
+    """Return the keys that give a resumed run's reviews the priority and metadata of this one."""
+    own = {PRIORITY: review.priority, METADATA: review.metadata}
+    return {key: value for key, value in own.items() if value}
 
 
 def _messages(state: StateSnapshot) -> list[Any]:

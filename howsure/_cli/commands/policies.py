@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from howsure._cli import options as flags
-from howsure._cli.options import Encoding, MethodName
-from howsure._cli.serving import Host, Port, Token
+from howsure._cli.options import Encoding, Host, MethodName, Port, Token
 
 if TYPE_CHECKING:
     from howsure import Policy

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from howsure._cli.serving import Host, Port, Token
+from howsure._cli.options import Host, Port, Token
 
 if TYPE_CHECKING:
     from howsure.review import Inbox, Review
@@ -90,8 +90,8 @@ def decide(
     import asyncio
     from contextlib import nullcontext
 
+    from howsure._gate.decisions import check_commas
     from howsure.review._application import apply_either, open_graph
-    from howsure.review._commas import check_commas
     from howsure.review._inbox import store_of
     from howsure.review._review import describe_decision
 

@@ -13,7 +13,7 @@ from typing import Any
 from howsure._core.display import as_text, percents_apart
 from howsure._core.tools import CallData, schemas_of
 from howsure._gate.case import CaseData, allowed_decisions, calls_in
-from howsure._gate.decisions import Decision, for_each_call, remaining, separate
+from howsure._gate.decisions import Decision, check_commas, for_each_call, remaining, separate
 from howsure._gate.edits import (
     Fit,
     MisfitError,
@@ -25,7 +25,6 @@ from howsure._gate.edits import (
 from howsure._gate.shapes import Schema, Shapes
 from howsure.parsers.types.calls import same_value, write_calls
 from howsure.parsers.types.values import Path, path_name, walk
-from howsure.review._commas import check_commas
 from howsure.review._review import Review
 from howsure.review.web.fields import (
     ABSENT,
