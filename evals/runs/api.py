@@ -30,7 +30,7 @@ from howsure.evals.runs.exemplars import make_room
 from howsure.evals.runs.forecast import Forecast
 from howsure.evals.runs.job import Job
 from howsure.evals.runs.models import Member, join, newcomers
-from howsure.evals.runs.queueing import RowQueue
+from howsure.evals.runs.output import RowQueue
 from howsure.evals.runs.run import Run, RunStoppedError
 from howsure.evals.runs.store import RunStore, as_json
 from howsure.graphs.chain import CHAIN
