@@ -152,8 +152,8 @@ class Sheet:
         if (new := self._scored(place)) is None:
             return old
         if new.answer == old.answer:
-            scores = new.model_dump(include={"confidence", "has_failed", "failed_models"})
-            return old.model_copy(update=scores)
+            scoring = ("confidence", "has_failed", "failed_models", "versions")
+            return old.model_copy(update={name: getattr(new, name) for name in scoring})
         new = new.model_copy(update={"added": old.added})
         own = graded(new, self.question(place), [Known.of(old)])
         return own if old.gold or own.by else new

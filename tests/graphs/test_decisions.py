@@ -183,6 +183,13 @@ def test_labels_keep_the_version(quiz, tmp_path):
     assert fit_policy(tmp_path / "gold.jsonl").setup["answered_by"] == ["v1"]
 
 
+def test_a_label_that_is_scored_again_keeps_the_version_that_answered_then(quiz, tmp_path):
+    out = tmp_path / "gold.jsonl"
+    Person(quiz, [decider(ConnectionError(), version="v1"), chat()], out, 10, method="support")
+    Person(quiz, [decider(version="v1"), chat()], out, 10, method="support")
+    assert fit_policy(out).setup["answered_by"] == ["v1"]
+
+
 def test_lists_are_held_to_the_version_that_their_estimator_has_seen():
     estimator, rows = create_estimator(decider(version="v1")), ([True] * 50, [0.9] * 50)
     unseen = fit_policy(*rows, estimator=estimator)
