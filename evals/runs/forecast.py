@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from howsure._estimator.setup import Setup
 from howsure.evals.data import Dataset
@@ -38,13 +38,6 @@ class Forecast:
     stops_early: bool = False
 
 
-class _Has(NamedTuple):
-    """What a row's calls depend on."""
-
-    has_answer: bool
-    has_evidence: bool
-
-
 def count_calls(
     folder: Path, dataset: Dataset, wanted: dict[str, Any], *, shots: int, styles: Sequence[str]
 ) -> Forecast:
@@ -53,7 +46,7 @@ def count_calls(
     facts: dict[str, Any] = {}
     stored_at: dict[int, int] = {}
     pending = calls = 0
-    kinds: set[_Has] = set()
+    kinds: set[tuple[bool, bool]] = set()
     with ExitStack() as stack:
         with suppress(FileNotFoundError):
             store = stack.enter_context(RunStore.read(folder))
@@ -65,24 +58,24 @@ def count_calls(
         by_claim = any(method.source.has_claims for method in methods.values())
 
         @cache
-        def plan(label: str, has: _Has) -> set[Hashable]:
+        def plan(label: str, has_answer: bool, has_evidence: bool) -> set[Hashable]:
             method = for_calls(methods[label]) if dataset.has_tools else methods[label]
-            return method.planned_calls(**has._asdict())
+            return method.planned_calls(has_answer=has_answer, has_evidence=has_evidence)
 
         for position, row in enumerate(dataset):
-            has = _Has(row.question.answer is not None, by_claim and has_evidence(row.question))
-            kinds.add(has)
+            kind = row.question.answer is not None, by_claim and has_evidence(row.question)
+            kinds.add(kind)
             done, paid = set[str](), 0
             if (at := stored_at.get(position)) is not None:
                 done = {label for label, result in store.results(at).items() if result.done}
                 paid = sum(call.purpose not in INCIDENTAL for call in store.calls(at).values())
             if not done >= set(asked):
-                needed = {c for label in {*done, *asked} for c in plan(label, has)}
+                needed = {c for label in {*done, *asked} for c in plan(label, *kind)}
                 pending, calls = pending + 1, calls + max(0, len(needed) - paid)
     unwritten = set(styles) - {exemplars.PLAIN, *facts.get("exemplars", ())}
-    per_row = {label: max(len(plan(label, has)) for has in kinds) for label in asked}
+    per_row = {label: max(len(plan(label, *kind)) for kind in kinds) for label in asked}
     stops_early = any(setup.early_stop is not None for setup in setups.values())
-    # With no evidence, small talk ends at the first call.
-    stops_early |= by_claim and not all(has.has_evidence for has in kinds)
+    # Where a row has no evidence, an answer that is all small talk needs no samples.
+    stops_early |= by_claim and not all(is_backed for _, is_backed in kinds)
     calls += shots * len(unwritten)
     return Forecast(len(dataset), pending, calls, per_row, stops_early)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,12 @@ from howsure._estimator.estimator import Estimator
 from howsure._estimator.setup import Setup, describe_rules, matching_of
 from howsure._model.caller import Caller
 from howsure._model.description import Description, Snippet
-from howsure.evals.data import Dataset, Row
+from howsure.evals.data import Dataset
 from howsure.evals.runs import exemplars
 from howsure.evals.runs.forecast import Forecast, count_calls
 from howsure.evals.runs.grades import with_grade
 from howsure.evals.runs.models import Roster, check_same
-from howsure.evals.runs.recording import Ledger, Meter, Recorder
+from howsure.evals.runs.recording import Ledger, Meter, Recorded
 from howsure.evals.runs.store import RunStore, Stored, as_json
 from howsure.graphs.parts import Assembly, Method
 from howsure.nodes.node import aask
@@ -114,12 +114,9 @@ class Job:
                 raise ValueError(f"row {row.id}: {error}") from None
 
     def _assemble(self, label: str, setup: Setup, meter: Meter | None = None) -> Assembly:
-        """Join a set-up to its models, through the meter if there is one."""
-
-        def recorded(caller: Caller, key: str = "") -> Caller:
-            return Recorder(caller, meter, key) if meter else caller
-
+        """Join a set-up to its models. Without a budget it can be described, but makes no call."""
         method, members, judge = self.connect(label, setup)
+        recorded = partial(Recorded, budget=meter)
         members = list(map(recorded, members, method.settings.panel.members))
         return Assembly.of(method, members, judge and recorded(judge))
 
@@ -127,11 +124,6 @@ class Job:
     def _styles(self) -> list[str]:
         styles = map(exemplars.style_of, self.setups.values() if self.shots else ())
         return list(dict.fromkeys(styles))
-
-    @cached_property
-    def _candidates(self) -> list[Row]:
-        most = self.shots * exemplars.TRIES_PER_SHOT
-        return list(self.dataset.exemplars(most))
 
     @cached_property
     def _facts(self) -> dict[str, Any]:
@@ -165,7 +157,7 @@ class Job:
                     raise ValueError(f"another process has changed the run at {self.folder}")
                 store.spread(check_same(store, self.folder, self._facts, self.dataset))
             else:
-                store.clear()  # nothing was paid for, so a mistyped model binds nobody
+                store.clear()  # nothing was paid for, so any setting may still change
             methods = store.facts().get("methods", {}) | self._facts["methods"]
             store.put_rows(self.dataset)
             store.put_facts(**self._facts | {"methods": methods})
@@ -196,15 +188,16 @@ class Job:
     async def _choose_exemplars(self, store: RunStore, meter: Meter) -> None:
         chosen = store.facts().get("exemplars", {})
         for style in [style for style in self._styles if style not in chosen]:
+            candidates = list(self.dataset.exemplars(self.shots * exemplars.TRIES_PER_SHOT))
             if style == exemplars.PLAIN:
-                examples = [exemplars.example_of(row) for row in self._candidates[: self.shots]]
+                examples = [exemplars.example_of(row) for row in candidates[: self.shots]]
             else:
                 shared = {k: v for k, v in self.options.items() if k in _WRITER_OPTIONS}
                 label = f"{style}@{self.roster.given[0]}"
                 setup = self.roster.setups([label], shared, {})[label]
                 writer = Estimator(self._assemble(label, setup, meter))
                 examples = await exemplars.write_exemplars(
-                    writer, self._candidates, self.shots, store, meter
+                    writer, candidates, self.shots, store, meter
                 )
             if meter.stopped:
                 return
@@ -219,10 +212,9 @@ async def _do_row(
     meter: Meter,
     matching: Matching,
 ) -> bool:
-    """Apply the methods in turn, so that each finds the calls of those before it.
+    """Apply one method after another, so that each finds the calls of those before it.
 
-    Returns:
-        Whether all had their turn. One whose calls a stop turned away leaves no result.
+    Return whether all were applied. One whose calls a stop has refused leaves no result.
     """
     row, stored = store.row(position), store.results(position)
     ledger = Ledger(position, store.calls(position))
@@ -235,12 +227,9 @@ async def _do_row(
             return False
         failures += ledger.failures
         error = ledger.failures[0] if ledger.failures else None
-        has_failed = estimate is None or (error and estimate.answer is None)
-        text = (
-            None
-            if has_failed or estimate is None
-            else await aask(with_grade(row, estimate, matching))
-        )
+        text = None
+        if estimate is not None and not (error and estimate.answer is None):
+            text = await aask(with_grade(row, estimate, matching))
         store.put_result(position, label, Stored(text, error, done=error is None))
     ledger.failures = failures
     meter.close_row(ledger)

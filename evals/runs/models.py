@@ -1,7 +1,7 @@
 """A run's models and set-ups, and the checks that a later command has the same ones."""
 
 from array import array
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -174,7 +174,11 @@ def join(folder: Path, new: Sequence[Member]) -> Roster:
     Raises:
         ValueError: If the run has none of them, or has one of them with other settings.
     """
-    stored = _stored(folder)
+    stored = None
+    if folder.is_dir():
+        with suppress(FileNotFoundError), RunStore.read(folder) as store:
+            # Until a run has paid for a call, a mistyped model is simply replaced.
+            stored = Roster.of(store.facts()) if store.has_calls() else None
     members = dict(stored.members) if stored else {}
     known = _recognise(list(members.values()), new, folder)
     renamed: dict[str, str] = {}
@@ -186,26 +190,21 @@ def join(folder: Path, new: Sequence[Member]) -> Roster:
     return Roster(members, list(renamed.values()), stored.labels if stored else [])
 
 
-def _stored(folder: Path) -> Roster | None:
-    """Return a run's roster. Until it has paid for a call, a mistyped model binds nobody."""
-    if folder.is_dir():
-        with suppress(FileNotFoundError), RunStore.read(folder) as store:
-            return Roster.of(store.facts()) if store.has_calls() else None
-    return None
-
-
 def _recognise(old: list[Member], new: Sequence[Member], folder: Path) -> dict[int, str]:
-    """Return the name of each new member that the run has, by its place."""
+    """Return the name of each new member that the run has, by its place.
+
+    A wrong match would give one model another's replies, so a doubtful one is refused.
+    """
 
     def alike(one: Member, other: Member) -> bool:
         return not any(differences("", one.description, other.description))
 
-    def same(one: Member, other: Member) -> bool:  # the source has the server's port too
+    def same(one: Member, other: Member) -> bool:
+        # Only the source has the server's port, which tells two servers on one host apart.
         return alike(one, other) and one.source == other.source
 
     known: dict[int, str] = {}
     free = list(old)
-    test: Callable[[Member, Member], bool]
     for test in (same, alike):
         found = []
         for place, member in enumerate(new):

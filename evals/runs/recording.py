@@ -7,7 +7,6 @@ import logging
 import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from typing_extensions import override
@@ -15,7 +14,7 @@ from typing_extensions import override
 from howsure._core.estimate import Call, Usage
 from howsure._estimate import Estimate
 from howsure._estimator.estimator import Estimator
-from howsure._model.caller import Attempt, Caller, Layer, Offline, Request
+from howsure._model.caller import Attempt, Caller, Layer, Request
 from howsure._model.errors import NoProbabilitiesError, mistake_in
 from howsure._model.replies import describe_error
 from howsure._question import Question
@@ -53,7 +52,7 @@ class Ledger:
 
     @property
     def config(self) -> RunnableConfig:
-        """The config that carries this ledger through a graph."""
+        """The config that carries these calls through a graph."""
         return {"configurable": {_LEDGER: self}}
 
     async def attempt(self, estimator: Estimator, question: Question) -> Estimate | None:
@@ -113,23 +112,10 @@ def request_key(request: Request, member: str) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
-class Replayer(Offline):
-    """Answers from a row's stored calls alone."""
-
-    def __init__(self, description: dict[str, Any], member: str = "") -> None:
-        super().__init__(description)
-        self._member = member
-
-    @override
-    def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        ledger: Ledger = config["configurable"][_LEDGER]
-        return ledger.recall(request, self._member)
-
-
-class Meter:
+class Budget:
     """Admits the calls of a run, and decides when it has to stop.
 
-    A stop only turns new calls away. Those in flight are paid for, so they finish and are stored.
+    A stop only refuses new calls. Those in flight are paid for, so they finish and are stored.
 
     Attributes:
         made: The calls made so far.
@@ -140,6 +126,7 @@ class Meter:
         self.made = 0
         self.stopped: str | None = None
         self._store = store
+        # Each method has a limiter of its own, and a call that waited there could not be stopped.
         self._slots = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(concurrency))
         self._max_calls = max_calls
         self._failed_rows = 0
@@ -150,7 +137,7 @@ class Meter:
         """Return the stored reply, or else make the call and store its reply."""
         ledger: Ledger = config["configurable"][_LEDGER]
         if (key := request_key(request, member)) in ledger.calls:
-            return ledger.recall(request, member)
+            return ledger.calls[key], None
         async with self._slots[member]:
             if self.made == self._max_calls:
                 self._stop(f"the cap of {self._max_calls} calls is reached")
@@ -158,12 +145,17 @@ class Meter:
                 return ledger.recall(request, member)
             self.made += 1
             call, error = await caller.acall(request, config)
-        if error is not None:
-            self._diagnose(ledger, call, error)
-            return ledger.fail(call, error)
-        self._store.put_call(ledger.position, key, call)
-        ledger.calls[key], ledger.answered, self._failed_rows = call, True, 0
-        return call, error
+        if error is None:
+            self._store.put_call(ledger.position, key, call)
+            ledger.calls[key], ledger.answered, self._failed_rows = call, True, 0
+            return call, None
+        if isinstance(error, NoProbabilitiesError):
+            self._stop(str(error))
+        elif mistake := mistake_in(error):
+            self._stop(f"{mistake} ({call.error})")
+        elif call.fault == "too_long":
+            ledger.answered = True  # the fault is this row's, not the provider's
+        return ledger.fail(call, error)
 
     def close_row(self, ledger: Ledger) -> None:
         """Count a row on which every call failed towards an outage."""
@@ -172,30 +164,27 @@ class Meter:
             if self._failed_rows >= _MOST_FAILED_ROWS:
                 self._stop(f"{self._failed_rows} consecutive rows failed ({ledger.failures[-1]})")
 
-    def _diagnose(self, ledger: Ledger, call: Call, error: Exception) -> None:
-        if isinstance(error, NoProbabilitiesError):
-            self._stop(str(error))
-        elif mistake := mistake_in(error):
-            self._stop(f"{mistake} ({call.error})")
-        elif call.fault == "too_long":
-            ledger.answered = True  # the fault is this row's, not the provider's
-
     def _stop(self, reason: str) -> None:
         self.stopped = self.stopped or reason
 
 
-class Recorder(Layer):
-    """Puts a caller's requests through a run's meter."""
+class Recorded(Layer):
+    """Answers from a row's stored calls. With a budget, `acall` makes those that are lacking.
 
-    def __init__(self, inner: Caller, meter: Meter, member: str = "") -> None:
+    Only async calls are made, since Ctrl-C could not cancel others.
+    """
+
+    def __init__(self, inner: Caller, member: str = "", budget: Budget | None = None) -> None:
         super().__init__(inner)
-        self._member = member
-        self._meter = meter
+        self._member, self._budget = member, budget
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        raise RuntimeError("a run is async, so that Ctrl-C can cancel its calls")
+        ledger: Ledger = config["configurable"][_LEDGER]
+        return ledger.recall(request, self._member)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:
-        return await self._meter.call(self.inner, self._member, request, config)
+        if self._budget is None:
+            return self.call(request, config)
+        return await self._budget.call(self.inner, self._member, request, config)

@@ -8,12 +8,13 @@ from howsure._core.functions import Absent
 from howsure._estimator.estimator import Estimator
 from howsure._estimator.labels import parse, partition
 from howsure._estimator.setup import Setup, describe_rules
+from howsure._model.caller import Offline
 from howsure.evals.data import Row
 from howsure.evals.runs.exemplars import with_exemplars
 from howsure.evals.runs.forecast import INCIDENTAL
 from howsure.evals.runs.grades import with_grade
 from howsure.evals.runs.models import Roster, as_asked
-from howsure.evals.runs.recording import Ledger, NotStoredError, Replayer
+from howsure.evals.runs.recording import Ledger, NotStoredError, Recorded
 from howsure.evals.runs.store import RunStore, Stored
 from howsure.graphs.methods import METHODS, Preset
 from howsure.graphs.parts import Assembly
@@ -40,9 +41,9 @@ def replaying(
 ) -> Assembly:
     """Return a set-up with a run's stored replies in the place of its models."""
     roster, judge = Roster.of(facts), facts["judge"]
-    members = [Replayer(each.description, roster.key(each)) for each in roster.members_of(label)]
+    members = [Recorded(Offline(m.description), roster.key(m)) for m in roster.members_of(label)]
     method = with_exemplars(facts, setup).build(rules)
-    return Assembly.of(method, members, judge and Replayer(judge))
+    return Assembly.of(method, members, judge and Recorded(Offline(judge)))
 
 
 class Replay:

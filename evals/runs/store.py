@@ -41,7 +41,7 @@ class Stored(NamedTuple):
 
 
 class RunStore:
-    """One connection to a run. Threads may use it in turn, but not at once."""
+    """One connection to a run. Any thread may use it, but only one at a time."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
@@ -75,7 +75,8 @@ class RunStore:
             try:
                 yield cls(db)
             finally:
-                # At rest a run is one file, readable on a read-only disk. A reader prevents that.
+                # Out of WAL mode a run is one file, which opens on a read-only disk. While
+                # somebody reads it the mode cannot change, and that is not worth waiting for.
                 db.execute("PRAGMA busy_timeout = 0")
                 with suppress(sqlite3.OperationalError):
                     db.execute("PRAGMA journal_mode = DELETE")
@@ -131,16 +132,13 @@ class RunStore:
         """Say whether the row at a position has this one's question, and its gold or none."""
         old, new = json.loads(self._row_text(position)), json.loads(_dump_row(row))
         # Version 0.1 took a cell's list of passages for one passage.
-        if (
-            list(map(as_texts, old["question"].get("context", ())))
-            == [row.question.context]
-            != [[]]
-        ):
+        passages = list(map(as_texts, old["question"].get("context", ())))
+        if row.question.context and passages == [row.question.context]:
             old["question"]["context"] = row.question.context
         # Before 0.3, a context that had found nothing was stored as none.
         if row.question.found_nothing and not old["question"].get("context"):
             old["question"]["context"] = new["question"]["context"]
-        # It also kept an existing number without its unit.
+        # Version 0.1 kept an existing number without its unit.
         if row.question.answer_type == "number" and not isinstance(old["question"]["answer"], str):
             new["question"]["answer"] = answer_type_of(row.question).given()
         return old["question"] == new["question"] and old["gold"] in (new["gold"], [])
@@ -179,7 +177,7 @@ class RunStore:
         """Return the rows that some method has not done.
 
         Rows that have failed come last, the latest failure at the very end, so that a stretch of
-        rows that always fail cannot keep the others from their turn.
+        rows that always fail cannot stop every run before it reaches the others.
         """
         marks = ", ".join("?" * len(methods))
         query = f"""
