@@ -1,14 +1,17 @@
-"""`label`."""
+"""`label`: draw a sample of a file, score it, and have a person label it."""
 
 import logging
 import os
 import sys
+import webbrowser
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Unpack
 
+from howsure._core.concurrency import in_thread
 from howsure._core.validate import whole_number
 from howsure._estimator.estimator import is_chain
 from howsure._estimator.labels import split_labels
@@ -122,11 +125,20 @@ def carry_out(
     job: Job, sheet: Sheet, host: str, port: int, token: str | None, *, browser: bool
 ) -> Run:
     """Score the sample while its page is served, and then wait for the person to finish."""
-    from howsure.evals.labels.site import Site  # which needs the extra `review`
+    import howsure.review.web  # noqa: F401  (first, since it names the extra if that is missing)
+    from howsure.evals.labels.pages import Pages
 
-    with RunStore.write(job.folder) as store, Site(sheet, host, port, token) as site:
+    pages = Pages(sheet)
+    with RunStore.write(job.folder) as store, pages.served(host, port, token) as address:
+
+        @cache  # the page is announced only once
+        def invite() -> None:
+            print(f"Label at {address} and stop with Ctrl-C at any time", file=sys.stderr)
+            if browser:
+                in_thread(lambda: webbrowser.open(address))
+
         if not sheet.progress().is_complete:
-            site.invite(browser)
+            invite()
         stopped = job.carry_out(store)
         sheet.settle()
         run = Run.open(job.folder)
@@ -137,9 +149,9 @@ def carry_out(
             _logger.warning(
                 "calls failed in %d of %d rows; the same command retries them", lost, run.size
             )
-        if site.is_in_use or not sheet.progress().is_complete:
-            site.invite(browser)
-            site.wait()
+        if pages.was_opened or not sheet.progress().is_complete:
+            invite()
+            pages.wait()
     return run
 
 
@@ -176,13 +188,9 @@ def _began_with_all_turns(out: Path) -> bool:
 
 def _check_run(job: Job, rows: Sequence[Row]) -> None:
     """Refuse a run whose rows are not this sample's first, before the page can show its results."""
-    try:
-        size = Run.open(job.folder).size
-    except FileNotFoundError:
-        return
-    with RunStore.read(job.folder) as store:
-        if not store.has_calls():
-            return
+    size = 0
+    with suppress(FileNotFoundError), RunStore.read(job.folder) as store:
+        size = store.facts()["data"]["size"] if store.has_calls() else 0
         if not all(store.holds(place, row) for place, row in enumerate(rows[:size])):
             raise ValueError(
                 f"the run at {job.folder} is of other rows, so the file, an option for reading it "

@@ -1,8 +1,9 @@
-"""The labelling page's routes. No page shows a confidence, lest it sway the verdict."""
+"""The labelling page: its routes and its server. No page shows a confidence, lest it sway the verdict."""
 
 import shlex
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -20,7 +21,9 @@ from howsure.evals.labels.sheet import ChangedError, Sheet, seal
 from howsure.parsers.types import answer_type_of
 from howsure.review import Review
 from howsure.review._review import now
+from howsure.review.web.app import address_of, listen, server_for, site
 from howsure.review.web.attachments import serve
+from howsure.review.web.auth import Guard, check_binding
 from howsure.review.web.form import decision_from, holds_edit
 from howsure.review.web.pages import Form, first, posted, redirect, render, sentence
 from howsure.review.web.review import details, redrawn
@@ -31,12 +34,11 @@ class Pages:
 
     Attributes:
         was_opened: Whether anybody has asked for a page.
-        finished: Set once the person has said that they are done.
     """
 
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
-        self.was_opened, self.finished = False, threading.Event()
+        self.was_opened, self._finished = False, threading.Event()
 
     def routes(self) -> list[Route]:
         """Return the routes."""
@@ -48,6 +50,32 @@ class Pages:
             Route("/rows/{number:int}/files/{file:int}", self._file),
             Route("/finish", self._finish, methods=["POST"]),
         ]
+
+    @contextmanager
+    def served(self, host: str, port: int, token: str | None) -> Iterator[str]:
+        """Yield the address. A thread serves it, so that scoring keeps the main one and Ctrl-C."""
+        check_binding(host, token)
+        server = server_for(site(self.routes(), Guard("label", token)))
+        with listen(host, port) as listener:
+            address = address_of(host, listener)
+            thread = threading.Thread(
+                target=server.run, args=[[listener]], name="howsure-page", daemon=True
+            )
+            thread.start()
+            try:
+                yield address
+            finally:
+                server.should_exit = True
+                thread.join()
+
+    def wait(self) -> None:
+        """Return when the person finishes. Once no row is left, Ctrl-C finishes too."""
+        try:
+            while not self._finished.wait(0.1):  # as Windows cannot interrupt a long wait
+                pass
+        except KeyboardInterrupt:
+            if self._sheet.progress().next is not None:
+                raise
 
     def _go_on(self, request: Request) -> Response:
         """Lead to the next row to ask, or else say why there is none."""
@@ -102,7 +130,7 @@ class Pages:
         return serve(self._row(request)[2].case, request.path_params["file"])
 
     def _finish(self, request: Request) -> Response:
-        self.finished.set()
+        self._finished.set()
         return self._render(request, "label_rest.html", 200, 0, is_over=True)
 
     def _row(self, request: Request) -> tuple[int, Label, Review]:

@@ -101,7 +101,7 @@ class Sheet:
             done=len(labels) - len(waiting),
             reused=sum(label.by == "gold" for label in labels),
             skipped=[place for place, label in enumerate(labels) if label.is_skipped],
-            next=next(iter([*waiting, *range(len(labels), size)[:1]]), None),
+            next=min([*waiting, *range(len(labels), size)], default=None),
         )
 
     def label(self, place: int) -> Label | None:
