@@ -1,7 +1,8 @@
 """The metrics by which each benchmark is customarily reported."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from howsure.evals.data._dataset import Row
@@ -41,55 +42,41 @@ def bio_tags(tokens: Sequence[str], spans: Sequence[str]) -> list[str]:
     return tags
 
 
-def _f1(truth: Any, given: Any, **options: Any) -> float:
-    from sklearn.metrics import f1_score
-
-    return float(f1_score(truth, given, zero_division=1.0, **options))
+def _f1(pairs: Iterable[tuple[Set[Any], Set[Any]]]) -> float:
+    """Return the F1 of all rows together. Each has a set of gold items and a set of given ones."""
+    found = total = 0
+    for truth, given in pairs:
+        found, total = found + len(truth & given), total + len(truth) + len(given)
+    return 2 * found / total if total else 1.0
 
 
 def _binary(graded: Graded) -> dict[str, float]:
-    truth = [row.gold[0] for row, _ in graded]
-    given = [not row.gold[0] if answer is None else answer for row, answer in graded]
-    return {"f1": _f1(truth, given)}
+    said = ((row.gold[0], not row.gold[0] if answer is None else answer) for row, answer in graded)
+    return {"f1": _f1(({truth} & {True}, {given} & {True}) for truth, given in said)}
 
 
 def _bio(graded: Graded) -> dict[str, float]:
-    truth: list[str] = []
-    given: list[str] = []
-    for row, answer in graded:
+    def tagged(row: Row, answer: Any) -> set[tuple[int, str]]:
         tokens = " ".join(row.question.context).split()
-        # An answer names spans, not places, so the gold spans are placed in the same way.
-        truth += bio_tags(tokens, row.gold[0])
         # Silence must not pass for the right answer to a sentence with no entity.
-        given += bio_tags(
-            tokens, tokens[:1] if answer is None and not row.gold[0] else answer or []
-        )
-    return {"micro_f1": _f1(truth, given, labels=["B", "I"], average="micro")}
+        spans = tokens[:1] if answer is None and not row.gold[0] else answer or []
+        return {(at, tag) for at, tag in enumerate(bio_tags(tokens, spans)) if tag != "O"}
+
+    # An answer names spans, not places, so the gold spans are placed in the same way.
+    return {"micro_f1": _f1((tagged(row, row.gold[0]), tagged(row, a)) for row, a in graded)}
 
 
 def _classes(graded: Graded, *, none_is_class: bool = False) -> dict[str, float]:
-    from sklearn.preprocessing import MultiLabelBinarizer
-
-    def named(answer: Any) -> set[str]:
+    def named(answer: Any) -> Set[str | None]:
         if not isinstance(answer, list | tuple):
-            return set() if answer is None else {str(answer)}
+            return {None if answer is None else str(answer)}
         return set(map(str, answer)) or ({""} if none_is_class else set())
 
-    truth = [named(row.gold[0]) for row, _ in graded]
-    given = [named(answer) for _, answer in graded]
-    classes = sorted(set().union(*truth, *given))
-    if not classes:
-        return dict.fromkeys(("micro_f1", "macro_f1"), float(all(a is not None for _, a in graded)))
-    # Two spare columns keep scikit-learn from taking one class for a binary task; the first of
-    # them is an unanswered row's wrong guess, which costs precision in the micro average only.
-    silence, spare = "\0silence", "\0spare"
-    encode = MultiLabelBinarizer(classes=[*classes, silence, spare]).fit([]).transform
-    guessed = [{silence} if a is None else s for s, (_, a) in zip(given, graded, strict=True)]
-    score = partial(_f1, encode(truth), encode(guessed))
-    return {
-        "micro_f1": score(average="micro"),
-        "macro_f1": score(average="macro", labels=range(len(classes))),
-    }
+    pairs = [(named(row.gold[0]), named(answer)) for row, answer in graded]
+    # No answer is a wrong guess of no class, so it costs precision in the micro average only.
+    classes = {name for truth, given in pairs for name in truth | given} - {None}
+    each = [_f1((truth & {name}, given & {name}) for truth, given in pairs) for name in classes]
+    return {"micro_f1": _f1(pairs), "macro_f1": fmean(each or [_f1(pairs)])}
 
 
 _METRICS: dict[str, Callable[[Graded], dict[str, float]]] = {
