@@ -247,14 +247,8 @@ class FileFlags:
 
     def options(self, **headers: str | None) -> "Options":
         """Return them as a run takes them, with the headers of any further roles."""
-        headers |= {
-            "question": self.question_column,
-            "system": self.system_column,
-            "choices": self.choices_column,
-            "context": self.context_column,
-            "answer": self.answer_column,
-            "id": self.id_column,
-        }
+        own = {name: header for name, header in vars(self).items() if name.endswith("_column")}
+        headers |= {name.removesuffix("_column"): header for name, header in own.items()}
         return {
             "columns": {role: header for role, header in headers.items() if header is not None},
             "answer_type": self.answer_type,
