@@ -19,6 +19,7 @@ from howsure._model.connect import Models
 from howsure._walk import independent_turns
 from howsure.evals.data import Dataset, Row
 from howsure.evals.data.files.exports import is_verdict
+from howsure.evals.labels.file import LabelFile, Progress, refusal
 from howsure.evals.labels.lines import (
     Earlier,
     Turn,
@@ -28,7 +29,6 @@ from howsure.evals.labels.lines import (
     read_labels,
     repeated_questions,
 )
-from howsure.evals.labels.sheet import Progress, Sheet, refusal
 from howsure.evals.runs import Run, RunStoppedError, output
 from howsure.evals.runs.api import Options, Where, plan
 from howsure.evals.runs.job import Job
@@ -74,9 +74,9 @@ def label(
         ValueError: Before any call, for a bad row or option, or an `out` that holds other work.
         RunStoppedError: As `score` does.
     """
-    job, sheet = prepare(source, model, method, out, sample, reuse, options)
-    carry_out(job, sheet, host, port, token, browser=browser)
-    return sheet.progress()
+    job, labelled = prepare(source, model, method, out, sample, reuse, options)
+    carry_out(job, labelled, host, port, token, browser=browser)
+    return labelled.progress()
 
 
 def prepare(
@@ -89,7 +89,7 @@ def prepare(
     options: Options,
     *,
     dry_run: bool = False,
-) -> tuple[Job, Sheet]:
+) -> tuple[Job, LabelFile]:
     """Draw the sample, and check it against what is stored. Nothing is called or written."""
     out, source, labels = Path(out).expanduser(), Path(source).expanduser(), split_labels(method)
     size, seed = whole_number("sample", sample, most=100_000), options.get("seed") or 0
@@ -114,21 +114,21 @@ def prepare(
         job = replace(job, dataset=job.dataset.of(asking), limit=len(rows))
         setup = as_json(job.describe(job.labels[0]).dump())
         scoring = {"seed": seed, "method": job.labels[0], "setup": setup}
-        sheet = Sheet(out, rows, folder, scoring, earlier)
+        labelled = LabelFile(out, rows, folder, scoring, earlier)
         _check_run(job, asking)
     except OtherSettingsError as error:
         raise refusal(out, f"{out} was scored with other settings: {error.changes}") from None
-    return job, sheet
+    return job, labelled
 
 
 def carry_out(
-    job: Job, sheet: Sheet, host: str, port: int, token: str | None, *, browser: bool
+    job: Job, labelled: LabelFile, host: str, port: int, token: str | None, *, browser: bool
 ) -> Run:
     """Score the sample while its page is served, and then wait for the person to finish."""
     import howsure.review.web  # noqa: F401  (first, since it names the extra if that is missing)
     from howsure.evals.labels.pages import Pages
 
-    pages = Pages(sheet)
+    pages = Pages(labelled)
     with RunStore.write(job.folder) as store, pages.served(host, port, token) as address:
 
         @cache  # the page is announced only once
@@ -137,10 +137,10 @@ def carry_out(
             if browser:
                 in_thread(lambda: webbrowser.open(address))
 
-        if not sheet.progress().is_complete:
+        if not labelled.progress().is_complete:
             invite()
         stopped = job.carry_out(store)
-        sheet.settle()
+        labelled.settle()
         run = Run.open(job.folder)
         if stopped:
             raise RunStoppedError(stopped, run)
@@ -149,7 +149,7 @@ def carry_out(
             _logger.warning(
                 "calls failed in %d of %d rows; the same command retries them", lost, run.size
             )
-        if pages.was_opened or not sheet.progress().is_complete:
+        if pages.was_opened or not labelled.progress().is_complete:
             invite()
             pages.wait()
     return run

@@ -1,4 +1,4 @@
-"""One line of a labelled file: its verdict and its conversation. See docs/reference/labels.md."""
+"""One line of a labelled file: how it is marked, and its conversation."""
 
 import re
 from collections import defaultdict
@@ -109,7 +109,7 @@ class Label(BaseModel, frozen=True):
 
     @property
     def is_skipped(self) -> bool:
-        """Whether a person saw the row, and gave no verdict."""
+        """Whether a person saw the row, and did not decide."""
         return self.by is not None and self.correct is None
 
 
@@ -179,11 +179,11 @@ class Known(NamedTuple):
 
     @classmethod
     def of(cls, label: Label) -> "Known":
-        """Return what a label shows. Gold that was edited in the file goes before its verdict."""
+        """Return what a label shows. Gold that was edited in the file overrules `correct`."""
         is_wrong = label.correct is False and label.answer is not None and not label.is_edited
         return cls(label.gold, [label.answer] if is_wrong else [])
 
-    def verdict(self, question: Question, answer: Any) -> bool | None:
+    def is_correct(self, question: Question, answer: Any) -> bool | None:
         """Say whether an answer is right, or `None` if only a person can tell."""
         if is_among(question, answer, self.wrong):
             return False
@@ -212,12 +212,12 @@ class Earlier:
 
 
 def graded(label: Label, question: Question, known: Sequence[Known]) -> Label:
-    """Return a label with the verdict that follows from what is known, if one does.
+    """Return a label that is marked right or wrong, if that follows from what is known.
 
     Earlier labels that contradict each other leave the row to a person.
     """
-    verdicts = {each.verdict(question, label.answer) for each in known} - {None}
-    correct = verdicts.pop() if len(verdicts) == 1 else None
+    findings = {each.is_correct(question, label.answer) for each in known} - {None}
+    correct = findings.pop() if len(findings) == 1 else None
     gold = _gold(known)
     if correct is not None:
         matching = [each for each in gold if is_correct(question, label.answer, [each])]
@@ -230,7 +230,7 @@ def graded(label: Label, question: Question, known: Sequence[Known]) -> Label:
 def decided(
     label: Label, question: Question, known: Sequence[Known], correct: bool | None, better: Any
 ) -> Label:
-    """Return a label with a person's verdict, which is `None` for a skip, and their correction."""
+    """Return a label with a person's decision, which is `None` for a skip, and their correction."""
     if label.answer is None:
         correct = False
     others = [each for each in options_of(question) if each != label.answer]

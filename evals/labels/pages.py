@@ -1,4 +1,4 @@
-"""The labelling page: its routes and its server. No page shows a confidence, lest it sway the verdict."""
+"""The labelling page and its server. It shows no confidence, which would sway the person."""
 
 import shlex
 import threading
@@ -16,8 +16,8 @@ from howsure._gate.case import Case
 from howsure._gate.decisions import check_decision, result_of
 from howsure._question import Question
 from howsure.evals.data import is_correct
+from howsure.evals.labels.file import ChangedError, LabelFile, seal
 from howsure.evals.labels.lines import Label, options_of
-from howsure.evals.labels.sheet import ChangedError, Sheet, seal
 from howsure.parsers.types import answer_type_of
 from howsure.review import Review
 from howsure.review._review import now
@@ -30,14 +30,14 @@ from howsure.review.web.review import details, redrawn
 
 
 class Pages:
-    """The pages of one sheet. Paths count its rows from 1.
+    """The pages of one labelled file. Paths count its rows from 1.
 
     Attributes:
         was_opened: Whether anybody has asked for a page.
     """
 
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
+    def __init__(self, labelled: LabelFile) -> None:
+        self._labels = labelled
         self.was_opened, self._finished = False, threading.Event()
 
     def routes(self) -> list[Route]:
@@ -74,18 +74,18 @@ class Pages:
             while not self._finished.wait(0.1):  # as Windows cannot interrupt a long wait
                 pass
         except KeyboardInterrupt:
-            if self._sheet.progress().next is not None:
+            if self._labels.progress().next is not None:
                 raise
 
     def _go_on(self, request: Request) -> Response:
         """Lead to the next row to ask, or else say why there is none."""
         self.was_opened = True
         try:
-            self._sheet.advance()
+            self._labels.advance()
         except (OSError, ValueError) as error:
             raise HTTPException(500, sentence(str(error))) from None
-        progress = self._sheet.progress()
-        if progress.next is not None and self._sheet.label(progress.next):
+        progress = self._labels.progress()
+        if progress.next is not None and self._labels.label(progress.next):
             return redirect(request, _path(progress.next))
         return self._render(request, "label_rest.html", 200, progress.size)
 
@@ -99,7 +99,7 @@ class Pages:
         self.was_opened = True
         place, label, review = self._row(request)
         shown = details(review, typed, mistake, as_draft=True) | {"base": _path(place)}
-        options = options_of(self._sheet.question(place))
+        options = options_of(self._labels.question(place))
         return self._render(
             request, "label.html", status, place, **shown, label=label, options=options
         )
@@ -111,14 +111,16 @@ class Pages:
         try:
             if first(form, "seen") != review.id:
                 raise ChangedError
-            self._sheet.mark(place, review.id, *_verdict(self._sheet.question(place), review, form))
+            self._labels.mark(
+                place, review.id, *_decision(self._labels.question(place), review, form)
+            )
         except ChangedError as error:
             return self._show(request, 409, None, error)
         except ValueError as error:
             return self._show(request, 422, typed, error)
         except OSError as error:
             return self._show(request, 500, typed, ValueError(str(error)))
-        progress = self._sheet.progress()
+        progress = self._labels.progress()
         later = [at for at in progress.skipped if at > place]
         is_second_pass = label.is_skipped and progress.next is None and later
         return redirect(request, _path(later[0]) if is_second_pass else "/")
@@ -135,14 +137,14 @@ class Pages:
 
     def _row(self, request: Request) -> tuple[int, Label, Review]:
         place = request.path_params["number"] - 1
-        if place < 0 or (label := self._sheet.label(place)) is None:
+        if place < 0 or (label := self._labels.label(place)) is None:
             raise HTTPException(404, "Rows are labelled in the order in which they were drawn.")
-        return place, label, _review(self._sheet.question(place), label)
+        return place, label, _review(self._labels.question(place), label)
 
     def _render(
         self, request: Request, template: str, status: int, place: int, **values: Any
     ) -> Response:
-        back = self._sheet.before(place)
+        back = self._labels.before(place)
         return render(
             request,
             template,
@@ -150,8 +152,8 @@ class Pages:
             **values,
             number=place + 1,
             back=None if back is None else _path(back),
-            progress=self._sheet.progress(),
-            out=shlex.quote(str(self._sheet.out)),
+            progress=self._labels.progress(),
+            out=shlex.quote(str(self._labels.out)),
         )
 
 
@@ -184,7 +186,7 @@ def _review(question: Question, label: Label) -> Review:
     )
 
 
-def _verdict(question: Question, review: Review, form: Form) -> tuple[bool | None, Any]:
+def _decision(question: Question, review: Review, form: Form) -> tuple[bool | None, Any]:
     """Return whether a form says that the answer is right, and any answer that it gives instead."""
     kind = first(form, "type")
     options = {f"option-{at}": each for at, each in enumerate(options_of(question), start=1)}

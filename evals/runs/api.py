@@ -285,12 +285,12 @@ def plan(
     shared |= with_judge(methods, judging, options)
     if not dry_run:
         load_weights([*models, *filter(None, [judging])])
-    roster = join(folder, newcomers(given, models))
-    by_name = dict(zip(roster.given, models, strict=True))
+    run_models = join(folder, newcomers(given, models))
+    by_name = dict(zip(run_models.given, models, strict=True))
     rules = {name: v for name, v in options.items() if name in RULES and v is not None}
 
     def connect(label: str, setup: Setup) -> tuple[Method, list[Caller], Caller | None]:
-        names = [member.name for member in roster.members_of(label)]
+        names = [member.name for member in run_models.members_of(label)]
         if absent := [name for name in names if name not in by_name]:
             raise ValueError(f"{label!r} needs {absent[0]}, which is not among the models given")
         caching = options.get("prompt_cache", "mark")
@@ -298,14 +298,14 @@ def plan(
         waits = options.get("timeout", "auto"), options.get("max_wait", MAX_WAIT)
         return method, *connect_all(method, [by_name[name] for name in names], judging, *waits)
 
-    labels = roster.compared(labels) if needs_gold else list(map(roster.spell, labels))
+    labels = run_models.compared(labels) if needs_gold else list(map(run_models.spell, labels))
     return Job(
         **common,
-        setups=roster.setups(labels, shared, describe_rules(rules)),
+        setups=run_models.setups(labels, shared, describe_rules(rules)),
         connect=connect,
         rules=rules,
         dataset=dataset,
-        roster=roster,
+        models=run_models,
         judge=describe_model(judging) if judging else None,
         judge_source=source_of(judge, judging) if judge and judging else None,
     )
@@ -328,7 +328,7 @@ def _chain_job(
         raise TypeError("a run of a chain takes a file, and what with_confidence returned")
     assembly: Any = assembly_of(chain)
     given = {name: options[name] for name in reading if name in options}
-    roster = join(common["folder"], [Member("", as_json(assembly.caller.describe()), "")])
+    run_models = join(common["folder"], [Member("", as_json(assembly.caller.describe()), "")])
     method = assembly.method
     return Job(
         **common,
@@ -336,7 +336,7 @@ def _chain_job(
         connect=lambda label, setup: (method, [assembly.caller], None),
         rules=method.comparison.matching.options(),
         dataset=open_inputs(Path(source), method.source.signature, needs_gold=needs_gold, **given),
-        roster=roster,
+        models=run_models,
     )
 
 

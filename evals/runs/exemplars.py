@@ -15,7 +15,7 @@ from howsure._estimator.setup import Setup
 from howsure._question import dump_question
 from howsure.evals.data import Dataset, Row
 from howsure.evals.data._grading import is_right
-from howsure.evals.runs.recording import Ledger, Meter
+from howsure.evals.runs.recording import Budget, RowCalls
 from howsure.evals.runs.store import RunStore, as_json
 from howsure.graphs.methods import ANSWERING
 from howsure.parsers.types import answer_type_of
@@ -60,31 +60,31 @@ def example_of(row: Row, **more: Any) -> Exemplar:
 
 
 async def write_exemplars(
-    writer: Estimator, candidates: Sequence[Row], shots: int, store: RunStore, meter: Meter
+    writer: Estimator, candidates: Sequence[Row], shots: int, store: RunStore, budget: Budget
 ) -> list[Exemplar]:
     """Return the first candidates for which the model reasons its way to the gold answer.
 
-    There are fewer than `shots` only if the meter has stopped the run.
+    There are fewer than `shots` only if the budget has stopped the run.
 
     Raises:
         ValueError: If the model gets too few of the candidates right.
     """
 
     async def attempt(number: int) -> Exemplar | None:
-        row, ledger = candidates[number], Ledger(-1 - number, store.calls(-1 - number))
-        estimate = await ledger.attempt(writer, row.question)
-        meter.close_row(ledger)
-        failures.extend(ledger.failures)
+        row, row_calls = candidates[number], RowCalls(-1 - number, store.calls(-1 - number))
+        estimate = await row_calls.attempt(writer, row.question)
+        budget.close_row(row_calls)
+        failures.extend(row_calls.failures)
         return _worked(row, estimate) if estimate else None
 
     kept: list[Exemplar] = []
     failures: list[str] = []
     tried = 0
-    while len(kept) < shots and tried < len(candidates) and not meter.stopped:
+    while len(kept) < shots and tried < len(candidates) and not budget.stopped:
         wave = range(tried, min(tried + shots - len(kept), len(candidates)))
         kept += filter(None, await asyncio.gather(*map(attempt, wave)))
         tried = wave.stop
-    if len(kept) < shots and not meter.stopped:
+    if len(kept) < shots and not budget.stopped:
         cause = f"calls failed ({failures[-1]})" if failures else "ask for fewer shots"
         raise ValueError(
             f"the model reasoned its way to the gold answer in only {len(kept)} of {tried} "

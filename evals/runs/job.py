@@ -22,8 +22,8 @@ from howsure.evals.data import Dataset
 from howsure.evals.runs import exemplars
 from howsure.evals.runs.forecast import Forecast, count_calls
 from howsure.evals.runs.grades import with_grade
-from howsure.evals.runs.models import Roster, check_same
-from howsure.evals.runs.recording import Ledger, Meter, Recorded
+from howsure.evals.runs.models import RunModels, check_same
+from howsure.evals.runs.recording import Budget, Recorded, RowCalls
 from howsure.evals.runs.store import RunStore, Stored, as_json
 from howsure.graphs.parts import Assembly, Method
 from howsure.nodes.node import aask
@@ -44,14 +44,14 @@ _SECONDS_BETWEEN_LINES = 10
 class Job:
     """Methods to apply to a data set. `options` are those that the methods share.
 
-    `roster` has spelt the labels of the `setups`.
+    `models` has spelt the labels of the `setups`.
     `rules` has the user's functions and `fields`, of which a run stores a description.
     """
 
     folder: Path
     dataset: Dataset
     limit: int | None
-    roster: Roster
+    models: RunModels
     setups: Mapping[str, Setup]
     connect: Connect
     judge: Description | None = None
@@ -98,10 +98,10 @@ class Job:
         """Do the rows that are not done, and return why the run stopped early, if it did."""
         self._begin(store)
         pending, size = store.pending(self.labels), len(self.dataset)
-        meter = Meter(store, self.concurrency, self.max_calls)
+        budget = Budget(store, self.concurrency, self.max_calls)
         with show_progress(size - len(pending), size, enabled=self.progress) as advance:
-            run_to_end(self._work(store, meter, iter(pending), advance))
-        return meter.stopped
+            run_to_end(self._work(store, budget, iter(pending), advance))
+        return budget.stopped
 
     def _check_rows(self, method: Method) -> None:
         """Refuse what `claims` could not score, before any call is paid for."""
@@ -113,10 +113,10 @@ class Job:
             except ValueError as error:
                 raise ValueError(f"row {row.id}: {error}") from None
 
-    def _assemble(self, label: str, setup: Setup, meter: Meter | None = None) -> Assembly:
+    def _assemble(self, label: str, setup: Setup, budget: Budget | None = None) -> Assembly:
         """Join a set-up to its models. Without a budget it can be described, but makes no call."""
         method, members, judge = self.connect(label, setup)
-        recorded = partial(Recorded, budget=meter)
+        recorded = partial(Recorded, budget=budget)
         members = list(map(recorded, members, method.settings.panel.members))
         return Assembly.of(method, members, judge and recorded(judge))
 
@@ -137,8 +137,8 @@ class Job:
                 "fingerprint": data.fingerprint,
                 **({"tool_calls": True} if data.has_tools else {}),
             },
-            "members": list(self.roster.members.values()),
-            "given": self.roster.given,
+            "members": list(self.models.members.values()),
+            "given": self.models.given,
             "asked": self.labels,
             "judge_source": self.judge_source,
             "judge": self.judge,
@@ -147,13 +147,13 @@ class Job:
             "shots": self.shots,
             "options": as_json(dict(self.options)),
             "rules": describe_rules(self.rules),
-            "methods": {label: self.roster.worded(label, s) for label, s in self.setups.items()},
+            "methods": {label: self.models.worded(label, s) for label, s in self.setups.items()},
         }
 
     def _begin(self, store: RunStore) -> None:
         with store.transaction():
             if store.has_calls():
-                if not Roster.of(store.facts()).members.keys() <= self.roster.members.keys():
+                if not RunModels.of(store.facts()).members.keys() <= self.models.members.keys():
                     raise ValueError(f"another process has changed the run at {self.folder}")
                 store.spread(check_same(store, self.folder, self._facts, self.dataset))
             else:
@@ -163,19 +163,19 @@ class Job:
             store.put_facts(**self._facts | {"methods": methods})
 
     async def _work(
-        self, store: RunStore, meter: Meter, pending: Iterator[int], advance: Advance
+        self, store: RunStore, budget: Budget, pending: Iterator[int], advance: Advance
     ) -> None:
-        await self._choose_exemplars(store, meter)
+        await self._choose_exemplars(store, budget)
         facts, matching = store.facts(), matching_of(self.rules)
         estimators = {
-            label: Estimator(self._assemble(label, exemplars.with_exemplars(facts, setup), meter))
+            label: Estimator(self._assemble(label, exemplars.with_exemplars(facts, setup), budget))
             for label, setup in self.setups.items()
         }
 
         async def worker() -> None:
-            while not meter.stopped and (position := next(pending, None)) is not None:
-                if await _do_row(position, estimators, store, meter, matching):
-                    advance(meter.made)
+            while not budget.stopped and (position := next(pending, None)) is not None:
+                if await _do_row(position, estimators, store, budget, matching):
+                    advance(budget.made)
                 await asyncio.sleep(0)
 
         try:
@@ -185,7 +185,7 @@ class Job:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
-    async def _choose_exemplars(self, store: RunStore, meter: Meter) -> None:
+    async def _choose_exemplars(self, store: RunStore, budget: Budget) -> None:
         chosen = store.facts().get("exemplars", {})
         for style in [style for style in self._styles if style not in chosen]:
             candidates = list(self.dataset.exemplars(self.shots * exemplars.TRIES_PER_SHOT))
@@ -193,13 +193,13 @@ class Job:
                 examples = [exemplars.example_of(row) for row in candidates[: self.shots]]
             else:
                 shared = {k: v for k, v in self.options.items() if k in _WRITER_OPTIONS}
-                label = f"{style}@{self.roster.given[0]}"
-                setup = self.roster.setups([label], shared, {})[label]
-                writer = Estimator(self._assemble(label, setup, meter))
+                label = f"{style}@{self.models.given[0]}"
+                setup = self.models.setups([label], shared, {})[label]
+                writer = Estimator(self._assemble(label, setup, budget))
                 examples = await exemplars.write_exemplars(
-                    writer, candidates, self.shots, store, meter
+                    writer, candidates, self.shots, store, budget
                 )
-            if meter.stopped:
+            if budget.stopped:
                 return
             chosen[style] = examples
             store.put_facts(exemplars=chosen)
@@ -209,7 +209,7 @@ async def _do_row(
     position: int,
     estimators: Mapping[str, Estimator],
     store: RunStore,
-    meter: Meter,
+    budget: Budget,
     matching: Matching,
 ) -> bool:
     """Apply one method after another, so that each finds the calls of those before it.
@@ -217,22 +217,22 @@ async def _do_row(
     Return whether all were applied. One whose calls a stop has refused leaves no result.
     """
     row, stored = store.row(position), store.results(position)
-    ledger = Ledger(position, store.calls(position))
+    row_calls = RowCalls(position, store.calls(position))
     failures: list[str] = []
     for label, estimator in estimators.items():
         if label in stored and stored[label].done:
             continue
-        estimate = await ledger.attempt(estimator, row.question)
-        if ledger.missing:
+        estimate = await row_calls.attempt(estimator, row.question)
+        if row_calls.missing:
             return False
-        failures += ledger.failures
-        error = ledger.failures[0] if ledger.failures else None
+        failures += row_calls.failures
+        error = row_calls.failures[0] if row_calls.failures else None
         text = None
         if estimate is not None and not (error and estimate.answer is None):
             text = await aask(with_grade(row, estimate, matching))
         store.put_result(position, label, Stored(text, error, done=error is None))
-    ledger.failures = failures
-    meter.close_row(ledger)
+    row_calls.failures = failures
+    budget.close_row(row_calls)
     return True
 
 

@@ -45,7 +45,7 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Roster:
+class RunModels:
     """A run's models, in the order in which they joined it.
 
     Attributes:
@@ -60,7 +60,7 @@ class Roster:
 
     @classmethod
     def of(cls, facts: Mapping[str, Any]) -> Self:
-        """Return the roster of a stored run."""
+        """Return the models of a stored run."""
         members = {
             name: Member(name, description, model, Snippet(*source))
             for name, description, model, source in facts["members"]
@@ -168,8 +168,8 @@ def newcomers(given: Sequence[Model | str], models: Sequence[Model]) -> list[Mem
     ]
 
 
-def join(folder: Path, new: Sequence[Member]) -> Roster:
-    """Return the roster that a run has after a command with these models.
+def join(folder: Path, new: Sequence[Member]) -> RunModels:
+    """Return the models that a run has after a command with these.
 
     Raises:
         ValueError: If the run has none of them, or has one of them with other settings.
@@ -178,7 +178,7 @@ def join(folder: Path, new: Sequence[Member]) -> Roster:
     if folder.is_dir():
         with suppress(FileNotFoundError), RunStore.read(folder) as store:
             # Until a run has paid for a call, a mistyped model is simply replaced.
-            stored = Roster.of(store.facts()) if store.has_calls() else None
+            stored = RunModels.of(store.facts()) if store.has_calls() else None
     members = dict(stored.members) if stored else {}
     known = _recognise(list(members.values()), new, folder)
     renamed: dict[str, str] = {}
@@ -187,7 +187,7 @@ def join(folder: Path, new: Sequence[Member]) -> Roster:
         name = renamed[member.name] = known.get(place) or unused_name(as_name(own), members)
         model = renamed[member.model] if own == member.description.get("class") else own
         members[name] = member._replace(name=name, model=model)
-    return Roster(members, list(renamed.values()), stored.labels if stored else [])
+    return RunModels(members, list(renamed.values()), stored.labels if stored else [])
 
 
 def _recognise(old: list[Member], new: Sequence[Member], folder: Path) -> dict[int, str]:
@@ -269,7 +269,9 @@ def check_same(
 
 def as_asked(facts: Mapping[str, Any], label: str, setup: Setup) -> Setup:
     """Return a set-up with the fingerprint of the messages that a run's replies answer."""
-    return setup.worded() if asked_for_reasoning(facts) else Roster.of(facts).worded(label, setup)
+    if asked_for_reasoning(facts):
+        return setup.worded()
+    return RunModels.of(facts).worded(label, setup)
 
 
 def asked_for_reasoning(facts: Mapping[str, Any]) -> bool:
@@ -277,11 +279,11 @@ def asked_for_reasoning(facts: Mapping[str, Any]) -> bool:
 
     A stored call's key does not show that, since it is the same for either wording.
     """
-    roster = Roster.of(facts)
+    models = RunModels.of(facts)
     for label, setup in facts["methods"].items():
-        if any(is_reworded(member.description) for member in roster.members_of(label)):
+        if any(is_reworded(member.description) for member in models.members_of(label)):
             usual = setup.worded()
-            if setup.prompts in (None, usual.prompts) and usual != roster.worded(label, setup):
+            if setup.prompts in (None, usual.prompts) and usual != models.worded(label, setup):
                 return True
     return False
 

@@ -22,7 +22,7 @@ from howsure.evals.runs.store import RunStore
 
 NOT_STORED = "the run has no reply to this call"
 
-_LEDGER = "howsure_ledger"
+_ROW_CALLS = "howsure_row_calls"
 _MOST_FAILED_ROWS = 10
 
 _logger = logging.getLogger("howsure")
@@ -33,19 +33,19 @@ class NotStoredError(LookupError):
 
 
 @dataclass
-class Ledger:
+class RowCalls:
     """The calls of one row. No other row sees them, even if it has the same question.
 
     Attributes:
         position: The row's place in the run.
-        calls: Its stored calls, by key.
+        stored: Its stored calls, by key.
         missing: The purpose of each call that was neither stored nor made.
         failures: The error of each call that failed.
         answered: Whether the model has been seen to work on this row.
     """
 
     position: int
-    calls: dict[str, Call]
+    stored: dict[str, Call]
     missing: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     answered: bool = False
@@ -53,7 +53,7 @@ class Ledger:
     @property
     def config(self) -> RunnableConfig:
         """The config that carries these calls through a graph."""
-        return {"configurable": {_LEDGER: self}}
+        return {"configurable": {_ROW_CALLS: self}}
 
     async def attempt(self, estimator: Estimator, question: Question) -> Estimate | None:
         """Return an estimate, or `None` if there is none. `failures` starts afresh.
@@ -78,7 +78,7 @@ class Ledger:
 
     def recall(self, request: Request, member: str) -> Attempt:
         """Return the stored reply, or else a failure."""
-        if call := self.calls.get(request_key(request, member)):
+        if call := self.stored.get(request_key(request, member)):
             return call, None
         self.missing.append(request.purpose)
         error = NotStoredError(NOT_STORED)
@@ -99,7 +99,7 @@ _IN_KEYS_OF_CLAIMS = (
 def request_key(request: Request, member: str) -> str:
     """Return what is equal for two requests of a row only if one reply serves both.
 
-    `member` is the model's key in the run's roster.
+    `member` is the model's key, from `RunModels.key`.
     """
     messages = [(message.type, message.content) for message in request.messages]
     # A greedy reply with probabilities serves every method that asks for it, as whichever sample.
@@ -135,34 +135,36 @@ class Budget:
         self, caller: Caller, member: str, request: Request, config: RunnableConfig
     ) -> Attempt:
         """Return the stored reply, or else make the call and store its reply."""
-        ledger: Ledger = config["configurable"][_LEDGER]
-        if (key := request_key(request, member)) in ledger.calls:
-            return ledger.calls[key], None
+        row_calls: RowCalls = config["configurable"][_ROW_CALLS]
+        if (key := request_key(request, member)) in row_calls.stored:
+            return row_calls.stored[key], None
         async with self._slots[member]:
             if self.made == self._max_calls:
                 self._stop(f"the cap of {self._max_calls} calls is reached")
             if self.stopped:
-                return ledger.recall(request, member)
+                return row_calls.recall(request, member)
             self.made += 1
             call, error = await caller.acall(request, config)
         if error is None:
-            self._store.put_call(ledger.position, key, call)
-            ledger.calls[key], ledger.answered, self._failed_rows = call, True, 0
+            self._store.put_call(row_calls.position, key, call)
+            row_calls.stored[key], row_calls.answered, self._failed_rows = call, True, 0
             return call, None
         if isinstance(error, NoProbabilitiesError):
             self._stop(str(error))
         elif mistake := mistake_in(error):
             self._stop(f"{mistake} ({call.error})")
         elif call.fault == "too_long":
-            ledger.answered = True  # the fault is this row's, not the provider's
-        return ledger.fail(call, error)
+            row_calls.answered = True  # the fault is this row's, not the provider's
+        return row_calls.fail(call, error)
 
-    def close_row(self, ledger: Ledger) -> None:
+    def close_row(self, row_calls: RowCalls) -> None:
         """Count a row on which every call failed towards an outage."""
-        if ledger.failures and not ledger.answered:
+        if row_calls.failures and not row_calls.answered:
             self._failed_rows += 1
             if self._failed_rows >= _MOST_FAILED_ROWS:
-                self._stop(f"{self._failed_rows} consecutive rows failed ({ledger.failures[-1]})")
+                self._stop(
+                    f"{self._failed_rows} consecutive rows failed ({row_calls.failures[-1]})"
+                )
 
     def _stop(self, reason: str) -> None:
         self.stopped = self.stopped or reason
@@ -180,8 +182,8 @@ class Recorded(Layer):
 
     @override
     def call(self, request: Request, config: RunnableConfig) -> Attempt:
-        ledger: Ledger = config["configurable"][_LEDGER]
-        return ledger.recall(request, self._member)
+        row_calls: RowCalls = config["configurable"][_ROW_CALLS]
+        return row_calls.recall(request, self._member)
 
     @override
     async def acall(self, request: Request, config: RunnableConfig) -> Attempt:

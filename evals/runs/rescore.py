@@ -13,8 +13,8 @@ from howsure.evals.data import Row
 from howsure.evals.runs.exemplars import with_exemplars
 from howsure.evals.runs.forecast import INCIDENTAL
 from howsure.evals.runs.grades import with_grade
-from howsure.evals.runs.models import Roster, as_asked
-from howsure.evals.runs.recording import Ledger, NotStoredError, Recorded
+from howsure.evals.runs.models import RunModels, as_asked
+from howsure.evals.runs.recording import NotStoredError, Recorded, RowCalls
 from howsure.evals.runs.store import RunStore, Stored
 from howsure.graphs.methods import METHODS, Preset
 from howsure.graphs.parts import Assembly
@@ -40,8 +40,8 @@ def replaying(
     facts: Mapping[str, Any], label: str, setup: Setup, rules: Mapping[str, Any] | None = None
 ) -> Assembly:
     """Return a set-up with a run's stored replies in the place of its models."""
-    roster, judge = Roster.of(facts), facts["judge"]
-    members = [Recorded(Offline(m.description), roster.key(m)) for m in roster.members_of(label)]
+    models, judge = RunModels.of(facts), facts["judge"]
+    members = [Recorded(Offline(m.description), models.key(m)) for m in models.members_of(label)]
     method = with_exemplars(facts, setup).build(rules)
     return Assembly.of(method, members, judge and Recorded(Offline(judge)))
 
@@ -92,14 +92,14 @@ class Replay:
         results = store.results(position)
         if not self._needs <= self._drawn(results):
             return None
-        ledger = Ledger(position, store.calls(position))
+        row_calls = RowCalls(position, store.calls(position))
         try:
-            estimate = self._estimator.invoke(row.question, ledger.config)
+            estimate = self._estimator.invoke(row.question, row_calls.config)
         except NotStoredError:
             estimate = None
         error = next((result.error for result in results.values() if result.error), None)
         # A model is asked for up to three hints in one call, so fewer samples make another call.
-        lacks_hints = "plan_hints" in ledger.missing and not self._has_equal_size
+        lacks_hints = "plan_hints" in row_calls.missing and not self._has_equal_size
         if lacks_hints and error is None:
             raise ValueError(
                 f"cannot rescore {self._label!r}: the hints of row {position + 1} were proposed "
@@ -110,11 +110,11 @@ class Replay:
                 f"cannot rescore {self._label!r}: row {position + 1} has no reply to its prompts. "
                 "The run was made with others, or by a version of howsure that words them otherwise"
             )
-        is_lost = error and not set(ledger.missing) <= set(INCIDENTAL)
+        is_lost = error and not set(row_calls.missing) <= set(INCIDENTAL)
         if estimate is None or (is_lost and estimate.answer is None):
             return Stored(None, error, False)
         text = ask(with_grade(row, estimate, self._matching))
-        return Stored(text, None, done=not ledger.missing)
+        return Stored(text, None, done=not row_calls.missing)
 
     def _drawn(self, labels: Iterable[str]) -> set[Hashable]:
         """Return the calls that these methods are sure to have made."""
@@ -126,14 +126,14 @@ def _setup(facts: Mapping[str, Any], label: str) -> Setup:
     stored: dict[str, Setup] = facts["methods"]
     if label in stored:
         return stored[label]
-    roster, (method, at, names) = Roster.of(facts), partition(label)
+    models, (method, at, names) = RunModels.of(facts), partition(label)
     base, _, last = method.rpartition(":")
     # The run's shared options are those of its last command, which need not be the base's.
     if last.partition("=")[0] in ("samples", "early_stop"):
         option = parse(f"support:{last}")[1]  # the base may be a chain
-        based_on = _setup(facts, roster.find(base + at + names) if at else base)
+        based_on = _setup(facts, models.find(base + at + names) if at else base)
         return replace(based_on, prompts=None, **option)
     shared = facts["options"] | {"early_stop": None}
     if METHODS[parse(label)[0]].sampling is None:
         shared = {option: value for option, value in shared.items() if option not in Preset._fields}
-    return roster.setups([label], shared, {})[label].with_rules(facts.get("rules", {}))
+    return models.setups([label], shared, {})[label].with_rules(facts.get("rules", {}))

@@ -15,7 +15,7 @@ from howsure.evals.data import Row
 from howsure.evals.data._grading import is_right
 from howsure.evals.runs.exemplars import with_exemplars
 from howsure.evals.runs.grades import Grade
-from howsure.evals.runs.models import Roster, as_asked
+from howsure.evals.runs.models import RunModels, as_asked
 from howsure.evals.runs.rescore import Replay, replaying, write_rescored
 from howsure.evals.runs.store import RunStore, Stored
 
@@ -65,9 +65,9 @@ class Run:
         self.metric: str = facts["data"]["metric"]
         self.size: int = facts["data"]["size"]
         self.shots: int = facts["shots"]
-        self._facts, self._roster = facts, Roster.of(facts)
-        self.model: str = self._roster.first.description["name"]
-        self.models: list[str] = list(self._roster.members)
+        self._facts, self._models = facts, RunModels.of(facts)
+        self.model: str = self._models.first.description["name"]
+        self.models: list[str] = list(self._models.members)
         self._rules: Mapping[str, Any] = {}  # known only to the process that made the run
 
     def __repr__(self) -> str:
@@ -120,7 +120,7 @@ class Run:
         Raises:
             ValueError: If the run does not hold the samples that the method needs.
         """
-        method = self._roster.find(method)
+        method = self._models.find(method)
         return self._results(method, Replay(self._facts, method, samples, rules or self._rules))
 
     def save_rescored(
@@ -145,7 +145,7 @@ class Run:
                 yield _result(row, found)
 
     def _known(self, method: str) -> str:
-        if (label := self._roster.find(method)) not in self.methods:
+        if (label := self._models.find(method)) not in self.methods:
             raise ValueError(f"the run has no method {method!r}; it has {', '.join(self.methods)}")
         return label
 
@@ -164,16 +164,16 @@ class RunStoppedError(RuntimeError):
 
 def stored_setup(run: Run, method: str) -> Setup:
     """Return the set-up of a method, be it one of the run's or one to rescore with."""
-    label = run._roster.find(method)
+    label = run._models.find(method)
     setup: Setup | None = run._facts["methods"].get(label)
     return setup or Replay(run._facts, label, None).setup
 
 
 def scored_with(run: Run, method: str) -> Setup:
     """Return that set-up with its models, as `Run.describe` does."""
-    label, setup = run._roster.find(method), stored_setup(run, method)
+    label, setup = run._models.find(method), stored_setup(run, method)
     asked = setup if setup.prompts else as_asked(run._facts, label, setup)
-    if asked != run._roster.worded(label, setup):
+    if asked != run._models.worded(label, setup):
         raise ValueError(
             f"the run at {run.path} was made by a version of howsure that words the messages "
             f"of {label!r} otherwise; make a new run"
@@ -195,7 +195,7 @@ def graded(run: Run, results: Iterable[Result]) -> Iterator[Result]:
 
 def labels_among(run: Run, methods: str | Sequence[str] | None) -> list[str]:
     """Return every label that some methods stand for, or else all of the run's."""
-    return run.methods if methods is None else run._roster.among(split_labels(methods))
+    return run.methods if methods is None else run._models.among(split_labels(methods))
 
 
 def last_labels(run: Run) -> list[str]:
@@ -208,7 +208,7 @@ def sources_of(
 ) -> tuple[list[tuple[str, Snippet]], tuple[str, Snippet] | None]:
     """Return the name and the source of a label's models, and of the run's judge."""
     judge, source = run._facts["judge"], Snippet(*run._facts.get("judge_source") or ())
-    members = [(member.name, member.source) for member in run._roster.members_of(label)]
+    members = [(member.name, member.source) for member in run._models.members_of(label)]
     return members, judge and (judge["name"], source)
 
 

@@ -57,7 +57,7 @@ class Setup:
     must be what held before there was such a field, and may never change.
 
     Attributes:
-        model: The model, or a panel's first member. A run keeps its models apart, in its roster.
+        model: The model, or a panel's first member. A run keeps its models apart.
         panel: The other members.
         judge: A model, `True` for `model` itself, or `False` for none.
         prompts: A fingerprint of the messages that it sends.

@@ -17,7 +17,7 @@ from howsure._cli.options import Encoding, Host, MethodName, Port, Token
 
 if TYPE_CHECKING:
     from howsure import Policy
-    from howsure.evals.labels.sheet import Progress
+    from howsure.evals.labels.file import Progress
 
 _CONTRADICTED = 3
 _CHOOSING = (

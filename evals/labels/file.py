@@ -28,7 +28,7 @@ from howsure.evals.runs.store import RunStore, Stored
 
 
 class Progress(NamedTuple):
-    """How far a sample is labelled. It says nothing of the verdicts, lest they decide when to stop.
+    """How far a sample is labelled. It hides how many are right: to stop on that would bias it.
 
     Attributes:
         size: The rows in the sample.
@@ -46,7 +46,7 @@ class Progress(NamedTuple):
 
     @property
     def is_complete(self) -> bool:
-        """Whether every row has a verdict."""
+        """Whether every row is marked as right or wrong."""
         return self.next is None and not self.skipped
 
 
@@ -57,10 +57,10 @@ class ChangedError(ValueError):
         super().__init__("this row has changed since you saw it")
 
 
-class Sheet:
+class LabelFile:
     """A sample in the order that it was drawn, of which the file always holds the first rows.
 
-    So the file is a random sample wherever the work stops. Threads may share a sheet.
+    So the file is a random sample wherever the work stops. Threads may share it.
 
     Args:
         out: The labelled file, which need not exist yet.
@@ -118,7 +118,7 @@ class Sheet:
         return seen[-1] if seen else None
 
     def mark(self, place: int, seen: str, correct: bool | None, better: Any = None) -> None:
-        """Store a person's verdict, which is `None` for a skip, and any correction.
+        """Store a person's decision, which is `None` for a skip, and any correction.
 
         Raises:
             ChangedError: If `seen` is not the `seal` of the row's label.
