@@ -104,7 +104,7 @@ class Fields:
             found = [
                 each
                 for name, rest in own
-                for each in _reach_schema(without_references(schemas[name]), rest)
+                for each in _reach(without_references(schemas[name]), rest)
             ]
             if found and rule == "unordered" and not any(map(_may_be_array, found)):
                 raise OptionError(f"{path!r} in fields is no list, so it has no order")
@@ -128,7 +128,7 @@ class Fields:
                     continue
                 names = ", ".join(kind.model_fields)
                 raise ValueError(f"{kind.__name__} has no field {path!r}; it has {names}")
-            if rule == "unordered" and not any(_is_open(t) or _is_list(t) for t in found):
+            if rule == "unordered" and not any(map(_may_be_array, found)):
                 raise ValueError(f"{path!r} of {kind.__name__} is no list, so it has no order")
         if self.rules and all(
             self.below(name, is_item=False).own == "ignore" for name in kind.model_fields
@@ -186,33 +186,63 @@ def _is_meant_for(kind: type[BaseModel], steps: Steps) -> bool:
 
 
 def _forms(schema: Any) -> list[Schema]:
-    """Return the members of a union, or the one schema."""
+    """Return the members of a union, or the one schema. A Python type may stand for a schema."""
     if not isinstance(schema, Mapping):
-        return [{}]
+        return _forms_of_type(schema)
     members = [each for word in ("anyOf", "oneOf", "allOf") for each in schema.get(word, ())]
     own = [schema] if "properties" in schema or not members else []
     return own + [form for member in members for form in _forms(member)]
+
+
+def _forms_of_type(kind: Any) -> list[Schema]:
+    """Return a type's outermost level as JSON schemas, with types in the place of the inner ones.
+
+    Pydantic's own schema would not do: it leaves out skipped fields, and some classes have none.
+    """
+    origin, arguments = get_origin(kind) or kind, get_args(kind)
+    if origin in (Union, UnionType, Annotated):
+        options = arguments[:1] if origin is Annotated else arguments
+        return [form for option in options for form in _forms(option)]
+    if kind in (Any, object) or not (isinstance(kind, type) or get_origin(kind)):
+        return [{}]  # like Any, an alias or a type variable may hold anything
+    if _is(origin, RootModel):
+        return _forms(origin.model_fields["root"].annotation)
+    if _is(origin, BaseModel):
+        members = {name: field.annotation for name, field in origin.model_fields.items()}
+        has_extras = origin.model_config.get("extra") == "allow"
+        return [{"type": "object", "properties": members, "additionalProperties": has_extras}]
+    if is_dataclass(origin) or is_typeddict(origin):
+        return [{"type": "object", "properties": get_type_hints(origin)}]
+    if _is(origin, Mapping):
+        return [{"type": "object", "additionalProperties": arguments[-1] if arguments else Any}]
+    if _is(origin, Sequence | Set) and not _is(origin, str | bytes):
+        return [{"type": "array", "items": item} for item in arguments or [Any] if item is not ...]
+    return [{"type": "scalar"}]
+
+
+def _is(kind: Any, base: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, base)
 
 
 def _may_be_array(form: Schema) -> bool:
     return "array" in form.get("type", "array")
 
 
-def _reach_schema(schema: Any, steps: Steps) -> Iterator[Schema]:
-    """Yield each JSON schema that a path can lead to."""
+def _reach(schema: Any, steps: Steps) -> Iterator[Schema]:
+    """Yield each schema that a path can lead to, in a tool's schema or in a class."""
     for form in _forms(schema):
         if not steps:
             yield form
             continue
         if _may_be_array(form) and "properties" not in form:
             rest = steps[1:] if steps[0] == _ANY or steps[0].isdigit() else steps
-            yield from _reach_schema(form["items"], rest) if "items" in form else [{}]
+            yield from _reach(form["items"], rest) if "items" in form else [{}]
         if "object" in form.get("type", "object"):
             for name, member in form.get("properties", {}).items():
                 if steps[0] in (_ANY, name):
-                    yield from _reach_schema(member, steps[1:])
+                    yield from _reach(member, steps[1:])
             if (other := form.get("additionalProperties", "properties" not in form)) is not False:
-                yield from _reach_schema(other, steps[1:])
+                yield from _reach(other, steps[1:])
 
 
 def _paths(schema: Any, prefix: str) -> Iterator[str]:
@@ -223,56 +253,6 @@ def _paths(schema: Any, prefix: str) -> Iterator[str]:
         for name, member in form.get("properties", {}).items():
             yield f"{prefix}.{name}"
             yield from _paths(member, f"{prefix}.{name}")
-
-
-def _reach(kind: Any, steps: Steps) -> Iterator[Any]:
-    """Yield each type that a path can lead to."""
-    origin, arguments = get_origin(kind) or kind, get_args(kind)
-    if origin in (Union, UnionType, Annotated):
-        for option in arguments[:1] if origin is Annotated else arguments:
-            yield from _reach(option, steps)
-    elif _is(origin, RootModel):
-        yield from _reach(origin.model_fields["root"].annotation, steps)
-    elif not steps or _is_open(kind):
-        yield kind
-    else:
-        yield from _reach_inside(kind, steps)
-
-
-def _reach_inside(kind: Any, steps: Steps) -> Iterator[Any]:
-    origin, arguments = get_origin(kind) or kind, get_args(kind)
-    if (members := _members(origin)) is not None:
-        for name, member in members.items():
-            if steps[0] in (_ANY, name):
-                yield from _reach(member, steps[1:])
-        if getattr(origin, "model_config", {}).get("extra") == "allow":
-            yield Any
-    elif _is(origin, Mapping):
-        yield from _reach(arguments[-1] if arguments else Any, steps[1:])
-    elif _is_list(kind):
-        rest = steps[1:] if steps[0] == _ANY or steps[0].isdigit() else steps
-        for item in arguments or [Any]:
-            yield from () if item is ... else _reach(item, rest)
-
-
-def _members(kind: Any) -> dict[str, Any] | None:
-    if _is(kind, BaseModel):
-        return {name: field.annotation for name, field in kind.model_fields.items()}
-    return get_type_hints(kind) if is_dataclass(kind) or is_typeddict(kind) else None
-
-
-def _is(kind: Any, base: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, base)
-
-
-def _is_list(kind: Any) -> bool:
-    origin = get_origin(kind) or kind
-    return _is(origin, Sequence | Set) and not _is(origin, str | bytes)
-
-
-def _is_open(kind: Any) -> bool:
-    """Say whether a type leaves open what it holds, as `Any`, an alias or a type variable does."""
-    return kind in (Any, object) or not (isinstance(kind, type) or get_origin(kind))
 
 
 @dataclass(frozen=True)
