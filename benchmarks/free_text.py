@@ -21,7 +21,7 @@ from howsure._model.caller import Attempt, Caller, Layer, Request
 from howsure._model.connect import resolve_model
 from howsure.evals.metrics import auroc
 from howsure.nodes.node import Node
-from howsure.nodes.scoring.grouping import judge
+from howsure.nodes.scoring.matching import judge
 from howsure.parsers.reply import read_verdicts
 from howsure.parsers.text.normalise import normalise, resemble
 from howsure.parsers.types import answer_type_of

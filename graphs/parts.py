@@ -25,8 +25,7 @@ from howsure.nodes.prompts.asking import Prompt
 from howsure.nodes.sampling import prepare
 from howsure.nodes.scoring.aggregate import aggregate
 from howsure.nodes.scoring.fields import Fields
-from howsure.nodes.scoring.grouping import group_by_key, judge
-from howsure.nodes.scoring.matching import Matching
+from howsure.nodes.scoring.matching import Matching, group_by_key, judge
 from howsure.nodes.state import Branch, Drawn, Input, Output, Settings, State
 
 

@@ -1,31 +1,143 @@
-"""Group answers by the user's own `compare`, `key` and `fields`."""
+"""Group the answers that agree: by their keys, by a judge, or by `compare`, `key` and `fields`."""
 
+import json
 import logging
 import math
 import operator
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
+from langchain_core.messages import HumanMessage, SystemMessage
 from pydantic import BaseModel
 
 from howsure._core.functions import Absent, describe_function
+from howsure._core.reply_format import Line
 from howsure._core.serialise import detached
+from howsure._model.caller import Calling, Request
+from howsure.nodes.messages import describe, join, last_request
 from howsure.nodes.node import Asking, Compare, compared, takes
 from howsure.nodes.scoring.aggregate import choose
 from howsure.nodes.scoring.fields import Fields, Rule, Tree, same_tree, shared_paths
-from howsure.nodes.scoring.grouping import answers_of, group_by
-from howsure.nodes.state import Grouping, Settings, State
+from howsure.nodes.state import GIVEN, Grouping, Settings, State
+from howsure.parsers.reply import Verdict, read_verdicts
+from howsure.parsers.text.numbers import with_units
 from howsure.parsers.types import AnswerType
 from howsure.parsers.types.calls import Calls, call_names
 from howsure.parsers.types.output import Output
 from howsure.parsers.types.values import exact_key, path_name, walk
 
 Key = Callable[[Any], Any]
+Same = Callable[[Any, Any], Asking[bool]]
 
 _logger = logging.getLogger("howsure")
+
+
+def group_by_key(settings: Settings, state: State) -> State:
+    """Group the answers that are plainly the same. Groups are numbered from 0, in order."""
+    numbers: dict[Hashable, int] = {}
+    answer_type, units = state["asked"], {s.index: s.unit for s in state["samples"]}
+    units[GIVEN] = answer_type.unit(answer_type.question.answer)
+    key_of_text = cache(answer_type.key)  # most samples repeat an answer
+    keys = {
+        index: key_of_text(answer) if type(answer) is str else answer_type.key(answer)
+        for index, answer in _answers_of(state).items()
+    }
+    keys = with_units(keys, units)
+    groups = {index: numbers.setdefault(key, len(numbers)) for index, key in keys.items()}
+    return {"grouping": Grouping(groups)}
+
+
+def _group_by(same: Same, answers: dict[int, Any]) -> Asking[Grouping]:
+    """Put each answer in the first group all of whose members it matches, by the caller's test."""
+    members: dict[int, list[Any]] = {}
+    groups: dict[int, int] = {}
+    unjudged = set()
+    for index, answer in answers.items():
+        groups[index] = index
+        try:
+            for number, group in members.items():
+                if (yield from _matches_all(same, group, answer)):
+                    groups[index] = number
+                    break
+        except Exception:
+            _logger.warning("a comparison failed, so the answers stay apart", exc_info=True)
+            unjudged.add(index)
+        members.setdefault(groups[index], []).append(answer)
+    return Grouping(groups, frozenset(unjudged))
+
+
+def _answers_of(state: State) -> dict[int, Any]:
+    """Return each answer by its sample's index, with any existing answer first."""
+    answers = {GIVEN: state["asked"].given(), **{s.index: s.answer for s in state["samples"]}}
+    return {index: answer for index, answer in answers.items() if answer is not None}
+
+
+def _matches_all(same: Same, members: list[Any], answer: Any) -> Asking[bool]:
+    for member in members:
+        if not (yield from same(member, answer)):
+            return False
+    return True
+
+
+def judge(settings: Settings, state: State) -> Calling[State]:
+    """Group answers by their keys, and free text that still differs by one judge call."""
+    answer_type, answers = state["asked"], _answers_of(state)
+    update = group_by_key(settings, state)
+    groups = update["grouping"].groups
+    wordings = {group: answers[index] for index, group in reversed(groups.items())}
+    if len(wordings) < 2 or not answer_type.open_ended:
+        return update
+
+    distinct = [wordings[group] for group in range(len(wordings))]
+    call = yield _request(settings, answer_type, distinct)
+    verdicts = {} if call.fault else read_verdicts(call.text)
+    merged = _merge(answer_type, distinct, verdicts)
+    unjudged = frozenset(range(1, len(distinct))) - set(verdicts)
+    if unjudged and not call.fault:
+        call = call.model_copy(update={"fault": "unreadable"})
+    grouping = Grouping({index: merged[group] for index, group in groups.items()}, unjudged)
+    return {"grouping": grouping, "calls": [call]}
+
+
+def _request(settings: Settings, answer_type: AnswerType, answers: list[Any]) -> Request:
+    """List the answers from 1, quoted, so that none can pass for a line of the prompt."""
+    form = tuple(
+        Line(
+            f"Answer {number}",
+            "value",
+            "different, or same as N, or equivalent to N",
+            # A model that needs a grammar to keep to the form is not offered "equivalent".
+            {"enum": ["different", *(f"same as {earlier}" for earlier in range(1, number))]},
+        )
+        for number in range(2, len(answers) + 1)
+    )
+    listing = "\n".join(
+        f"{number}. {json.dumps(answer_type.write(answer), ensure_ascii=False)}"
+        for number, answer in enumerate(answers, start=1)
+    )
+    asked = join(
+        f"Question: {last_request(answer_type.question)}", f"Answers:\n{listing}", describe(form)
+    )
+    messages = [SystemMessage(settings.prompts["judge"]), HumanMessage(asked)]
+    return Request("judge", messages, form, settings.greedy)
+
+
+def _merge(answer_type: AnswerType, answers: list[Any], verdicts: dict[int, Verdict]) -> list[int]:
+    """Follow the verdicts. "Equivalent" stands, and "same" counts between answers worded alike.
+
+    Weak judges say "same" of nearly anything, Sydney and Canberra included.
+    """
+    groups: list[int] = []
+    for position, answer in enumerate(answers):
+        matches, reworded = verdicts.get(position, Verdict(position))
+        group = groups[matches] if matches < position else position
+        members = [other for other, its in zip(answers, groups, strict=False) if its == group]
+        is_credible = reworded or all(answer_type.resemble(answer, member) for member in members)
+        groups.append(group if is_credible else position)
+    return groups
 
 
 @dataclass(frozen=True)
@@ -83,16 +195,16 @@ class Matching:
             update = yield from _group_by_result(self.key, state)
             state = {**state, **update}
         else:
-            items = answers_of(state)
+            items = _answers_of(state)
             if self.compare is None:
                 items = {index: self.tree(answer_type, items[index]) for index in items}
             same = same_tree if self.compare is None else partial(self.same, answer_type)
-            update["grouping"] = yield from group_by(same, items)
+            update["grouping"] = yield from _group_by(same, items)
         _, answer = choose(settings.formula, answer_type, state["samples"], update["grouping"])
         is_calls = isinstance(answer_type, Calls)
         if (is_calls or (self.fields.rules and answer_type.structured)) and answer is not None:
             if not is_calls:
-                self._warn_of_strays([*map(answer_type.content, answers_of(state).values())])
+                self._warn_of_strays([*map(answer_type.content, _answers_of(state).values())])
             chosen = self.tree(answer_type, answer)
             names = field_names(answer_type, answer, chosen)
             sharing: dict[str, set[int]] = {name: set() for name in names.values()}
@@ -149,7 +261,7 @@ def field_names(answer_type: AnswerType, answer: Any, tree: Tree) -> dict[str, s
 
 def _group_by_result(key: Key, state: State) -> Asking[State]:
     """Group by what `key` returns. A sample for which it fails is lost."""
-    answers, content = answers_of(state), state["asked"].content
+    answers, content = _answers_of(state), state["asked"].content
     marks = {index: exact_key(content(answer)) for index, answer in answers.items()}
     results: dict[Hashable, Any] = dict(state.get("grouping", Grouping()).results)
     for index, mark in marks.items():
@@ -163,7 +275,9 @@ def _group_by_result(key: Key, state: State) -> Asking[State]:
     def same(one: Hashable, other: Hashable) -> Asking[bool]:
         return one == other or (yield from compared(operator.eq, results[one], results[other]))
 
-    grouping = yield from group_by(same, {i: m for i, m in marks.items() if results[m] is not None})
+    grouping = yield from _group_by(
+        same, {i: m for i, m in marks.items() if results[m] is not None}
+    )
     samples = [
         sample.updated(answer=None, fault="unreadable")
         if sample.index in marks and sample.index not in grouping.groups
