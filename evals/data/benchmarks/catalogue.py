@@ -110,13 +110,14 @@ def _big_bench(task: str, posing: Callable[[Entry], tasks.Posed]) -> Benchmark:
 def _mmlu(subject: str) -> Benchmark:
     test, dev = f"{subject}_test.csv", f"{subject}_dev.csv"
     archive = Download("https://people.eecs.berkeley.edu/~hendrycks/data.tar", (test, dev))
-    return Benchmark(tasks.read_mmlu, tasks.mmlu, (test,), (f"{subject}_dev*.csv",), (archive,))
+    read = partial(tasks.read_table, separator=",", header=["question", *"ABCD", "answer"])
+    return Benchmark(read, tasks.mmlu, (test,), (f"{subject}_dev*.csv",), (archive,))
 
 
 def _glue(archive: str, posing: Callable[[Entry], tasks.Posed], metric: str) -> Benchmark:
     download = Download(f"{_GLUE}/data/{archive}", ("dev.tsv", "train.tsv"))
     files = ("dev.tsv", "dev.sample*.tsv", "dev*.tsv")
-    return Benchmark(tasks.read_tsv, posing, files, ("train*.tsv",), (download,), metric)
+    return Benchmark(tasks.read_table, posing, files, ("train*.tsv",), (download,), metric)
 
 
 def _superglue(archive: str, posing: Callable[[Entry], tasks.Posed]) -> Benchmark:
@@ -139,7 +140,7 @@ def _lexglue(
 
 
 def _mednli(path: Path) -> Entries:
-    return tasks.read_tsv(path) if path.suffix == ".tsv" else tasks.read_objects(path)
+    return tasks.read_table(path) if path.suffix == ".tsv" else tasks.read_objects(path)
 
 
 BENCHMARKS: Mapping[str, Benchmark] = {

@@ -12,8 +12,9 @@ from howsure._question import Question
 from howsure.evals.data.files.cells import Entries, Entry
 from howsure.evals.data.files.read import open_text, read_json, split_lines
 
-# The wording that rows share comes first, so that prefix caches hit.
 Posed = tuple[Question, list[Any]]
+"""A question and its gold. The wording that rows share comes first, so that prompt caches hit."""
+
 _INTERACTIONS = {
     "DDI-advise": "advice about using them together",
     "DDI-effect": "an effect of using them together",
@@ -31,14 +32,18 @@ def read_objects(path: Path) -> Entries:
             yield place, entry
 
 
-def read_tsv(path: Path) -> Entries:
-    """Read GLUE's and BLUE's TSV, which has a header and no quoting."""
-    yield from _table(path, "\t", None)
-
-
-def read_mmlu(path: Path) -> Entries:
-    """Read MMLU's CSV, which has no header."""
-    yield from _table(path, ",", ["question", "A", "B", "C", "D", "answer"])
+def read_table(path: Path, separator: str = "\t", header: list[str] | None = None) -> Entries:
+    """Read GLUE's and BLUE's TSV, which has no quoting, or MMLU's CSV, which has no header."""
+    with open_text(path) as file:
+        for place, cells in split_lines(file, separator, quoted=separator == ","):
+            if not cells:
+                continue
+            if header is None:
+                header = list(cells)
+            elif len(cells) != len(header):
+                raise ValueError(f"{place} has {len(cells)} cells, not {len(header)}")
+            else:
+                yield place, dict(zip(header, cells, strict=True))
 
 
 def read_conll(path: Path) -> Entries:
@@ -55,7 +60,7 @@ def read_conll(path: Path) -> Entries:
 def read_drug_pairs(path: Path) -> Entries:
     """Read the pairs that interact, from BLUE's TSV or from the DDI corpus's XML."""
     if path.is_file() and path.suffix != ".xml":
-        yield from (item for item in read_tsv(path) if item[1].get("label") != "DDI-false")
+        yield from (item for item in read_table(path) if item[1].get("label") != "DDI-false")
         return
     for document in sorted(path.glob("*.xml")) if path.is_dir() else [path]:
         try:
@@ -85,19 +90,6 @@ def read_lexglue(path: Path, *, training: bool = False) -> Entries:
             yield place, {**entry, "names": own, "options": options}
 
 
-def _table(path: Path, separator: str, header: list[str] | None) -> Entries:
-    with open_text(path) as file:
-        for place, cells in split_lines(file, separator, quoted=separator == ","):
-            if not cells:
-                continue
-            if header is None:
-                header = list(cells)
-            elif len(cells) != len(header):
-                raise ValueError(f"{place} has {len(cells)} cells, not {len(header)}")
-            else:
-                yield place, dict(zip(header, cells, strict=True))
-
-
 def _interactions(document: Path) -> Iterator[Entry]:
     for sentence in ElementTree.parse(document).iter("sentence"):
         drugs = {drug.attrib["id"]: drug.attrib["text"] for drug in sentence.iter("entity")}
@@ -120,7 +112,7 @@ def _label_ids(entry: Entry) -> list[object]:
 def _label_names(folder: Path, used: list[str]) -> dict[str, str]:
     """Map every way of writing a label to its name."""
     if (table := folder / "labels.tsv").exists():
-        return {key: row["name"] for _, row in read_tsv(table) for key in row.values()}
+        return {key: row["name"] for _, row in read_table(table) for key in row.values()}
     if not any(label.isdigit() for label in used):
         return {label: label for label in used}
     if (eurovoc := folder / "eurovoc_descriptors.json").exists():
