@@ -27,7 +27,7 @@ class InOneRequest(Sampled):
         branches = add_branches(graph, assembly)
         draw = partial(draw_together, assembly.method.source.prompt)
         graph.add_node("draw_together", assembly.calling(draw))
-        # A router behind a branch sees only that branch. Behind this node it sees every sample.
+        # This node only joins the requests, since a router right behind one sees only its samples.
         graph.add_node("top_up", assembly.pure(lambda settings, state: {}))
         panel = assembly.method.settings.panel
         starts = [*branches[:-1], "draw_together"]

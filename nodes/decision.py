@@ -18,7 +18,8 @@ from howsure.parsers.types import AnswerType
 
 WORDING = {"decision": "What is the right answer for the user's last message?"}
 
-_ANSWER = "the_answer"  # no refusal's own wording has this name
+# A refusal is matched to a question by its name, and the plain word "answer" could be in any.
+_ANSWER = "the_answer"
 
 
 def decide(settings: Settings, answer_type: AnswerType, sample: Sample) -> Calling[Sample]:

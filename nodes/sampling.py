@@ -127,7 +127,7 @@ def plan_hints(settings: Settings, state: State) -> Calling[State]:
 
 
 def add_hint(settings: Settings, state: State) -> State:
-    """Put a branch's suggestion into words. A model's branches take the phrasings in turn."""
+    """Put a branch's suggestion into words. A model's branches rotate through the phrasings."""
     answer_type, (sample,) = state["asked"], state["samples"]
     phrasings = _random(settings, answer_type).sample(settings.hints, len(settings.hints))
     phrasing = phrasings[(settings.panel.seat(sample.index).draw - 1) % len(phrasings)]

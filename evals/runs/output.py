@@ -82,7 +82,7 @@ class RowQueue:
         place = [self._key, self._reviews.queue, self._job.labels[0], row.id]
         case = replace(case, id=digest(place) + digest(dump_question(row.question)))
         if review := self._reviews.find(case.id):
-            # Calls that had failed may have changed the answer, but the verdict is on this one.
+            # Calls that had failed may have changed the answer, but the reviewer saw this one.
             seen = {"answer": review.answer, "confidence": review.confidence}
             is_same = review.erased or review.answer == case.answer
             return {**({} if is_same else seen), **_review_columns(review)}

@@ -68,7 +68,7 @@ class Replay:
         self._matching = assembly.method.comparison.matching
         verify = self.setup.arguments(rules).get("verify")
         self._is_whole = self._matching.is_whole and not isinstance(verify, Absent)
-        # Another method that stopped early is not sure to have made any call.
+        # Another method may have stopped early at any point, so its calls cannot be counted on.
         self._plans = {
             name: other.outline().planned_calls()
             for name, other in self._setups.items()
@@ -128,7 +128,8 @@ def _setup(facts: Mapping[str, Any], label: str) -> Setup:
         return stored[label]
     models, (method, at, names) = RunModels.of(facts), partition(label)
     base, _, last = method.rpartition(":")
-    # The run's shared options are those of its last command, which need not be the base's.
+    # `support:samples=3` changes the stored `support`, and keeps the options that it was run
+    # with. The run's shared options are only those of its last command.
     if last.partition("=")[0] in ("samples", "early_stop"):
         option = parse(f"support:{last}")[1]  # the base may be a chain
         based_on = _setup(facts, models.find(base + at + names) if at else base)

@@ -73,7 +73,7 @@ def tally(
             members.setdefault(votes[sample.index].answer, []).append(sample)
     agreeing = members.pop(target, [])
     alternatives = [_alternative(group, len(samples), answer_type) for group in members.values()]
-    alternatives += top_alternatives(answer_type, samples, answer)
+    alternatives += _top_alternatives(answer_type, samples, answer)
     alternatives.sort(key=lambda other: (-other.support, -len(other.samples)))
     if target is None:
         return {
@@ -88,7 +88,7 @@ def tally(
         sharing = _sharing(answer_type, answer, samples)
 
     def score(indices: set[int], field: str | None = None) -> float:
-        weighed = with_tokens(votes, answer_type, samples, answer, field)
+        weighed = _with_tokens(votes, answer_type, samples, answer, field)
         return _score(formula, weighed, target, indices)
 
     # Where the user's comparison overlooks a field, that field does not hold the whole answer down.
@@ -156,7 +156,7 @@ def _score(formula: Formula, votes: dict[int, Vote], target: Hashable, agreeing:
     return formula.score(target, *split_votes(votes | recast))
 
 
-def with_tokens(
+def _with_tokens(
     votes: dict[int, Vote],
     answer_type: AnswerType,
     samples: list[Sample],
@@ -176,7 +176,7 @@ def with_tokens(
     return votes
 
 
-def top_alternatives(
+def _top_alternatives(
     answer_type: AnswerType, samples: list[Sample], answer: Any
 ) -> Iterator[Alternative]:
     """Yield the answers that are among the top tokens, and that no sample gave."""

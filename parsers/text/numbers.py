@@ -200,9 +200,8 @@ def unit_of(mention: Mention, question: Vocabulary) -> str | None:
         noun = next(filter(_is_plural, nouns), nouns[0])
         measure = _known(noun) or frozenset([_singular(noun)])
     rate = _rate(clause[len(phrase) :]) if len(phrase) <= 2 else ""
-    rate = (
-        "" if question.rates == {rate} else rate
-    )  # the question names this rate, so it is implied
+    if question.rates == {rate}:  # the question names this rate, so it is implied
+        rate = ""
     unit = "|".join(sorted(name + rate for name in measure or [""]))
     return DOUBT + unit if unknown else unit or None
 

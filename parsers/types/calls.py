@@ -149,7 +149,7 @@ class Calls(AnswerType):
         """
         args, schema = self._received(call), self._opened.get(call["name"])
         if call["name"] in self._validated:
-            return _defaults(shape_of(args, schema)) | args
+            return _defaults(_schema_for(args, schema)) | args
         return _with_defaults(args, schema)
 
     def _received(self, call: CallData) -> Any:
@@ -200,7 +200,7 @@ def same_value(one: Any, other: Any) -> bool:
     return json_key(one) == json_key(other)
 
 
-def shape_of(value: Any, schema: Any) -> Schema:
+def _schema_for(value: Any, schema: Any) -> Schema:
     """Return the schema of an object or a list: of a union, the only member that it can be."""
     if not isinstance(schema, Mapping):
         return {}
@@ -214,7 +214,7 @@ def shape_of(value: Any, schema: Any) -> Schema:
 
 def _unquoted(value: Any, schema: Any) -> Any:
     """Convert `"12"` as pydantic does, where the schema leaves it no way to stay a string."""
-    shape = shape_of(value, schema)
+    shape = _schema_for(value, schema)
     if isinstance(value, list):
         return [_unquoted(item, shape.get("items")) for item in value]
     if isinstance(value, dict):
@@ -241,7 +241,7 @@ def _defaults(shape: Schema) -> dict[str, Any]:
 
 
 def _with_defaults(value: Any, schema: Any) -> Any:
-    shape = shape_of(value, schema)
+    shape = _schema_for(value, schema)
     if isinstance(value, list):
         return [_with_defaults(item, shape.get("items")) for item in value]
     if not isinstance(value, dict):
@@ -253,7 +253,7 @@ def _with_defaults(value: Any, schema: Any) -> Any:
 
 def _differences(path: Path, one: Any, other: Any, schema: Any) -> Iterator[Difference]:
     if type(one) is type(other) and isinstance(one, dict | list):
-        ones, others, shape = children(one) or {}, children(other) or {}, shape_of(one, schema)
+        ones, others, shape = children(one) or {}, children(other) or {}, _schema_for(one, schema)
         for name in ones | others:
             inner = shape.get("items") or shape.get("properties", {}).get(name)
             pair = ones.get(name, LEFT_OUT), others.get(name, LEFT_OUT)
