@@ -22,15 +22,15 @@ GUESSES = count(100)
 
 def respond(body):
     """Orders that end in 0 get an amount that changes, and those that end in 1 a made-up gift."""
-    last = body["messages"][-1]
     if not body.get("tools"):
         found = re.findall(r"Sentence (\d+) says (.*)", prompt(body))
         verdicts = (f"Sentence {n}: {'un' * ('gift' in text)}supported" for n, text in found)
         return Reply("\n".join(verdicts))
-    if last["role"] == "tool":
-        return Reply(last["content"])
-    order = int(re.findall(r"\d+", last["content"])[-1])
-    if not last["content"].startswith("Refund"):
+    if "output" in (last := body["input"][-1]):
+        return Reply("It is refunded.")
+    asked = str(last["content"])
+    order = int(re.search(r"order (\d+)", asked)[1])
+    if "Refund" not in asked:
         return Reply("You get a gift." if order % 10 == 1 else "Returns are free for 30 days.")
     amount = 20 if order % 10 else next(GUESSES)
     return Reply("", calls=[("refund", {"order": order, "amount": amount})])
