@@ -393,6 +393,24 @@ def test_rows_from_a_file_vouch_only_for_their_system_prompt(tmp_path, fitted, o
     assert outcomes(agent_with(gate), "Question") == [outcome]
 
 
+def test_a_mistake_that_the_system_prompt_causes_is_seen_by_the_certificate(inbox):
+    """Samples repeat it, so it scores as high as a right reply, which rows without it would hide."""
+
+    def misled(call):
+        reply = "Monday" if "wrong" not in call.prompt else "30" if PROMPT in call.prompt else "14"
+        return f"Answer: {reply}\nConfidence: 95%" if "exactly this form" in call.prompt else reply
+
+    gate = ConfidenceMiddleware(method="support:samples=1", inbox=inbox, shadow=True)
+    agent = agent_with(gate, model=ScriptedChatModel(misled))
+    for n in range(60):
+        agent.invoke({"messages": f"{n}" if n % 2 else f"wrong {n}"})
+    gate.flush()
+    assert len({each.confidence for each in recorded(inbox)}) == 1
+    label(inbox, max_error=0.1)
+    assert fit_policy(inbox, max_error=0.1).threshold is None
+    assert progress(inbox, 0.1).standing.is_hopeless
+
+
 def test_drift_sets_off_every_alarm_once(tmp_path, capsys):
     events = []
     inbox = Inbox(tmp_path / "inbox.db", on_event=lambda event, review: events.append(event))
