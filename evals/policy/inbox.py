@@ -10,7 +10,7 @@ from howsure.evals.policy.plan import walked
 from howsure.review._audits import Watch
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._labels import Labelling, nothing_recorded, read_labels, tools_in
-from howsure.review._queries import Audits, drifting, policies_in
+from howsure.review._queries import Audits, policies_in
 
 _logger = logging.getLogger("howsure")
 
@@ -43,11 +43,6 @@ def from_inbox(
             "the agent's %s varied from turn to turn, so the policy cannot notice an edit. Give "
             "the gate a version=, and change it whenever you make one",
             part.replace("_", " "),
-        )
-    if drifting(store):
-        _logger.warning(
-            "a policy of this queue has drifted, so older labels may no longer be like the "
-            "traffic. To certify it as it is now, run the agent under a new version="
         )
     policy = walked(
         found.walk,

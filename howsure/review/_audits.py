@@ -90,7 +90,7 @@ class Watch:
         elif self.drifted:
             words.append(
                 f"The error has drifted above {target}: {self.recent_wrong} of the last "
-                f"{self.recent} are wrong. Find what has changed, and certify a new version."
+                f"{self.recent} are wrong. Find what has changed, and certify it again."
             )
         elif self.bounds[1] <= self.max_error:
             words.append(f"This confirms {target}.")

@@ -19,7 +19,7 @@ from howsure._core.policy import digest, rate
 from howsure._gate.case import Case, CaseData, calls_in
 from howsure._walk import Standing, Walk, is_drawn
 from howsure.review._review import Review, second_id
-from howsure.review._rows import insert_into, storable
+from howsure.review._rows import drift_key, insert_into, storable
 from howsure.review._schema import AGED, samples, setups, walks
 from howsure.review._store import ReviewStore
 
@@ -198,17 +198,20 @@ def read_labels(
     if not isinstance(tool, str | None):
         raise TypeError(f"tool is the name of a tool, not {tool!r}")
     store.sweep()
-    query = select(*(_c[name] for name in Sample._fields)).order_by(_c.number)
+    name = storable(tool or "")
+    query = select(*(_c[column] for column in Sample._fields)).order_by(_c.number)
     with store.database.connect() as connection:
-        found = connection.execute(query.filter_by(queue=store.queue, tool=storable(tool or "")))
+        found = connection.execute(query.filter_by(queue=store.queue, tool=name))
         if not (every := [Sample(*row) for row in found]):
             return None
-        rows, constant = _of_latest_agent(every)
+        alarms = select(func.max(walks.c.last)).filter_by(queue=store.queue, key=drift_key(name))
+        since = connection.scalar(alarms) or 0
+        rows, constant = _of_latest_agent([row for row in every if row.number >= since])
         setup = connection.scalar(select(setups.c.data).filter_by(digest=constant["setup"]))
     setup["agent"] |= {"tool": tool or None} | {p: constant[p] for p in MAY_VARY if p in constant}
     setup |= {"answered_by": constant["versions"].split("\n")} if constant["versions"] else {}
     known = _verdicts(every, rows, by_prompt="system_prompt" not in constant)
-    walk, order = _in_order(store, digest([tool or "", constant]), rows, max_error, delta, keep)
+    walk, order = _in_order(store, digest([name, constant, since]), rows, max_error, delta, keep)
     standing, wanted = _replay(walk, order, known, delta)
     return Labelling(
         setup=setup,

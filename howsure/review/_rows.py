@@ -17,7 +17,7 @@ from howsure._core.display import as_text
 from howsure._gate.decisions import OUTCOMES, separate
 from howsure._walk import drift_alarm
 from howsure.review._review import Review, Status, is_correct
-from howsure.review._schema import claims, reviews, tags, tallies
+from howsure.review._schema import claims, reviews, samples, tags, tallies, walks
 
 _RENAMED = {"case": reviews.c.case_data, "priority": 0 - reviews.c.rank}
 COLUMNS = [
@@ -135,7 +135,24 @@ def note_drift(connection: Connection, queue: str, audit: Review) -> bool:
         return False
     drifted = drift_alarm(recent_audits(connection, queue, policy_id), max_error) is not None
     other = tallies.update().filter_by(queue=queue, policy_id=policy_id, drifted=not drifted)
-    return connection.execute(other.values(drifted=drifted)).rowcount == 1 and drifted
+    if connection.execute(other.values(drifted=drifted)).rowcount != 1:
+        return False
+    # The cases so far are of traffic that has changed, so each walk over them starts afresh.
+    for tool in connection.scalars(select(samples.c.tool).filter_by(id=audit.id)).all():
+        own = {"queue": queue, "key": drift_key(tool)}
+        if drifted:
+            last = select(func.max(samples.c.number)).filter_by(queue=queue, tool=tool)
+            insert = insert_into(connection, walks).values(**own, last=connection.scalar(last))
+            connection.execute(insert.on_conflict_do_nothing())
+        elif audit.status == "open":  # a verdict behind the alarm was taken back
+            latest = connection.scalar(select(func.max(walks.c.last)).filter_by(**own))
+            connection.execute(walks.delete().filter_by(**own, last=latest))
+    return drifted
+
+
+def drift_key(tool: str) -> str:
+    """Return the key in `walks` of the last case before each alarm on a tool, or on replies."""
+    return f"drift {tool}"
 
 
 def recount(connection: Connection) -> None:

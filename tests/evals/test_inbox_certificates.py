@@ -23,7 +23,7 @@ from howsure import (
 from howsure._cli import main
 from howsure.evals import evaluate, watch
 from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call, verdicts
-from tests.private import Case, read_labels, record, recorded, store_of
+from tests.private import Case, read_labels, record, recorded, store_of, undo
 
 LOOSE = {"max_error": 0.3}  # for which a dozen labels are enough
 PROMPT = "Returns: 30 days."
@@ -394,7 +394,7 @@ def test_rows_from_a_file_vouch_only_for_their_system_prompt(tmp_path, fitted, o
 
 
 def test_a_mistake_that_the_system_prompt_causes_is_seen_by_the_certificate(inbox):
-    """Samples repeat it, so it scores as high as a right reply, which rows without it would hide."""
+    """Samples repeat it, so it scores as high as a right reply."""
 
     def misled(call):
         reply = "Monday" if "wrong" not in call.prompt else "30" if PROMPT in call.prompt else "14"
@@ -409,6 +409,20 @@ def test_a_mistake_that_the_system_prompt_causes_is_seen_by_the_certificate(inbo
     label(inbox, max_error=0.1)
     assert fit_policy(inbox, max_error=0.1).threshold is None
     assert progress(inbox, 0.1).standing.is_hopeless
+
+
+def test_labels_from_before_a_drift_certify_nothing_after_it(database):
+    inbox = Inbox(database)
+    options = certify(inbox)
+    agent = agent_with(ConfidenceMiddleware(**options, inbox=inbox, audit_rate=1))
+    for n in range(7):
+        agent.invoke({"messages": f"Another question {n}"})
+        last = inbox.decide(inbox.pending()[0].id, "reject")
+    assert watch(inbox, options["policy"]).drifted
+    assert fit_policy(inbox, **LOOSE).threshold is None
+    assert fit_policy(inbox, tool="refund", **LOOSE) == options["tools"]["refund"]
+    undo(store_of(inbox), last)
+    assert fit_policy(inbox, **LOOSE).threshold == options["policy"].threshold
 
 
 def test_drift_sets_off_every_alarm_once(tmp_path, capsys):

@@ -175,7 +175,7 @@ def calibrate(
     if not policy.compared:
         print(_CHOOSING, file=sys.stderr)
     if out:
-        print(f"Wrote {out}", file=sys.stderr)
+        print(f"Wrote {out}, which Statistics calls policy {policy.id[:8]}", file=sys.stderr)
 
 
 def _calibrate_inbox(
