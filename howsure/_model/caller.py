@@ -1,7 +1,10 @@
 """What a step asks of a caller, which member of a panel answers, and what comes back."""
 
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import asyncio
+import threading
+import time
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +13,7 @@ from langchain_core.decisions import Question
 from langchain_core.messages import BaseMessage
 from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.runnables import RunnableConfig
+from typing_extensions import override
 
 from howsure._core.concurrency import Step, Steps, adrive, drive
 from howsure._core.estimate import Call
@@ -23,25 +27,60 @@ Attempt = tuple[Call, Exception | None]
 
 
 class Clock:
-    """The time that a call has taken. This one, for a call with no deadline, counts none."""
+    """The time that a call has taken. It stands still while a rate limit holds any part back."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._paused = 0.0
+        self._pauses = 0
+        self._lock = threading.Lock()
+        self._is_abandoned = False
 
     def used(self) -> float:
         """Return the seconds that count so far."""
-        return 0
+        with self._lock:
+            return self._now() - self._started
 
     def rewind(self, used: float) -> None:
         """Go back to an earlier reading."""
+        with self._lock:
+            self._started = max(self._started, self._now() - used)
 
-    def paused(self) -> AbstractContextManager[None]:
-        """Stand still."""
-        return nullcontext()
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the clock. A thread that was left behind ends here, and sends nothing more."""
+        with self._lock:
+            self._paused = self._now()
+            self._pauses += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._pauses -= 1
+                self._started += self._now() - self._paused
+        if self._is_abandoned:
+            raise asyncio.CancelledError  # which no retry or fallback catches
 
-    def excusing(self, limiter: BaseRateLimiter) -> BaseRateLimiter:
-        """Return a rate limiter whose waits do not count."""
-        return limiter
+    def _now(self) -> float:
+        return self._paused if self._pauses else time.monotonic()
 
 
-_NO_CLOCK = Clock()
+class Excused(BaseRateLimiter):
+    """A user's rate limiter, whose waits stop the clock."""
+
+    def __init__(self, limiter: BaseRateLimiter, clock: Clock) -> None:
+        self._limiter = limiter
+        self._clock = clock
+
+    @override
+    def acquire(self, *, blocking: bool = True) -> bool:
+        with self._clock.paused():
+            return self._limiter.acquire(blocking=blocking)
+
+    @override
+    async def aacquire(self, *, blocking: bool = True) -> bool:
+        with self._clock.paused():
+            return await self._limiter.aacquire(blocking=blocking)
 
 
 @dataclass(frozen=True)
@@ -78,7 +117,7 @@ class Request:
     verbatim: bool = False
     asked: Any = None
     tools: Sequence[ToolData] = ()
-    clock: Clock = _NO_CLOCK
+    clock: Clock = field(default_factory=Clock, compare=False)
     top: int | None = None
     divisible: bool = False
     rewording: Mapping[str, str] = field(default_factory=dict)

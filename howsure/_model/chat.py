@@ -65,7 +65,7 @@ class ModelCaller(Caller):
             seed=self._seed,
             draw=f"{request.purpose}:{request.draw}",
             copies=self._copies,
-            pace=request.clock.excusing,
+            clock=request.clock,
             **own,
         )
 

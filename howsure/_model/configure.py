@@ -18,7 +18,6 @@ from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.messages.utils import merge_message_runs
-from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.runnables import RunnableConfig, RunnableSequence
 from pydantic import BaseModel
 from pydantic.alias_generators import to_snake
@@ -27,6 +26,7 @@ from howsure._core.concurrency import Step, invoking
 from howsure._core.internals import forget_description, withholds_temperature
 from howsure._core.reply_format import ReplyFormat, explaining, json_schema, reworded
 from howsure._core.tools import ToolData, harmless, may_act, only_reads
+from howsure._model.caller import Clock, Excused
 from howsure._model.description import name_of
 from howsure._model.errors import NoProbabilitiesError
 from howsure._model.limits import unpooled
@@ -72,6 +72,7 @@ class Tuning:
     """What one call needs of the model.
 
     Attributes:
+        clock: The call's, which stops while the model's rate limiter waits.
         temperature: The temperature, or `None` to leave the model's own.
         seed: The estimator's seed, if it has one.
         draw: Tells this call from its siblings. It is mixed into any seed.
@@ -82,11 +83,11 @@ class Tuning:
         verbatim: Whether to change nothing but how the reply is sampled, and caching.
         cache: How much of the prompt other calls will repeat, if it is to be marked.
         bind: Binds the request's tools, if it has any.
-        pace: Wraps the model's rate limiter.
         rejected: The parameters that the provider has turned down.
         copies: What earlier calls have made or found out, such as their copies of the model.
     """
 
+    clock: Clock
     temperature: float | None = None
     seed: int | None = None
     draw: str = ""
@@ -97,7 +98,6 @@ class Tuning:
     verbatim: bool = False
     cache: Scope | None = None
     bind: Bind | None = None
-    pace: Callable[[BaseRateLimiter], BaseRateLimiter] = lambda limiter: limiter
     rejected: frozenset[str] = frozenset()
     copies: dict[object, Any] = field(default_factory=dict)
 
@@ -323,7 +323,7 @@ def _requested(model: BaseChatModel, tuning: Tuning) -> dict[str, Any]:
     if "n" in values and tuning.n and "n" not in tuning.rejected:
         update["n"] = tuning.n
     if model.rate_limiter:
-        update["rate_limiter"] = tuning.pace(model.rate_limiter)
+        update["rate_limiter"] = Excused(model.rate_limiter, tuning.clock)
     return update
 
 

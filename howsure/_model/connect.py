@@ -166,6 +166,10 @@ class Named(Layer):
         self._name = name
 
     @override
+    def name(self, config: RunnableConfig) -> str | None:
+        return self._name or self.inner.name(config)
+
+    @override
     def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
         call, error = yield self.inner.asking(request, config)
         name = self._name or call.model or self.name(config)

@@ -1,13 +1,11 @@
 """Wait out a rate limit, so that a 429 costs time and not a sample."""
 
-import asyncio
 import logging
 import re
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,7 +14,7 @@ from langchain_core.runnables import RunnableConfig, RunnableWithFallbacks
 from pydantic import SecretStr
 from typing_extensions import override
 
-from howsure._core.concurrency import Step, Steps, invoking
+from howsure._core.concurrency import Steps, invoking, sleeping
 from howsure._core.internals import without_rate_retries
 from howsure._core.validate import is_number
 from howsure._model.caller import Clock
@@ -164,7 +162,7 @@ class _Retrying(StandIn):
         try:
             while seconds := self.limit.pace.ask(ticket, time.monotonic()):
                 with self.clock.paused():
-                    yield Step(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
+                    yield sleeping(seconds)
         finally:
             if seconds != 0:
                 self.limit.pace.leave(ticket)

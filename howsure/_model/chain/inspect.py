@@ -1,7 +1,7 @@
 """What a chain's steps show: its input and output, whether it may be repeated, and what it is."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -35,7 +35,7 @@ from howsure._core.internals import is_configurable
 from howsure._core.policy import digest
 from howsure._core.tools import may_act
 from howsure._model.configure import warn_if_greedy
-from howsure._model.description import describe_model, name_of
+from howsure._model.description import describe_model
 from howsure._model.providers import places
 from howsure._model.wrappers import Model, inside, is_model, rebuild, split, walk
 
@@ -189,23 +189,13 @@ def _acts_on_server(parameters: Mapping[str, Any]) -> bool:
 
 def describe_chain(chain: Model, config: RunnableConfig | None) -> dict[str, Any]:
     """Return the chain's models, and a digest of its prompts, schemas and other steps."""
-    steps = list(_steps(chain, config))
+    steps = list(walk(rebuild(chain, lambda model: model, config or {}), hidden=True))
     models = [describe_model(step, config) for step in steps if is_model(step)]
     for model in models:  # the first run keeps it, whatever the samples use
         model["own_temperature"] = model.pop("temperature", None)
     first, *others = models or [{"name": chain.get_name()}]
     outlines = [outline for step in steps if (outline := _outline(step)) is not None]
     return {**first, "others": others, "prompt, schema or steps": digest(outlines)}
-
-
-def name_of_chain(chain: Model, config: RunnableConfig) -> str:
-    """Return the name in that description, which is its first model's."""
-    names = (name_of(step, config) for step in _steps(chain, config) if is_model(step))
-    return next(names, None) or chain.get_name()
-
-
-def _steps(chain: Model, config: RunnableConfig | None) -> Iterator[Model]:
-    return walk(rebuild(chain, lambda model: model, config or {}), hidden=True)
 
 
 def _outline(step: Any) -> Any:

@@ -25,8 +25,8 @@ from howsure._core.concurrency import Steps, invoking
 from howsure._core.estimate import Call, Fault, Usage
 from howsure._core.reply_format import DRAW_KEY
 from howsure._core.serialise import detached, unpacked
-from howsure._model.caller import Attempt, ChainCall, Request
-from howsure._model.chain.inspect import UNVARIED, describe_chain, name_of_chain
+from howsure._model.caller import Attempt, ChainCall, Excused, Request
+from howsure._model.chain.inspect import UNVARIED, describe_chain
 from howsure._model.chat import ModelCaller
 from howsure._model.errors import Failure, Sent, scrub
 from howsure._model.limits import Semaphore, unpooled, waiting
@@ -224,10 +224,6 @@ class ChainCaller(ModelCaller):
     def describe(self, config: RunnableConfig | None = None) -> dict[str, Any]:
         return describe_chain(self._chain, config)
 
-    @override
-    def name(self, config: RunnableConfig) -> str:
-        return name_of_chain(self._chain, config)
-
     def _tuned(self, request: Request, config: RunnableConfig) -> Model:
         tuning = self._tuning(request, verbatim=True)
 
@@ -236,7 +232,8 @@ class ChainCaller(ModelCaller):
                 varied = AdaptingModel(model, tuning, self._unsupported)
                 return varied.with_config(metadata={VARIED_KEY: True})
             if model.rate_limiter:
-                model = model.model_copy(update={"rate_limiter": tuning.pace(model.rate_limiter)})
+                limiter = Excused(model.rate_limiter, request.clock)
+                model = model.model_copy(update={"rate_limiter": limiter})
             return unpooled(model)
 
         return rebuild(self._model, self._rate_limits.applied(stand_in, request.clock), config)
