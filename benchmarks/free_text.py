@@ -15,10 +15,10 @@ from statistics import fmean
 from langchain_core.runnables import RunnableConfig
 
 from benchmarks.recorded import Row, load, question_of
+from howsure import create_estimator
 from howsure._core.estimate import Call, Sample
-from howsure._estimator.factory import assemble, create_method
+from howsure._estimator.estimator import assembly_of
 from howsure._model.caller import Attempt, Caller, Layer, Request
-from howsure._model.connect import resolve_model
 from howsure.evals.metrics import auroc
 from howsure.nodes.node import Node
 from howsure.nodes.scoring.matching import judge
@@ -104,7 +104,8 @@ def judge_row(node: Node, row: Row, samples: int) -> Counter[tuple[str, bool, bo
 
 def live(model: str, rows: list[Row], samples: int, replies: Path | None) -> None:
     """Print how often howsure's judge, on a live model, agrees with the recorded verdicts."""
-    assembly = assemble(create_method("support"), [resolve_model(model)], None, "auto")
+    assembly = assembly_of(create_estimator(model))
+    assert assembly is not None
     caller = KeptReplies(assembly.judge, replies) if replies else assembly.judge
     node = Node(judge, assembly.method.settings, caller)
     counts = sum((judge_row(node, row, samples) for row in rows), Counter())

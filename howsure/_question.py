@@ -2,21 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal, Self, get_args
 
 from langchain_core.documents import Document
 from langchain_core.messages import AnyMessage, BaseMessage
 from langchain_core.prompt_values import PromptValue
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from howsure._core.conversation import split_calls, split_conversation, whole_text
 from howsure._core.estimate import Frozen
@@ -24,9 +17,9 @@ from howsure._core.messages import text_of
 from howsure._core.serialise import (
     Packed,
     class_name,
+    classes_named,
     pack,
     restore_instance,
-    subclasses,
     unpacked,
     with_bytes,
     without_bytes,
@@ -244,6 +237,7 @@ def _nests_deeper(schema: type[BaseModel], most: int) -> bool:
 
 
 def _no_question(fields: Mapping[str, Any]) -> str:
+    """Only an answer that is checked against a context can do without a question."""
     if not {"context", "answer"} <= fields.keys():
         raise ValueError("the question is empty")
     return ""
@@ -265,10 +259,8 @@ def _context_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
 def _passage(item: Any) -> str:
     if isinstance(item, str):
         return item
-    if isinstance(item, Document):
-        return item.page_content
-    if isinstance(item, BaseMessage):
-        return f"{item.type}: {item.text}"
+    if isinstance(item, Document | BaseMessage):
+        return _as_text(item)
     raise ValueError(f"context must be strings or documents, not {type(item).__name__}")
 
 
@@ -366,10 +358,7 @@ def load_untyped(data: Mapping[str, Any]) -> Question:
 
 def find_class(stored: Mapping[str, Any]) -> type[BaseModel]:
     """Return the pydantic class that a stored answer type stands for."""
-    # A script's classes are in `__main__` in one process and in its module in another.
-    title = stored["class"].partition(":")[2]
-    classes: Iterable[type[BaseModel]] = subclasses(BaseModel)
-    candidates = [kind for kind in classes if kind.__qualname__ == title]
+    candidates: list[type[BaseModel]] = list(classes_named(stored["class"], BaseModel))
     same_shape = [kind for kind in candidates if _schema(kind) == stored["schema"]]
     same_name = [kind for kind in same_shape or candidates if class_name(kind) == stored["class"]]
     if not (found := same_name or same_shape):

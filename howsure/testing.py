@@ -362,10 +362,7 @@ def _claims_in(answer: str, scores: Mapping[str, float]) -> list[Claim]:
 def _some_answer(question: Question) -> Any:
     if question.answer_type == "choice" and question.choices:
         return question.choices[0]
-    answers: dict[object, Any] = {
-        "number": 0,
-        "boolean": True,
-    }
+    answers: dict[object, Any] = {"number": 0, "boolean": True}
     answers |= {kind: [] for kind in ("labels", "entities", "calls")}
     answers |= dict.fromkeys(("text", "code"), "fake answer")
     if question.answer_type not in answers:

@@ -47,9 +47,17 @@ def invoking(runnable: Any, *arguments: Any, **options: Any) -> Step:
 
 
 def blocking(function: Callable[..., Any], *arguments: Any) -> Step:
-    """Return the step that calls a function which may block, as one that uses a database does."""
+    """Return the step that calls a function which may block, as one that uses a database does.
+
+    It takes no thread of the event loop's own pool, which the function may be waiting for.
+    """
     call = partial(function, *arguments)
-    return Step(call, partial(off_loop, call))
+
+    async def acall() -> Any:
+        context = contextvars.copy_context()
+        return await asyncio.get_running_loop().run_in_executor(_spare_pool(), context.run, call)
+
+    return Step(call, acall)
 
 
 def sleeping(seconds: float) -> Step:
@@ -147,12 +155,6 @@ def in_thread(call: Callable[[], T]) -> Future[T]:
         threading.Thread(target=_serve, args=[jobs], name="howsure", daemon=True).start()
     jobs.put(job)
     return outcome
-
-
-async def off_loop(call: Callable[[], T]) -> T:
-    """Await a call that blocks. It takes no thread of the loop's pool, which it may wait for."""
-    context = contextvars.copy_context()
-    return await asyncio.get_running_loop().run_in_executor(_spare_pool(), context.run, call)
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:

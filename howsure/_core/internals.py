@@ -68,11 +68,6 @@ def configured(model: Any, config: RunnableConfig) -> Runnable[Any, Any]:
     return chosen
 
 
-def client_name(model: BaseChatModel) -> str:
-    """Return the name that a chat model's class gives itself, such as `chat-ollama`."""
-    return model._llm_type
-
-
 def uses_responses_api(model: object, arguments: Mapping[str, Any]) -> bool:
     """Say whether this is OpenAI's client, and a call would go to the Responses API."""
     decide = getattr(type(model), "_use_responses_api", None)

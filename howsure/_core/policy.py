@@ -33,7 +33,7 @@ class Sigmoid(Part):
     def __call__(self, score: float) -> float:
         """Return the chance of being right."""
         place = logit(score) if self.scale == "logit" else score
-        return (1 + tanh((self.slope * place + self.intercept) / 2)) / 2
+        return expit(self.slope * place + self.intercept)
 
 
 class Isotonic(Part):
@@ -95,3 +95,8 @@ def as_percent(threshold: float) -> str:
 def logit(probability: float) -> float:
     """Return the log-odds of a probability, which is first clipped 1e-12 from either end."""
     return log(max(probability, _CLIP) / max(1 - probability, _CLIP))
+
+
+def expit(log_odds: float) -> float:
+    """Return the probability with these log-odds. Unlike `exp`, `tanh` cannot overflow."""
+    return (1 + tanh(log_odds / 2)) / 2

@@ -20,12 +20,7 @@ from uuid import UUID, uuid4
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
-from pydantic import (
-    BaseModel,
-    RootModel,
-    TypeAdapter,
-    ValidationError,
-)
+from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
 _TAG = "howsure_type"
@@ -139,17 +134,26 @@ def without_numpy(value: Any) -> Any:
     return value.tolist()
 
 
+def encodable(text: str) -> str:
+    """Replace half of a surrogate pair, which JSON can hold and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
 def class_name(kind: type) -> str:
     """Return the name under which a class is stored."""
     return f"{kind.__module__}:{kind.__qualname__}"
 
 
-def subclasses(base: type) -> Iterator[Any]:
-    """Yield every class that this process has derived from a base."""
+def classes_named(name: str, base: type) -> Iterator[Any]:
+    """Yield each class under a base that a stored name may stand for, in whichever module.
+
+    A script's classes are in `__main__` in one process and in its module in another.
+    """
     derived: list[type] = type.__subclasses__(base)
     for kind in derived:
-        yield kind
-        yield from subclasses(kind)
+        if kind.__qualname__ == name.partition(":")[2]:
+            yield kind
+        yield from classes_named(name, kind)
 
 
 def _tag_bytes(data: Any, format: Any = None) -> Any:
@@ -182,9 +186,7 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 
 
 def _find(base: type, name: str) -> Any:
-    # A script's classes are in `__main__` in one process and in its module in another.
-    alike = [kind for kind in subclasses(base) if kind.__qualname__ == name.partition(":")[2]]
-    alike = [kind for kind in alike if base is not object or is_dataclass(kind)]
+    alike = [kind for kind in classes_named(name, base) if base is not object or is_dataclass(kind)]
     found = [kind for kind in alike if class_name(kind) == name] or (alike * (len(alike) == 1))
     if not found:
         raise LookupError(f"import the class {name} before this value is used")

@@ -142,8 +142,10 @@ def create_estimator(
         options |= without_model([method], options)
     models = list(map(resolve_model, listed(model)))
     judging = resolve_model(judge) if judge else None
-    composed = compose(method, options | with_judge([method], judging, options), panel_of(models))
-    return Estimator(assemble(composed, models, judging, timeout, max_wait))
+    options |= with_judge([method], judging, options)
+    composed = create_method(panel=panel_of(models), **options)
+    callers = connect_all(composed, models, judging, timeout, max_wait)
+    return Estimator(Assembly.of(composed, *callers))
 
 
 DEFAULTS: Mapping[str, Any] = create_estimator.__kwdefaults__ or {}
@@ -168,22 +170,6 @@ def with_judge(
     if set(methods) != {"claims"}:
         raise ValueError("a decision model can be the judge only of the method 'claims'")
     return {"aggregation": options.get("aggregation") or DECIDED.name}
-
-
-def create_method(method: str, panel: Panel = ALONE, **options: Any) -> Method:
-    """Return what `create_estimator` would compose, for use without a model."""
-    return compose(method, {**DEFAULTS, **options}, panel)
-
-
-def assemble(
-    method: Method,
-    models: Sequence[Model],
-    judge: Model | None,
-    timeout: float | str | None,
-    max_wait: float = MAX_WAIT,
-) -> Assembly:
-    """Connect a method to its models."""
-    return Assembly.of(method, *connect_all(method, models, judge, timeout, max_wait))
 
 
 def connect_all(
@@ -274,9 +260,9 @@ def chain_method(signature: Signature, **options: Any) -> Method:
     return Method(OwnChain(signature), Rerun(), plain.comparison, settings)
 
 
-def compose(name: str, options: Mapping[str, Any], panel: Panel = ALONE) -> Method:
-    """Return a method. `options` has every keyword argument of `create_estimator`."""
-    name = method_on(panel, name)
+def create_method(method: str, panel: Panel = ALONE, **options: Any) -> Method:
+    """Compose a method from the options of `create_estimator`. It needs no model."""
+    name, options = method_on(panel, method), {**DEFAULTS, **options}
     preset = resolve_preset(name, options, len(panel))
     source, sampling, formula = preset.parts()
     comparison = _claim_checks(options, formula) if source.has_claims else _comparison(options)

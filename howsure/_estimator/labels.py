@@ -89,12 +89,6 @@ def split_members(label: str) -> tuple[str, list[str]]:
     return method, names.split("+") if at else []
 
 
-def with_option(label: str, option: str, value: object) -> str:
-    """Return a label with one more option."""
-    method, at, names = partition(label)
-    return f"{method}:{option}={value}{at}{names}"
-
-
 def split_labels(methods: str | Sequence[str]) -> list[str]:
     """Return the distinct labels, in order, of a list or of text with commas."""
     items = [methods] if isinstance(methods, str) else methods
@@ -109,28 +103,29 @@ def parse(label: str) -> tuple[str, dict[str, Any]]:
     return parse_label(split_members(label)[0])
 
 
-def with_samples(methods: Sequence[str], samples: int | None) -> list[str]:
-    """Return the labels, with a number of samples for each fan-out if one is given."""
+def with_options(
+    methods: Sequence[str], samples: int | None, early_stop: float | None
+) -> list[str]:
+    """Return the labels, with each option that is given on those whose method takes it."""
     labels = split_labels(methods)
-    if samples is None:
-        return labels
-    # If none fans out, all get the option, so that it is an error.
-    able = [label for label in labels if METHODS[parse(label)[0]].sampling] or labels
-    return [with_option(label, "samples", samples) if label in able else label for label in labels]
+    if samples is not None:
+        # If none fans out, all get the option, so that it is an error.
+        able = [label for label in labels if METHODS[parse(label)[0]].sampling] or labels
+        labels = [_with(each, f"samples={samples}") if each in able else each for each in labels]
+    if early_stop is not None:
+        able = able_to_stop(labels, {})
+        labels = [
+            _with(each, f"early_stop={early_stop}") if each in able else each for each in labels
+        ]
+    return labels
 
 
-def with_early_stop(methods: Sequence[str], early_stop: float | None) -> list[str]:
-    """Return the labels, with the stopping rule for each method that samples by temperature."""
-    labels = split_labels(methods)
-    if early_stop is None:
-        return labels
-    able = able_to_stop(labels, {})
-    return [
-        with_option(label, "early_stop", early_stop) if label in able else label for label in labels
-    ]
+def _with(label: str, option: str) -> str:
+    method, at, names = partition(label)
+    return f"{method}:{option}{at}{names}"
 
 
-def able_to_stop(labels: Sequence[str], shared: Mapping[str, Any]) -> Sequence[str]:
+def able_to_stop(labels: Sequence[str], shared: Mapping[str, Any]) -> list[str]:
     """Return the labels that can stop early. If none can, return all, so that it is an error."""
 
     def is_random(label: str) -> bool:
@@ -139,7 +134,7 @@ def able_to_stop(labels: Sequence[str], shared: Mapping[str, Any]) -> Sequence[s
         sampling = own.get("sampling") or (preset and (shared.get("sampling") or preset))
         return sampling in SAMPLINGS and SAMPLINGS[str(sampling)].is_random
 
-    return list(filter(is_random, labels)) or labels
+    return list(filter(is_random, labels)) or list(labels)
 
 
 def as_name(name: str) -> str:

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage
 
 from howsure._core.conversation import bad_finish
 from howsure._core.estimate import Call, Fault, Usage
+from howsure._core.serialise import encodable
 from howsure._core.tools import calls_of
 from howsure._core.validate import MOST_REPLY_CHARACTERS
 from howsure._model.caller import SharedCall
@@ -45,8 +46,7 @@ def calls_as_json(reply: AIMessage) -> str:
 
 def text_and_calls(reply: AIMessage) -> str:
     """Return a reply inside a chain: its text, and then any calls."""
-    calls = [{"name": call["name"], "args": call["args"]} for call in reply.tool_calls]
-    listed = json.dumps(calls, default=str) if calls else ""
+    listed = json.dumps(calls_of(reply), default=str) if reply.tool_calls else ""
     return "\n".join(filter(None, [str(reply.text), listed]))
 
 
@@ -62,7 +62,7 @@ def record_reply(
     must_finish = provider.returns_broken_streams and isinstance(reply, AIMessage)
     if not isinstance(reply, AIMessage):
         reply = AIMessage(reply if isinstance(reply, str) else json.dumps(reply, default=str))
-    text, tokens = _storable(write(reply)), dict[str, Any](reply.usage_metadata or {})
+    text, tokens = encodable(write(reply)), dict[str, Any](reply.usage_metadata or {})
     fault = bad_finish(reply, must_finish=must_finish)
     if tokens.get("total_cost") == 0 and not may_be_cached:  # LangChain's mark of a cache hit
         fault = "cached"
@@ -100,7 +100,7 @@ def bad_text(text: str) -> Fault | None:
 
 def describe_error(error: Exception) -> str:
     """Return an error as text that may be stored."""
-    return _storable(f"{type(error).__name__}: {error}"[:_LONGEST_ERROR])
+    return encodable(f"{type(error).__name__}: {error}"[:_LONGEST_ERROR])
 
 
 def _refusal(reply: AIMessage) -> str | None:
@@ -109,7 +109,7 @@ def _refusal(reply: AIMessage) -> str | None:
     fields = metadata.get("additionalModelResponseFields") or metadata  # Bedrock's
     details = fields.get("stop_details") or metadata.get("prompt_feedback") or {}
     said = filter(None, map(details.get, ("category", "block_reason", "explanation")))
-    return _storable(": ".join(map(str, said))[:_LONGEST_ERROR]) or None
+    return encodable(": ".join(map(str, said))[:_LONGEST_ERROR]) or None
 
 
 def _usage(tokens: dict[str, Any]) -> Usage:
@@ -118,11 +118,6 @@ def _usage(tokens: dict[str, Any]) -> Usage:
         for name, kinds in _CACHE_COUNTS.items():
             counts[name] = sum(count or 0 for kind, count in details.items() if kinds.search(kind))
     return Usage(calls=1, **counts)
-
-
-def _storable(text: str) -> str:
-    """Replace half of a surrogate pair, which a provider's JSON can hold and UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
 
 
 class Replays:

@@ -1,6 +1,7 @@
 """Reach the chat models inside a chain, or inside `with_retry`, `bind` and the like."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from langchain_core.decisions import BaseDecisionModel
@@ -54,10 +55,7 @@ class StandIn(Runnable[Any, Any]):
 
 def opened(model: Model) -> Opened:
     """Open one wrapper. Anything else holds nothing."""
-
-    def copy(**update: Any) -> Model:
-        return model.model_copy(update=update)  # type: ignore[attr-defined, no-any-return]
-
+    copy = partial(_copy, model)
     if isinstance(model, RunnableSequence):
         return model.steps, lambda new: RunnableSequence(*new, name=model.name)
     if isinstance(model, RunnableBindingBase):
@@ -162,10 +160,7 @@ def _joined(steps: list[Model]) -> Model:
 
 def _opened(step: Any) -> Opened:
     """Open a model's wrapper, or a step that only a chain has."""
-
-    def copy(**update: Any) -> Model:
-        return step.model_copy(update=update)  # type: ignore[no-any-return]
-
+    copy = partial(_copy, step)
     if isinstance(step, RunnableParallel):
         named = step.steps__
         return [*named.values()], lambda new: copy(steps__=dict(zip(named, new, strict=True)))
@@ -182,6 +177,10 @@ def _opened(step: Any) -> Opened:
             branches=list(zip(new[:-1:2], new[1::2], strict=True)), default=new[-1]
         )
     return opened(step)
+
+
+def _copy(step: Any, **update: Any) -> Model:
+    return step.model_copy(update=update)  # type: ignore[no-any-return]
 
 
 def _referred(step: Model) -> list[Model]:

@@ -234,7 +234,11 @@ class Request:
         after_result = any(isinstance(last, ToolMessage) for last in self._messages[-1:])
         reply = start(turns)
         if not self._settings.tools:
-            message = self._write_text(reply)
+            if self._lines:
+                write_lines(reply, self._lines)
+            else:
+                reply.fill()
+            message = AIMessage(reply.text)
         elif written := self._toolbox.write(reply, after_result=after_result):
             message = written
         else:
@@ -263,13 +267,6 @@ class Request:
         sampler = Sampler(vocabulary, settings.temperature, settings.seed, self._top)
         room = min(settings.max_tokens, context.size - len(prompt))
         return Reply(prompt, predict, vocabulary, sampler, room, self._stop)
-
-    def _write_text(self, reply: Reply) -> AIMessage:
-        if self._lines:
-            write_lines(reply, self._lines)
-        else:
-            reply.fill()
-        return AIMessage(reply.text)
 
     def _described(self, message: AIMessage, reply: Reply, model_name: str) -> AIMessage:
         whole = "tool_calls" if message.tool_calls else "stop"

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import zip_longest
-from math import fsum, log, tanh
+from math import fsum, log
 from typing import Any
 
 import regex
 from typing_extensions import override
 
 from howsure._core.functions import Statement, Support, Verifier
-from howsure._core.policy import digest
+from howsure._core.policy import digest, expit
+from howsure._core.serialise import encodable
 from howsure._core.validate import whole_number
 from howsure.parsers.claims.excerpts import WORD, Excerpts, as_text, terms_of
 
@@ -116,7 +117,7 @@ class LocalVerifier(Verifier):
         scores = []
         for at, statement in enumerate(statements):
             new = self._novelty(_plain(statement.text), known | terms_of(statement.question))
-            scores.append(Support(_chance(weakest[at][0] - _NEW_WORD * new), weakest[at][1]))
+            scores.append(Support(expit(weakest[at][0] - _NEW_WORD * new), weakest[at][1]))
         return scores
 
     def _fillers(self, texts: Sequence[str]) -> set[int]:
@@ -176,7 +177,7 @@ class _Entailment:
         distinct = sorted(set(pairs), key=lambda pair: (sum(map(len, pair)), pair))  # pads least
         for start in range(0, len(distinct), self._batch_size):
             batch = distinct[start : start + self._batch_size]
-            texts = [[_encodable(pair[side]) for pair in batch] for side in (0, 1)]
+            texts = [[encodable(pair[side]) for pair in batch] for side in (0, 1)]
             inputs = tokenizer(
                 *texts, padding=True, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt"
             )
@@ -200,7 +201,7 @@ class _Entailment:
         return tokens[0] if len(tokens) == 1 and word.isascii() else None
 
     def _tokens(self, text: str) -> list[int]:
-        encoded = self._loaded[0](_encodable(text), add_special_tokens=False, verbose=False)
+        encoded = self._loaded[0](encodable(text), add_special_tokens=False, verbose=False)
         return list(encoded["input_ids"])
 
     @cached_property
@@ -233,11 +234,3 @@ def _row(header: str, row: str) -> str:
 def _in_twelve_hours(time: regex.Match[str]) -> str:
     """The model does not know that 17:00 is 5 PM."""
     return f"{time[1]}:{time[2]:0>2} ({int(time[1]) - 12}:{time[2]:0>2} PM)"
-
-
-def _chance(log_odds: float) -> float:
-    return (1 + tanh(log_odds / 2)) / 2
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()  # half of a surrogate pair is not

@@ -90,7 +90,7 @@ def test_the_command_certifies_a_field_without_the_class(tmp_path, monkeypatch):
     options = {"samples": 1, "answer_type": Invoice, "fields": FIELDS}
     evaluate(rows(tmp_path / "rows.jsonl", 40, "question"), model, out=tmp_path / "run", **options)
     with monkeypatch.context() as patch:
-        patch.setattr(stored, "subclasses", lambda base: ())
+        patch.setattr(stored, "classes_named", lambda name, base: ())
         flags = ["--field", "total", "--max-error", "0.2", "--out", str(tmp_path / "policy.json")]
         main(["calibrate", str(tmp_path / "run"), *flags])
     policy = Policy.load(tmp_path / "policy.json")

@@ -183,4 +183,4 @@ def queue_reply(inbox, text=REPLY, claims=None, question="Can I send my lamp bac
 
 def without_classes(is_so=True):
     """Be a process that has not imported the answer's class, as the page is without `--app`."""
-    return patch("howsure._question.subclasses", lambda base: []) if is_so else nullcontext()
+    return patch("howsure._question.classes_named", lambda *_: []) if is_so else nullcontext()

@@ -113,7 +113,7 @@ def eval(
 ) -> None:
     """Grade methods, models and their panel against gold answers. Run it again to resume."""
     from howsure._cli.display import attempt, exit_if_failed, note_missing_calls, print_forecast
-    from howsure._estimator.labels import split_labels, with_early_stop, with_samples
+    from howsure._estimator.labels import split_labels, with_options
     from howsure.evals.runs import Run, api
     from howsure.evals.runs.run import labels_among
 
@@ -124,8 +124,8 @@ def eval(
         if seed is not None or calling.setting or calling.verify or calling.judge or any(unused):
             raise ValueError("--rescore takes only --method, --samples, --early-stop and --out")
         stored = Run.open(source)
-        labels = with_samples(labels_among(stored, method or None), calling.samples)
-        run = stored.save_rescored(out, with_early_stop(labels, calling.early_stop))
+        labels = labels_among(stored, method or None)
+        run = stored.save_rescored(out, with_options(labels, calling.samples, calling.early_stop))
     else:
         options |= calling.of_run()
         labels, models = split_labels(method or "support"), calling.open()

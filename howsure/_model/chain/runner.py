@@ -52,12 +52,6 @@ class ToolInSampleError(RuntimeError):
     """A sample was about to run a tool."""
 
 
-@dataclass(frozen=True)
-class _Reply:
-    run: UUID
-    call: Call
-
-
 class Watcher(BaseCallbackHandler):
     """Keeps the replies that the output rests on, and stops a sample before any tool.
 
@@ -80,26 +74,28 @@ class Watcher(BaseCallbackHandler):
         self._parents: dict[UUID, UUID | None] = {}
         self._sent: dict[UUID, Sent] = {}
         self._providers: dict[UUID, Provider] = {}
-        self._replies: list[_Reply] = []
-        self._discarded: list[_Reply] = []
+        self._replies: dict[UUID, Call] = {}
+        self._discarded: dict[UUID, Call] = {}
         self._unmended: set[UUID | None] = set()
         self._lock = threading.Lock()
 
     @property
     def text(self) -> str:
         """The last reply."""
-        return next((r.call.text for r in reversed(self._replies or self._discarded)), "")
+        return next(
+            (call.text for call in reversed((self._replies or self._discarded).values())), ""
+        )
 
     @property
     def texts(self) -> list[str]:
         """The replies that the output rests on."""
-        return [reply.call.text for reply in self._replies]
+        return [call.text for call in self._replies.values()]
 
     @property
     def fault(self) -> Fault | None:
         """Why the output cannot be trusted: a bad reply, or an error that no new reply mended."""
-        replies = self._replies + (self._discarded if self._unmended else [])
-        if fault := next((reply.call.fault for reply in replies if reply.call.fault), None):
+        replies = self._replies | (self._discarded if self._unmended else {})
+        if fault := next((call.fault for call in replies.values() if call.fault), None):
             return fault
         return "unreadable" if self._unmended else None
 
@@ -131,7 +127,7 @@ class Watcher(BaseCallbackHandler):
         call = self._record(reply, self._providers[run_id])
         with self._lock:
             self.usage += call.usage
-            self._replies.append(_Reply(run_id, call))
+            self._replies[run_id] = call
             self._unmended.difference_update(self._around(run_id))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **run: Any) -> None:
@@ -143,9 +139,8 @@ class Watcher(BaseCallbackHandler):
         """Drop the replies inside a step that failed. A retry or a fallback may ask again."""
         with self._lock:
             if self.varied:
-                inner = [reply for reply in self._replies if run_id in self._around(reply.run)]
-                self._discarded += inner
-                self._replies = [reply for reply in self._replies if reply not in inner]
+                inner = [at for at in self._replies if run_id in self._around(at)]
+                self._discarded |= {at: self._replies.pop(at) for at in inner}
                 self._unmended = {at for at in self._unmended if run_id not in self._around(at)}
                 self._unmended.add(self._parents.get(run_id))
 
