@@ -344,7 +344,7 @@ def load_question(data: Mapping[str, Any]) -> Question:
         answer = restore_instance(kind, answer)
     fields = {name: value for name, value in data.items() if name not in _PACKED}
     fields |= {"answer_type": kind, "answer": answer, "question": with_bytes(data.get("question"))}
-    fields["context"] = data.get("context") or None  # unlike [""], which has found nothing
+    fields["context"] = data.get("context") or None  # [] is no context; [""] is an empty one
     if data.get("chain_input") is None:
         return Question(**fields)
     fields |= {name: Packed(data.get(name)) for name in _PACKED}

@@ -74,7 +74,7 @@ class _Log:
     """Shared by a model and its copies."""
 
     calls: list[ScriptedCall] = field(default_factory=list)
-    turns: Counter[int] = field(default_factory=Counter)
+    used: Counter[int] = field(default_factory=Counter)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __deepcopy__(self, memo: object) -> "_Log":
@@ -91,7 +91,7 @@ class ScriptedChatModel(BaseChatModel):
     - a dict: the first key that is found in the prompt picks its value. A key is a string or a
       compiled pattern, and `""` matches every prompt;
     - a list: an estimator's sample number n gets item n, and a member of a panel counts only its
-      own samples. Other callers get the items in turn;
+      own samples. Other callers get the items in order;
     - a function of the `ScriptedCall`, which returns a script.
 
     A call that the script has no reply for raises `LookupError`. Usage counts words as tokens.
@@ -195,7 +195,7 @@ class ScriptedChatModel(BaseChatModel):
                     return value
             raise LookupError(f"no key of the script is in this prompt:\n{call.prompt}")
         if isinstance(script, list | tuple):
-            position = self._next_turn(script) if call.sample is None else call.sample
+            position = self._next_item(script) if call.sample is None else call.sample
             if position >= len(script):
                 raise LookupError(f"the script has {len(script)} replies; wanted number {position}")
             return script[position]
@@ -203,10 +203,10 @@ class ScriptedChatModel(BaseChatModel):
             return script(call)
         raise TypeError(f"{script!r} is not a script: see the docstring of ScriptedChatModel")
 
-    def _next_turn(self, script: object) -> int:
+    def _next_item(self, script: object) -> int:
         with self._log.lock:
-            self._log.turns[id(script)] += 1
-            return self._log.turns[id(script)] - 1
+            self._log.used[id(script)] += 1
+            return self._log.used[id(script)] - 1
 
 
 class ScriptedDecisionModel(decisions.BaseDecisionModel):

@@ -179,7 +179,7 @@ def describe(form: ReplyFormat) -> str:
             rating = f"Confidence: <{CONFIDENCE.placeholder}>%"
             lines += [f"Step 1: <{line.placeholder}>", rating, "(and so on for each step)"]
         else:
-            lines.append(f"{line.label}: <{line.placeholder}>{'%' * (line.kind == 'percent')}")
+            lines.append(f"{line.prefix}: <{line.placeholder}>{'%' * (line.kind == 'percent')}")
     return "\n".join(["Reply in exactly this form, with the labels in English:", *lines])
 
 
@@ -222,9 +222,9 @@ class Example:
                     yield f"Step {number}: {step}\nConfidence: {percent}"
             elif line.kind == "prose" and remaining:
                 text = " ".join(remaining) if line in last_prose else remaining.pop(0)
-                yield f"{line.label}: {text}"
+                yield f"{line.prefix}: {text}"
             elif line.kind == "value":
-                yield f"{line.label}: {self.answer_type.write(self.answer)}"
+                yield f"{line.prefix}: {self.answer_type.write(self.answer)}"
             elif line.kind == "percent":
-                yield f"{line.label}: {percent}"
+                yield f"{line.prefix}: {percent}"
                 return  # an example has one answer, so it shows one guess

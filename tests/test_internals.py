@@ -95,7 +95,10 @@ def test_a_task_finds_its_run_and_can_have_it_saved(run, durability):
         ((loop, task),) = internals.runs_around(config)
         checkpoints.save_progress(config)
         saved = checkpoints.load_checkpoint(config, loop.checkpoint["id"])
-        assert checkpoints.place_of(config) == {"checkpoint": saved.checkpoint["id"], "task": task}
+        assert checkpoints.address_of_task(config) == {
+            "checkpoint": saved.checkpoint["id"],
+            "task": task,
+        }
         seen.append((internals.began_at(config), saved.checkpoint["channel_values"]["seen"]))
 
     graph = graph_of(look, saver)

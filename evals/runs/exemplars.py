@@ -109,7 +109,7 @@ def _reasoning(row: Row, estimate: Estimate) -> list[str]:
     method = create_method(estimate.method)
     form = method.source.prompt.reply_format(method.settings, answer_type_of(row.question))
     usual = {
-        new.label.lower(): old.label.lower()
+        new.prefix.lower(): old.prefix.lower()
         for old, new in zip(form, explaining(form), strict=True)
     }
     labels = [*map(re.escape, [*usual, *usual.values()]), r"Step \d+", "Confidence"]
@@ -119,6 +119,6 @@ def _reasoning(row: Row, estimate: Estimate) -> list[str]:
     if form[0].kind == "steps":
         prose = [text for label, text in parts if label.startswith("step ")]
     else:
-        found = {form[0].label.lower(): opening} | {usual.get(k, k): text for k, text in parts}
-        prose = [found.get(line.label.lower(), "") for line in form if line.kind == "prose"]
+        found = {form[0].prefix.lower(): opening} | {usual.get(k, k): text for k, text in parts}
+        prose = [found.get(line.prefix.lower(), "") for line in form if line.kind == "prose"]
     return [" ".join(text.split()) for text in prose]

@@ -29,7 +29,9 @@ from howsure._core.internals import (
 
 T = TypeVar("T")
 
-_PATIENCE = 30  # seconds to wait for an event loop, which a sync call further up may be blocking
+_LOOP_TIMEOUT = (
+    30  # seconds to wait for an event loop, which a sync call further up may be blocking
+)
 _TEXT = "howsure_text"
 
 
@@ -50,7 +52,7 @@ class AnyText(LastValue[Any]):
         return super().from_checkpoint(checkpoint[_TEXT] if is_wrapped else checkpoint)
 
 
-class Place(TypedDict):
+class TaskAddress(TypedDict):
     """Where a task stands in its thread.
 
     Attributes:
@@ -63,8 +65,8 @@ class Place(TypedDict):
     task: str | None
 
 
-def place_of(config: RunnableConfig) -> Place | None:
-    """Return the place of the task with this config, if it belongs to a thread."""
+def address_of_task(config: RunnableConfig) -> TaskAddress | None:
+    """Return the address of the task with this config, if it belongs to a thread."""
     if not (runs := runs_around(config)):
         return None
     root, own = runs[-1]
@@ -73,7 +75,7 @@ def place_of(config: RunnableConfig) -> Place | None:
         for loop, task in runs
         for id, other in list(loop.tasks.items())
     )
-    return Place(checkpoint=root.checkpoint["id"], task=None if is_busy else own)
+    return TaskAddress(checkpoint=root.checkpoint["id"], task=None if is_busy else own)
 
 
 def load_checkpoint(config: RunnableConfig, id: str) -> CheckpointTuple | None:
@@ -133,8 +135,8 @@ def changes_by(
     }
 
 
-def save_progress(config: RunnableConfig) -> Place:
-    """Return a task's place once the checkpointer has all that led to it, at any durability.
+def save_progress(config: RunnableConfig) -> TaskAddress:
+    """Return a task's address once the checkpointer has all that led to it, at any durability.
 
     Raises:
         TimeoutError: If the run is async, and its event loop does not get to it.
@@ -149,12 +151,12 @@ def save_progress(config: RunnableConfig) -> Place:
             with ThreadPoolExecutor(1) as pool:
                 for saving in start_saving(loop, pool.submit):
                     saving.result()
-        place = place_of(config)
+        address = address_of_task(config)
     except (AttributeError, KeyError) as error:
         raise _unsupported() from error
-    if place is None:
+    if address is None:
         raise _unsupported()
-    return place
+    return address
 
 
 def _unsupported() -> RuntimeError:
@@ -177,4 +179,4 @@ def _await(loop: Loop, call: Callable[[], Awaitable[T]]) -> T:
 
     if (events := event_loop_of(loop)) is None or events is running_loop():
         raise TimeoutError("a sync call is blocking the run's event loop")
-    return asyncio.run_coroutine_threadsafe(run(), events).result(_PATIENCE)
+    return asyncio.run_coroutine_threadsafe(run(), events).result(_LOOP_TIMEOUT)

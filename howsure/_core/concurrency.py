@@ -232,7 +232,7 @@ def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:
         try:
             job = jobs.get(timeout=_IDLE_SECONDS)
         except Empty:
-            with suppress(ValueError):  # unless a caller has just claimed this thread
+            with suppress(ValueError):  # unless a caller has just taken this thread
                 _idle.remove(jobs)
                 return
             job = jobs.get()

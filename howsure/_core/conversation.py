@@ -76,7 +76,7 @@ def _blocks(message: dict[str, Any], kind: str) -> list[dict[str, Any]]:
     return [block for block in blocks if isinstance(block, dict) and block.get("type") == kind]
 
 
-def recorded_calls(turn: Any) -> list[CallData]:
+def recorded_calls(reply: Any) -> list[CallData]:
     """Return the calls of a reply, of a list of calls or blocks, or of one call, in any form.
 
     Only words are passed over, so that a call in an unknown form is never taken for no call.
@@ -84,16 +84,16 @@ def recorded_calls(turn: Any) -> list[CallData]:
     Raises:
         ValueError: If a part is neither words nor a call that can be read.
     """
-    if isinstance(turn, Mapping):
-        turn = to_messages([turn])[0] if "role" in turn or turn.get("type") == "ai" else [turn]
-    if not isinstance(turn, AIMessage):
-        return [_call(part) for part in turn if not _is_words(part)]
-    if turn.invalid_tool_calls:
+    if isinstance(reply, Mapping):
+        reply = to_messages([reply])[0] if "role" in reply or reply.get("type") == "ai" else [reply]
+    if not isinstance(reply, AIMessage):
+        return [_call(part) for part in reply if not _is_words(part)]
+    if reply.invalid_tool_calls:
         raise ValueError("the conversation's last reply is unreadable, so it cannot be scored")
-    if turn.tool_calls:
-        return calls_of(turn)
-    parts = [block for block in turn.content if not isinstance(block, str)]
-    for name, extra in turn.additional_kwargs.items():
+    if reply.tool_calls:
+        return calls_of(reply)
+    parts = [block for block in reply.content if not isinstance(block, str)]
+    for name, extra in reply.additional_kwargs.items():
         if extra and _ABOUT_CALLS.fullmatch(name):
             parts += extra if isinstance(extra, list) else [extra]
     return recorded_calls(parts)
@@ -116,13 +116,13 @@ def _call(part: Any) -> CallData:
 
 
 def split_calls(value: Any, answer: Any) -> tuple[list[BaseMessage], Any]:
-    """Part a conversation from the turn that is scored: its closing reply, or else `answer`."""
+    """Part a conversation from the reply that is scored: its closing reply, or else `answer`."""
     messages = to_messages(value)
     if not (messages and isinstance(last := messages[-1], AIMessage)):
         return messages, answer
     if answer is not None:
-        is_turn = last.tool_calls or (not last.invalid_tool_calls and recorded_calls(last))
-        return messages[:-1] if is_turn else messages, answer
+        makes_calls = last.tool_calls or (not last.invalid_tool_calls and recorded_calls(last))
+        return messages[:-1] if makes_calls else messages, answer
     _check_whole(last, None)
     calls = recorded_calls(messages.pop())
     # Some logs give each part of one reply a message of its own.

@@ -25,22 +25,22 @@ DRAW_KEY = "howsure_sample"
 
 @dataclass(frozen=True)
 class Line:
-    """One `label: content` line of a reply.
+    """One `prefix: content` line of a reply.
 
     Attributes:
-        label: What stands before the colon.
+        prefix: What stands before the colon.
         kind: `prose` is a few free sentences, `percent` is `0%` to `100%`, and `value` is
             described by `schema`. `steps` stands for several pairs of lines, `Step 1: prose`
-            and `Confidence: percent`, and does not write its own label.
+            and `Confidence: percent`, and does not write its own prefix.
         placeholder: What the prompt says belongs on the line.
         schema: The JSON schema of a value. Arrays and objects are written as JSON on one line;
             strings, numbers and members of an `enum` are written bare, and a string of
             the format `code` in a fenced block.
-        instead: The label and the placeholder for a model that may refuse to write out its
+        instead: The prefix and the placeholder for a model that may refuse to write out its
             reasoning.
     """
 
-    label: str
+    prefix: str
     kind: Literal["prose", "percent", "value", "steps"]
     placeholder: str
     schema: Mapping[str, Any] = field(default_factory=dict)
@@ -53,7 +53,7 @@ ReplyFormat = tuple[Line, ...]
 def explaining(form: ReplyFormat) -> ReplyFormat:
     """Return the form that asks for a short explanation, where this one asks for reasoning."""
     return tuple(
-        replace(line, label=line.instead[0], placeholder=line.instead[1]) if line.instead else line
+        replace(line, prefix=line.instead[0], placeholder=line.instead[1]) if line.instead else line
         for line in form
     )
 
@@ -86,7 +86,7 @@ def json_schema(form: ReplyFormat) -> dict[str, Any]:
         value = dict(line.schema)
         definitions |= value.pop("$defs", {})  # references point at the root
         kinds = {"prose": prose, "percent": percent, "steps": {"type": "array", "items": step}}
-        properties[line.label.replace(" ", "_")] = kinds.get(line.kind, value)
+        properties[line.prefix.replace(" ", "_")] = kinds.get(line.kind, value)
     schema = {"title": "Reply", "description": "Your reply.", **_object(properties)}
     return {**schema, "$defs": definitions} if definitions else schema
 

@@ -22,7 +22,7 @@ CallData = dict[str, Any]
 VALIDATED = "validated"
 """Marks a tool whose arguments pydantic converts and completes. A model is never sent this key."""
 
-_FUNCTION_MARKS = ("function", "function_declarations", "input_schema", "parameters", "toolSpec")
+_FUNCTION_KEYS = ("function", "function_declarations", "input_schema", "parameters", "toolSpec")
 _READS_ONLY = re.compile(r"(web|file|tool|google|x)_?search|web_fetch|url_?context", re.IGNORECASE)
 _LEFT_TO_CALLER = re.compile(r"apply_patch|bash|computer|custom|local_shell|memory|text_editor")
 
@@ -65,7 +65,7 @@ def are_calls(value: object) -> bool:
 
 def is_built_in(tool: object) -> bool:
     """Say whether a tool is the provider's own, such as its search, and not a function."""
-    if not isinstance(tool, Mapping) or any(mark in tool for mark in _FUNCTION_MARKS):
+    if not isinstance(tool, Mapping) or any(key in tool for key in _FUNCTION_KEYS):
         return False
     return tool.get("type") not in ("function", "object") and ("type" in tool or "name" not in tool)
 

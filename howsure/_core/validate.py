@@ -58,7 +58,7 @@ def tag(option: str, value: Any) -> str | None:
     raise ValueError(f"{option} must be text that is not blank, not {value!r}")
 
 
-def misfit(schema: Mapping[str, Any], data: Any, *, formats: bool = False) -> str | None:
+def schema_error(schema: Mapping[str, Any], data: Any, *, formats: bool = False) -> str | None:
     """Return where and why data does not fit a schema, if it does not.
 
     A rule that cannot be applied here, such as a pattern in another dialect, is passed over.

@@ -139,11 +139,11 @@ class Estimator(Runnable[Any, Estimate]):
         """The async twin of `batch_as_completed`."""
         if not inputs:
             return
-        places = asyncio.Semaphore(self._batch_size(config))
+        room = asyncio.Semaphore(self._batch_size(config))
         configs = get_config_list(config, len(inputs))
 
         async def answer(position: int) -> tuple[int, Estimate | Exception]:
-            async with places:
+            async with room:
                 try:
                     return position, await self.ainvoke(inputs[position], configs[position])
                 except Exception as error:
@@ -236,8 +236,8 @@ def check_fields(estimator: object, tools: Iterable[Any], answer_type: object = 
 
 
 def _for_sync_batch(config: Configs, count: int) -> list[RunnableConfig]:
-    marks = {SYNC_CLIENT_KEY: True, **({BLOCKING_KEY: True} if running_loop() else {})}
-    return [patch_config(each, configurable=marks) for each in get_config_list(config, count)]
+    keys = {SYNC_CLIENT_KEY: True, **({BLOCKING_KEY: True} if running_loop() else {})}
+    return [patch_config(each, configurable=keys) for each in get_config_list(config, count)]
 
 
 def _progress(chunk: dict[str, Any]) -> Iterator[Any]:

@@ -359,7 +359,7 @@ def resolve_preset(name: str, options: Mapping[str, Any], members: int = 1) -> P
     tables, preset = preset.tables(), preset._replace(**chosen)
     for part, table in tables._asdict().items():
         one_of(part, getattr(preset, part), table)
-    least = 0 if preset.parts()[0].has_claims else 1  # evidence can do without them
+    least = 0 if preset.parts()[0].has_claims else 1  # a check against evidence needs no samples
     whole_number("samples", preset.samples, most=MOST_SAMPLES, least=least)
     return preset
 

@@ -109,5 +109,5 @@ class _Listener(Offline):
             return Call(purpose=request.purpose, text="Lorem ipsum."), None
         answer = self.answers[(request.draw + (request.purpose == "plan_hints")) % 2]
         fillings: dict[Any, str] = {"value": answer, "percent": "70%"}
-        lines = (f"{line.label}: {fillings.get(line.kind, 'So.')}" for line in request.form)
+        lines = (f"{line.prefix}: {fillings.get(line.kind, 'So.')}" for line in request.form)
         return Call(purpose=request.purpose, text="\n".join(lines)), None

@@ -57,7 +57,7 @@ class Setup:
     must be what held before there was such a field, and may never change.
 
     Attributes:
-        model: The model, or a panel's first member. A run keeps its models apart.
+        model: The model, or a panel's first member. A run stores its models separately.
         panel: The other members.
         judge: A model, `True` for `model` itself, or `False` for none.
         prompts: A fingerprint of the messages that it sends.
@@ -220,7 +220,7 @@ class Setup:
     def _beside(self, other: "Setup") -> dict[str, Any]:
         """Return what can be held against another set-up."""
         known = self._given() if self.partial else dict(vars(self))
-        if self.prompt_texts:  # which, unlike their fingerprint, show what has changed
+        if self.prompt_texts:  # unlike their fingerprint, the texts show which one has changed
             known["prompts"] = known.pop("prompt_texts")
         if self.judge is True and isinstance(other.judge, dict) and not self.panel:
             known["judge"] = self.model
@@ -323,7 +323,7 @@ def refuse_other(policy: Policy, setup: Setup) -> None:
     if policy.setup is not None:
         check_kind(policy, tool_calls=setup.method == METHOD)
         fitted = Setup.load(policy.setup)
-        _refuse([*fitted.differences(setup), *_misfits(fitted.questions, setup.questions)])
+        _refuse([*fitted.differences(setup), *_other_kinds(fitted.questions, setup.questions)])
 
 
 def describe_request(asked: str | Sequence[BaseMessage], tools: Iterable[Any]) -> dict[str, str]:
@@ -350,7 +350,7 @@ def check_question(policy: Policy, question: Question) -> None:
     if policy.setup is not None:
         check_kind(policy, tool_calls=bool(question.tools))
         asked = dict([kind_of(question.answer_type, question.choices)])
-        _refuse(list(_misfits(Setup.load(policy.setup).questions, asked)))
+        _refuse(list(_other_kinds(Setup.load(policy.setup).questions, asked)))
 
 
 def check_answers(policy: Policy, existing: bool) -> None:
@@ -384,7 +384,7 @@ def _differ(old: Any, new: Any) -> bool:
     return bool(old != new) and not extends(old, new)
 
 
-def _misfits(fitted: Kinds | None, asked: Kinds | None) -> Iterator[str]:
+def _other_kinds(fitted: Kinds | None, asked: Kinds | None) -> Iterator[str]:
     if not (fitted and asked):
         return
     for name, choices in asked.items():

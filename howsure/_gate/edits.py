@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from howsure._core.display import as_text
 from howsure._core.serialise import load_instance
-from howsure._core.validate import misfit
+from howsure._core.validate import schema_error
 from howsure._gate.case import CaseData
 from howsure._gate.shapes import (
     NUMBER,
@@ -109,8 +109,8 @@ class Fit:
     def read(self, edit: Any) -> Any:
         """Note what is wrong with an edit. Return it by field name, with long integers restored."""
         data = self._value(edit, self.schema, [self.own], ())
-        rest = None if self.reasons else misfit(self.schema, data)
-        if rest and (self.is_call or not misfit(self.schema, self.own)):
+        rest = None if self.reasons else schema_error(self.schema, data)
+        if rest and (self.is_call or not schema_error(self.schema, self.own)):
             self.faults[()] = rest
         return data
 
@@ -208,7 +208,7 @@ def _broken_rule(shape: Shape, value: Any) -> str | None:
         if not _is_read(kind, value):
             return f"{value!r:.80} is not {noun} such as {example}"
     rules = (rule for rule in _RULES if type(shape.get(rule)) in (int, float, str))
-    broken = (rule for rule in rules if misfit({rule: shape[rule]}, value))
+    broken = (rule for rule in rules if schema_error({rule: shape[rule]}, value))
     return next((_RULES[rule].format(shape[rule]) for rule in broken), None)
 
 
@@ -271,7 +271,7 @@ def _class_of(case: CaseData) -> type[BaseModel] | None:
 def fitting_schema(schema: Mapping[str, Any], value: Any) -> Any:
     """Return an answer's data, checked against a JSON schema for want of a class."""
     data = json_data(value)
-    if reason := misfit(schema, data, formats=True):
+    if reason := schema_error(schema, data, formats=True):
         raise ValueError(f"the answer is not valid {reason}")
     return data
 

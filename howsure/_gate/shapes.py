@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from typing_extensions import override
 
-from howsure._core.validate import misfit
+from howsure._core.validate import schema_error
 from howsure.parsers.types.calls import same_value
 
 Schema = Mapping[str, Any]
@@ -75,7 +75,8 @@ class Shapes:
             )
             strays = 0 if is_open(shape) else len(value.keys() - names.keys())
         rules = {name: rule for name, rule in shape.items() if name != "type"}
-        return tags, strays, bool(misfit({**self._definitions(), **rules}, value, formats=True))
+        error = schema_error({**self._definitions(), **rules}, value, formats=True)
+        return tags, strays, bool(error)
 
     def _definitions(self) -> Schema:
         """Keep what references may point to, without the root's own rules."""

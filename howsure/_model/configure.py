@@ -46,8 +46,8 @@ from howsure._model.wrappers import Model, bindings, chat_models
 BIND_KEY = "howsure_bind"
 """Where an agent leaves its own way of binding, which has settings that are not JSON data."""
 
-MARK = "draw mark"
-"""What keeps draws apart where there is no seed, as a name among the rejected parameters."""
+NONCE = "nonce"
+"""A random value that keeps draws apart where there is no seed, as a rejected parameter's name."""
 
 Bind = Callable[[BaseChatModel], Model]
 
@@ -160,6 +160,7 @@ def _adapted(
 ) -> tuple[list[BaseMessage], dict[str, Any]]:
     """Return the messages as this model needs them, and any arguments that go with them."""
     messages = reworded(messages, tuning.rewording if guards_reasoning(name) else {})
+    # Some providers would continue a closing assistant message, or refuse it, and not answer it.
     is_open = tuning.bind and isinstance(messages[-1], AIMessage)
     if is_open and (provider.prefills or "claude" in name.lower()):
         messages.append(HumanMessage("Go on."))
@@ -188,11 +189,11 @@ def _drops_temperature(
         return False
     efforts = [p.get(n) for p in (vars(model), bound) for n in ("reasoning", "reasoning_effort")]
     name = name_of(model)
-    key = type(model), name, provider.mark, repr(efforts), is_ruled_out
+    key = type(model), name, provider.nonce, repr(efforts), is_ruled_out
     if key not in tuning.copies:
         with suppress(Exception):  # a client that raises does so again in the call itself
             is_ruled_out = is_ruled_out or withholds_temperature(model, bound)
-        found = [is_ruled_out]
+        found = [is_ruled_out]  # a new object, so that of several threads only the first logs
         if tuning.copies.setdefault(key, found) is found and is_ruled_out:
             way = f"; it takes one with {_NO_REASONING}" if "none" in levels else ""
             _logger.warning("%s is sent no temperature, so its calls use its default%s", name, way)
@@ -260,7 +261,10 @@ def _is_greedy(name: str, value: Any) -> bool:
 
 
 def _is_left_out(name: str, value: Any, tuning: Tuning) -> bool:
-    """A random draw needs a choice. At 0, `top_p` changes nothing, and Mistral refuses it."""
+    """Say whether to drop a parameter: one that makes a draw greedy, or a `top_p` at temperature 0.
+
+    There it changes nothing, and Mistral refuses it.
+    """
     if tuning.temperature == 0:
         return kind_of(name) == "top_p" and "temperature" not in tuning.rejected
     return tuning.temperature is not None and _is_greedy(name, value)
@@ -290,7 +294,7 @@ def _changed_fields(model: BaseChatModel, provider: Provider, tuning: Tuning) ->
     values, fields = vars(model), type(model).model_fields
 
     def unset(name: str) -> Any:
-        """A client's own default would be sent, in place of the provider's."""
+        """Return what sends no value. A known client would send its default, so it gets `None`."""
         return fields[name].get_default() if provider is UNKNOWN and name in fields else None
 
     update: dict[str, Any] = {}
@@ -388,11 +392,11 @@ def _seed_for(own: int | None, tuning: Tuning) -> int | None:
 
 
 def apart_by(provider: Provider, tuning: Tuning) -> str | None:
-    """Return what howsure adds to a call: a `seed`, or else a mark, or nothing."""
+    """Return what howsure adds to a call: a `seed`, or else a nonce, or nothing."""
     is_drawn = tuning.temperature != 0 and not tuning.n
     if provider.seed and "seed" not in tuning.rejected:
         return "seed" if is_drawn or tuning.seed is not None else None
-    return MARK if provider.mark and is_drawn and MARK not in tuning.rejected else None
+    return NONCE if provider.nonce and is_drawn and NONCE not in tuning.rejected else None
 
 
 def _set_apart(
@@ -402,9 +406,9 @@ def _set_apart(
     provider: Provider,
     tuning: Tuning,
 ) -> None:
-    """Add that to the `update` of a model's fields, or to a call's arguments."""
-    if (added := apart_by(provider, tuning)) == MARK:
-        _mark({**fields, **update}, update, arguments, provider.mark)
+    """Put the seed or the nonce in the `update` of a model's fields, or in a call's arguments."""
+    if (added := apart_by(provider, tuning)) == NONCE:
+        _add_nonce({**fields, **update}, update, arguments, provider.nonce)
     elif added and provider.seed and not _has_seed(update, arguments):
         seed = _random.getrandbits(31) if tuning.seed is None else _seed_for(None, tuning)
         own = arguments if provider.binds else update
@@ -416,23 +420,23 @@ def _has_seed(*parameters: Mapping[str, Any]) -> bool:
     return any(value is not None and kind_of(name) == "seed" for name, value in given)
 
 
-def _mark(
+def _add_nonce(
     fields: Mapping[str, Any], update: dict[str, Any], arguments: dict[str, Any], at: Sequence[str]
 ) -> None:
     """Add metadata, or a stop sequence that no model will write."""
-    mark = f"howsure-{_random.getrandbits(48):012x}"
+    nonce = f"howsure-{_random.getrandbits(48):012x}"
     if at != STOP:
         place = arguments if at[0] in arguments else update
-        place[at[0]] = _with_entry(arguments.get(at[0], fields.get(at[0])), at[1:], mark)
+        place[at[0]] = _with_entry(arguments.get(at[0], fields.get(at[0])), at[1:], nonce)
         return
     bound = [arguments.pop(name) for name in list(arguments) if kind_of(name) == "stop"]
     own: Any = next(filter(None, [*bound, fields.get("stop"), fields.get("stop_sequences")]), [])
     stops = [own] if isinstance(own, str) else list(own)
-    arguments["stop"] = stops if len(stops) >= _MOST_STOPS else [*stops, mark]
+    arguments["stop"] = stops if len(stops) >= _MOST_STOPS else [*stops, nonce]
 
 
-def _with_entry(held: Mapping[str, Any] | None, path: Sequence[str], mark: str) -> dict[str, Any]:
+def _with_entry(held: Mapping[str, Any] | None, path: Sequence[str], nonce: str) -> dict[str, Any]:
     held = held or {}
     if not path:
-        return {**held, "howsure": mark}
-    return {**held, path[0]: _with_entry(held.get(path[0]), path[1:], mark)}
+        return {**held, "howsure": nonce}
+    return {**held, path[0]: _with_entry(held.get(path[0]), path[1:], nonce)}

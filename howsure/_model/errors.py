@@ -38,7 +38,7 @@ _STATUSES: dict[int | None, Cause] = {
     413: "size",
     429: "rate",
 }
-_OVERFLOW = re.compile("context.(?:length|size|window)")  # clients know only their own server's
+_OVERFLOW = re.compile("context.(?:length|size|window)")  # clients miss other servers' words
 
 # The fields of an error's body, in lower case.
 _CODES = ("code", "type", "status", "reason", "error_code")
@@ -133,7 +133,7 @@ def _answer(error: Any) -> tuple[int | None, Mapping[str, str], Any] | None:
     statuses += filter(_is_status, [getattr(error, "code", None)])
     if status := next((each for each in statuses if isinstance(each, int) and each > 0), None):
         bodies = [getattr(error, name, None) for name in ("body", "details", "error")]
-        with suppress(AttributeError, RuntimeError):  # of a response that was never read
+        with suppress(AttributeError, RuntimeError):  # a stream that was never read has no text
             bodies.append(response.text)  # type: ignore[union-attr]
         body = next((each for each in bodies if each and isinstance(each, str | dict | list)), None)
         return status, getattr(response, "headers", None) or {}, _parsed(body)
@@ -278,7 +278,7 @@ def scrub(error: BaseException, models: Iterable[object]) -> None:
 
 
 def _headers_sent(error: BaseException) -> Mapping[str, Any]:
-    """Return those of the failed request. They have the keys that a function or a binding gave."""
+    """Return the failed request's headers, which show keys that a function or a binding gave."""
     with suppress(AttributeError, RuntimeError, TypeError, ValueError):
         return dict(error.request.headers)  # type: ignore[attr-defined]
     return {}

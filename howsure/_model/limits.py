@@ -214,7 +214,7 @@ async def _on_thread(call: Callable[[], T]) -> T:
     def run() -> T:
         try:
             return call()
-        except StopIteration as error:  # from a fake; no future can carry it
+        except StopIteration as error:  # from a fake with no replies left; asyncio refuses it
             raise RuntimeError from error
 
     return await asyncio.wrap_future(in_thread(run))

@@ -14,8 +14,8 @@ _ROUNDING = 1e-4  # how far above 0 a certain token may come out
 _SENTINEL = -1000  # -9999 and the like stand for "not computed"
 _NEGLIGIBLE = -30  # a probability that does not show in a score's twelve places
 _MOST_IN_ALL = 1.05  # what the probabilities in one place may add up to, once rounded
-_MARKER = re.compile(rb"\s*[<\[][^<>\s]+[>\]]\s*")  # ends a reply, and is not text
-_ANSWER_LABEL = re.compile(r"answer\W{0,3}:", re.IGNORECASE)
+_END_TOKEN = re.compile(rb"\s*[<\[][^<>\s]+[>\]]\s*")  # ends a reply, and is not text
+_ANSWER_PREFIX = re.compile(r"answer\W{0,3}:", re.IGNORECASE)
 _OPENING, _LATER_RIVALS, _LIKELY = 16, 2, math.log(0.01)
 # Ollama prints U+FFFD for each byte of a split character.
 _REPLACEMENT, _ANY_BYTE = "\ufffd".encode(), b"\xff"
@@ -33,7 +33,7 @@ def entries_of(reply: Any) -> Sequence[Any]:
 def tokens_of(text: str, entries: Sequence[Any]) -> list[Token]:
     """Return tokens that add up to the text, or none if the entries do not.
 
-    Likely rivals are always kept. So are all just after an answer's label, and a few later on.
+    Likely rivals are always kept. So are all just after `Answer:`, and a few later on.
     """
     if all(map(_is_forced, entries)):
         _logger.warning(
@@ -41,7 +41,7 @@ def tokens_of(text: str, entries: Sequence[Any]) -> list[Token]:
             "server may apply temperature 0 first: have it report the model's own probabilities"
         )
         return []
-    labels = [found.start() for found in _ANSWER_LABEL.finditer(text)] or [0]
+    prefixes = [found.start() for found in _ANSWER_PREFIX.finditer(text)] or [0]
     tokens, end, kept = [], 0, 0
     for piece, own in _aligned(text, entries):
         start, end = end, end + len(piece)
@@ -50,8 +50,8 @@ def tokens_of(text: str, entries: Sequence[Any]) -> list[Token]:
         rivals = _rivals(own[0]) if len(own) == 1 else []
         if not _is_distribution(logprob, rivals):
             logprob = None
-        kept = 1 if any(start <= label < end for label in labels) else kept + 1
-        most = 0 if end <= labels[0] else len(rivals) if kept <= _OPENING else _LATER_RIVALS
+        kept = 1 if any(start <= prefix < end for prefix in prefixes) else kept + 1
+        most = 0 if end <= prefixes[0] else len(rivals) if kept <= _OPENING else _LATER_RIVALS
         rivals = [rival for at, rival in enumerate(rivals) if at < most or rival[1] > _LIKELY]
         tokens.append(Token(piece, logprob, rivals))
     return tokens
@@ -94,7 +94,7 @@ def _aligned(text: str, entries: Sequence[Any]) -> Iterator[tuple[str, Sequence[
 def _place(wanted: bytes, pieces: Sequence[bytes]) -> tuple[int, int] | None:
     """Return the range of pieces that spells a text. It ends the reply, after any thinking."""
     starts = [0, *accumulate(map(len, pieces))]
-    for last in range(len(pieces), len(pieces) - 1 - bool(_MARKER.fullmatch(pieces[-1])), -1):
+    for last in range(len(pieces), len(pieces) - 1 - bool(_END_TOKEN.fullmatch(pieces[-1])), -1):
         start = len(b"".join(pieces[:last]).rstrip()) - len(wanted.strip())
         first = max(0, min(bisect_right(starts, start), last) - 1)
         while first and not pieces[first - 1].strip():

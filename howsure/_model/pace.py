@@ -20,7 +20,7 @@ _LONGEST_NAP = 0.5
 _ABSENT = 2.0  # a call that has not asked for so long is on an event loop that stands still
 _IDLE = 60.0
 
-_UNLUCKY = 12  # so many strikes may be chance
+_UNLUCKY = 12  # strikes that may be chance; after more, a call's own pauses double
 
 # For finding the rate.
 _SLOWEST = 1.0  # calls a second; under a lower limit the pauses do the rest
@@ -196,7 +196,7 @@ class Pace:
             ticket.refused = now
 
     def _is_hopeless(self, ticket: Ticket, now: float) -> bool:
-        """A question that began after the last refusal has a try, however long they have come."""
+        """Say whether a call would outwait `max_wait`. One begun since the last 429 may try."""
         since = min(now, self._dry_since) if self._refused >= ticket.began else now
         return max(ticket.waited, self._until - since) > ticket.max_wait
 

@@ -118,7 +118,7 @@ class Provider:
 
     Attributes:
         seed: The client's name for a seed, if it takes one.
-        mark: The path to what tells draws apart where there is no seed, or the seed is refused.
+        nonce: Where a random value can tell draws apart, if there is no seed or it is refused.
         binds: Whether a sampling parameter can be an argument of a call, and not only a field.
         whole: The argument that replaces all of the model's sampling parameters.
         marker: What ends a prefix that is to be cached, where the provider needs to be told.
@@ -133,7 +133,7 @@ class Provider:
     """
 
     seed: str | None = None
-    mark: tuple[str, ...] = ()
+    nonce: tuple[str, ...] = ()
     binds: bool = True
     whole: str | None = None
     marker: Literal["cache_control", "cachePoint", "prompt_cache_breakpoint"] | None = None
@@ -153,34 +153,34 @@ UNKNOWN = Provider(prefills=False)
 _PROVIDERS = {
     "BaseChatOpenAI": Provider(
         seed="seed",
-        mark=STOP,
+        nonce=STOP,
         marker="prompt_cache_breakpoint",
         prefills=False,
         sdk=("client", "async_client", "root_client", "root_async_client"),
     ),
     "ChatAnthropic": Provider(
-        mark=STOP, marker="cache_control", marks_any_model=True, sdk=("_client", "_async_client")
+        nonce=STOP, marker="cache_control", marks_any_model=True, sdk=("_client", "_async_client")
     ),
     "ChatBedrockConverse": Provider(
-        mark=("request_metadata",), whole="inference_config", marker="cachePoint"
+        nonce=("request_metadata",), whole="inference_config", marker="cachePoint"
     ),
     "ChatGoogleGenerativeAI": Provider(
         seed="seed",
-        mark=STOP,
+        nonce=STOP,
         hides_system="cached_content",
         retried=(408, 500, 502, 503, 504, 529),
     ),
-    "ChatGroq": Provider(seed="seed", mark=STOP, sdk=("client", "async_client")),
-    "ChatMistralAI": Provider(seed="random_seed", mark=STOP),
+    "ChatGroq": Provider(seed="seed", nonce=STOP, sdk=("client", "async_client")),
+    "ChatMistralAI": Provider(seed="random_seed", nonce=STOP),
     "ChatOllama": Provider(
         seed="seed", binds=False, whole="options", returns_broken_streams=True, traced_as="ollama"
     ),
-    "ChatOpenRouter": Provider(seed="seed", mark=STOP),
+    "ChatOpenRouter": Provider(seed="seed", nonce=STOP),
     "GoogleGenAIClassifier": Provider(),
     "OpenAIClassifier": Provider(sdk=("_client", "_async_client")),
     "LocalChatModel": Provider(prefills=False, is_embedded=True),
 }
-_RESPONSES = replace(_PROVIDERS["BaseChatOpenAI"], seed=None, mark=("extra_body", "metadata"))
+_RESPONSES = replace(_PROVIDERS["BaseChatOpenAI"], seed=None, nonce=("extra_body", "metadata"))
 
 
 def provider_of(model: object, arguments: Mapping[str, Any] | None = None) -> Provider:

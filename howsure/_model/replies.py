@@ -25,7 +25,8 @@ _CACHE_COUNTS = {
     "cache_write_tokens": re.compile("cache_creation|ephemeral"),
 }
 _REMEMBERED = 4096
-# Without this, a cache that answers an estimator's first question with one reply would go unseen.
+# An id that looks random is trusted at once. Otherwise a cache that answers all the samples of an
+# estimator's first question with one reply would go unseen.
 _RANDOM_ID = re.compile(r"(?=.{20})(?:.*?(?:\d[A-Za-z]|[a-z][A-Z])){2}")
 _CLOCK_ID = re.compile(r"\D*[12]\d{9}(?:\d{3})?")  # the time, in seconds or milliseconds
 

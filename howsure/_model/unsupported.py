@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from typing_extensions import override
 
 from howsure._core.concurrency import Steps
-from howsure._model.configure import MARK, Tuning, apart_by, tuned_call
+from howsure._model.configure import NONCE, Tuning, apart_by, tuned_call
 from howsure._model.errors import Failure, NoProbabilitiesError
 from howsure._model.prompt_cache import MARKER
 from howsure._model.providers import provider_of
@@ -25,7 +25,7 @@ _OPTIONAL = {
         r"response.?(?:format|mime)|schema|tool|text\.format|structured output|json mode"
     ),
     "n": re.compile(r"(?<!\\)\bn\b|one (?:completion )?choice|candidate"),
-    MARK: re.compile(r"\bstop\b|stop.?sequences|metadata"),
+    NONCE: re.compile(r"\bstop\b|stop.?sequences|metadata"),
 }
 _MARKER = re.compile(r"cache.?(?:control|point)|prompt.cach")
 # A router that is told to require every parameter says this with a 404, and names none.
@@ -48,7 +48,7 @@ class Unsupported:
 
     Attributes:
         refused: The parameters that a provider has turned down.
-        taken: The seed and the mark, once a call has been answered with them.
+        taken: The seed and the nonce, once a call has been answered with them.
     """
 
     refused: dict[object, frozenset[str]] = field(default_factory=dict)
@@ -129,7 +129,7 @@ class AdaptingModel(StandIn):
         return True
 
     def _suspect(self, failure: Failure, bound: dict[str, Any]) -> bool:
-        """Leave out the seed, and then the mark, if a request with it has never been answered.
+        """Leave out the seed, and then the nonce, if a request with it has never been answered.
 
         A provider need not say why it turns one down, and a sample is still of use without either.
         Later calls try them again: the error may have had another cause, and equal requests would
@@ -160,7 +160,7 @@ def _unasked_for(failure: Failure, tuning: Tuning) -> set[str]:
     """Return what only keeps draws apart, if an error may be of that, in whatever words."""
     if tuning.temperature == 0 or failure.status is None:
         return set()
-    for name in (name for name in ("seed", MARK) if name not in tuning.rejected):
+    for name in (name for name in ("seed", NONCE) if name not in tuning.rejected):
         is_named = failure.may_be_of_a_parameter and _OPTIONAL[name].search(failure.message)
         if is_named or failure.message.startswith(_UNROUTED):
             return {name}

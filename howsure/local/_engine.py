@@ -68,11 +68,11 @@ class Vocabulary:
         """Mark each place in `text` where the name of a special token could start."""
         return text.replace(_SEAM, "").translate(self._seams)
 
-    def prompt(self, turns: Sequence[Mapping[str, str]]) -> list[int]:
+    def prompt(self, chat: Sequence[Mapping[str, str]]) -> list[int]:
         """Return a conversation's tokens. No special token starts in quoted text."""
         # Names are looked for after the template has run, since it may cut and join texts. Each
         # is cut in two, and the halves are tokenized apart.
-        runs = self._template(messages=turns).prompt.split(_SEAM)
+        runs = self._template(messages=chat).prompt.split(_SEAM)
         text = "".join(runs)
         seams = accumulate(map(len, runs[:-1]))
         cuts = [0, *(at for at in seams if text.startswith(self._special, at - 1)), len(text)]
@@ -101,7 +101,7 @@ class Vocabulary:
         return buffer.raw
 
     def is_end(self, token: int) -> bool:
-        """Say whether a token ends the model's turn."""
+        """Say whether a token ends the model's reply."""
         return bool(llama_cpp.llama_vocab_is_eog(self.handle, token))
 
     def name(self, token: int) -> str:
@@ -181,7 +181,7 @@ class Context:
         if self._rewinds:
             slot = min(set(range(1, 1 + _SLOTS)) - set(self._earlier), default=None)
             slot = slot or self._forget_oldest()
-            llama_cpp.llama_memory_seq_cp(self._memory, _CURRENT, slot, 0, -1)  # takes no room
+            llama_cpp.llama_memory_seq_cp(self._memory, _CURRENT, slot, 0, -1)  # shares the cells
             self._earlier[slot] = self._read
         llama_cpp.llama_memory_seq_rm(self._memory, _CURRENT, 0, -1)
         self._read = []

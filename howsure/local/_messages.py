@@ -49,22 +49,22 @@ def check_readable(messages: Iterable[BaseMessage]) -> None:
                 )
 
 
-def to_turns(
+def to_chat(
     messages: Sequence[BaseMessage], tools: Sequence[Mapping[str, Any]], quote: Quote
 ) -> list[dict[str, str]]:
-    """Return the role and text of each turn. The system's turn describes the tools."""
+    """Return the role and text of each message. The system's describes the tools."""
     names = {call["id"]: call["name"] for message in messages for call in _calls(message)}
-    turns = []
+    chat = []
     for are_results, run in groupby(messages, lambda message: isinstance(message, ToolMessage)):
         each = [{"role": quote(_role(one)), "content": _content(one, names, quote)} for one in run]
-        # Many templates insist that the user and the assistant take turns.
-        turns += [_joined("user", each)] if are_results else each
+        # Many templates insist that the user and the assistant alternate.
+        chat += [_joined("user", each)] if are_results else each
     if not tools:
-        return turns
+        return chat
     listing = quote("\n".join(map(_json, tools)))
     instructions = {"content": _INSTRUCTIONS.format(tools=listing)}
-    own = turns[:1] if turns and turns[0]["role"] == "system" else []
-    return [_joined("system", [instructions, *own]), *turns[len(own) :]]
+    own = chat[:1] if chat and chat[0]["role"] == "system" else []
+    return [_joined("system", [instructions, *own]), *chat[len(own) :]]
 
 
 def _content(message: BaseMessage, names: Mapping[str | None, str], quote: Quote) -> str:
@@ -83,8 +83,8 @@ def _calls(message: BaseMessage) -> list[Mapping[str, Any]]:
     return []
 
 
-def _joined(role: str, turns: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    return {"role": role, "content": "\n\n".join(turn["content"] for turn in turns)}
+def _joined(role: str, parts: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    return {"role": role, "content": "\n\n".join(part["content"] for part in parts)}
 
 
 def _json(value: object) -> str:

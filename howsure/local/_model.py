@@ -24,7 +24,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, ConfigDict, Field
 
 from howsure._core.reply_format import FORMAT_KEY, ReplyFormat
-from howsure.local._messages import check_readable, to_turns
+from howsure.local._messages import check_readable, to_chat
 from howsure.local._reply import Predict, Reply, logprobs_of, write_lines
 from howsure.local._tools import Toolbox, write_words
 from howsure.local._weights import MODEL_NAME, default_weights, is_converted
@@ -46,7 +46,7 @@ class LocalChatModel(BaseChatModel):
     """A chat model that runs in this process: SmolLM2-1.7B-Instruct, or a GGUF file of your own.
 
     The weights load on first use and are shared by all copies. Calls may come from any number
-    of threads and tasks, and take turns.
+    of threads and tasks, and run one at a time.
 
     Raises:
         ImportError: The `local` extra is not installed.
@@ -230,9 +230,9 @@ class Request:
         """
         start = partial(self._start, model_name, context, predict)
         tools = list(self._toolbox.offered.values())
-        turns = to_turns(self._messages, tools, context.vocabulary.quote)
+        chat = to_chat(self._messages, tools, context.vocabulary.quote)
         after_result = any(isinstance(last, ToolMessage) for last in self._messages[-1:])
-        reply = start(turns)
+        reply = start(chat)
         if not self._settings.tools:
             if self._lines:
                 write_lines(reply, self._lines)
@@ -243,8 +243,8 @@ class Request:
             message = written
         else:
             if after_result:  # unasked, a small model denies what its tools have just done
-                turns[-1]["content"] += _ASK_FOR_OUTCOME
-            reply = start(turns)
+                chat[-1]["content"] += _ASK_FOR_OUTCOME
+            reply = start(chat)
             message = write_words(reply)
         return self._described(message, reply, model_name)
 
@@ -253,12 +253,12 @@ class Request:
         model_name: str,
         context: "Context",
         predict: Predict,
-        turns: list[dict[str, str]],
+        chat: list[dict[str, str]],
     ) -> Reply:
         from howsure.local._engine import Sampler  # needs llama-cpp-python
 
         settings, vocabulary = self._settings, context.vocabulary
-        prompt = vocabulary.prompt(turns)
+        prompt = vocabulary.prompt(chat)
         if len(prompt) >= context.size:
             raise ContextOverflowError(
                 f"The prompt has {len(prompt)} tokens, and the context of {model_name} "

@@ -107,7 +107,7 @@ class Reply:
                 if weighed:
                     self.pieces.append(weighed)
                 if grammars and one_line and b"\n" in piece:
-                    piece = piece.partition(b"\n")[0]  # the next label brings its own line break
+                    piece = piece.partition(b"\n")[0]  # the next prefix brings its own line break
                     self.tokens += self._vocabulary.continuation(piece.decode(errors="ignore"))
                     limit = count + 1
                 else:
@@ -129,17 +129,17 @@ class Reply:
 
 
 def write_lines(reply: Reply, lines: ReplyFormat) -> None:
-    """Write a reply in its format: the labels are given, and the model fills in each line.
+    """Write a reply in its format: the prefixes are given, and the model fills in each line.
 
     One grammar for the whole reply could count only characters, would make the model spell out each
-    label, and would force a model that wants to stop after one line to ramble instead.
+    prefix, and would force a model that wants to stop after one line to ramble instead.
     """
     gaps = sum({"prose": 1, "steps": _MAX_STEPS}.get(line.kind, 0) for line in lines)
-    # Prose gets half of the tokens at most, which leaves the rest for labels and values.
+    # Prose gets half of the tokens at most, which leaves the rest for prefixes and values.
     share = max(1, reply.max_tokens // 2 // max(1, gaps))
-    reply.write(_label(lines[0]))
+    reply.write(_prefix(lines[0]))
     for line, following in zip_longest(lines, lines[1:]):
-        next_label = _label(following) if following else ""
+        next_prefix = _prefix(following) if following else ""
         if line.kind == "prose":
             _fill_prose(reply, _PROSE_WORDS, min(share, _PROSE_TOKENS))
         elif line.kind == "percent":
@@ -149,10 +149,10 @@ def write_lines(reply: Reply, lines: ReplyFormat) -> None:
             reply.fill(_FENCED, endings=("\n```",), one_line=False)
         elif line.kind == "value":
             reply.fill(*map(rest_of_line, value_grammars(line.schema)))
-        elif _fill_steps(reply, next_label, min(share, _STEP_TOKENS)):
+        elif _fill_steps(reply, next_prefix, min(share, _STEP_TOKENS)):
             continue
         if following:
-            reply.write(f"\n{next_label}")
+            reply.write(f"\n{next_prefix}")
 
 
 def value_grammars(schema: Mapping[str, Any]) -> tuple[str, ...]:
@@ -174,8 +174,8 @@ def _bare(member: object) -> str:
     return " ".join(text.replace("\0", "").splitlines()).strip()
 
 
-def _label(line: Line) -> str:
-    return "Step 1:" if line.kind == "steps" else f"{line.label}:"
+def _prefix(line: Line) -> str:
+    return "Step 1:" if line.kind == "steps" else f"{line.prefix}:"
 
 
 def _fill_prose(reply: Reply, words: int, limit: int) -> None:
@@ -193,16 +193,16 @@ def _fill_percent(reply: Reply) -> None:
     reply.fill(rest_of_line('("100" | [1-9]? [0-9]) "%"'), endings=("%",))
 
 
-def _fill_steps(reply: Reply, next_label: str, limit: int) -> bool:
-    """Write steps until the model moves on. Say whether it has written the next label itself."""
+def _fill_steps(reply: Reply, next_prefix: str, limit: int) -> bool:
+    """Write steps until the model moves on. Say whether it has written the next prefix itself."""
     for number in range(1, _MAX_STEPS + 1):
         _fill_prose(reply, _STEP_WORDS, limit)
         reply.write("\nConfidence:")
         _fill_percent(reply)
         if number < _MAX_STEPS:
-            labels = (f"Step {number + 1}:", next_label)
+            prefixes = (f"Step {number + 1}:", next_prefix)
             reply.write("\n")
-            if reply.fill(choice(labels), endings=tuple(filter(None, labels))) != labels[0]:
+            if reply.fill(choice(prefixes), endings=tuple(filter(None, prefixes))) != prefixes[0]:
                 return True
     return False
 

@@ -17,7 +17,7 @@ Tools = Mapping[str, Mapping[str, Any]]
 """Each tool's name, description and parameters, by its name."""
 
 _OPENING = CALLS_START.removesuffix(">")  # the bracket may share a token with what follows
-_MARKS = (CALLS_START, _OPENING)
+_CALL_TAGS = (CALLS_START, _OPENING)
 _WORDS = r"[^<\[{\x00-\x20] [^\x00]*"
 _ANSWER = "Answer the user in words, when no other tool is needed or the work is done."
 
@@ -75,8 +75,8 @@ class Toolbox:
         if not self.tools:
             return None
         if not (self.required or after_result):
-            reply.fill(endings=_MARKS, ends_before=_opens_like_a_call)
-        text = _unmarked(reply.text)
+            reply.fill(endings=_CALL_TAGS, ends_before=_opens_like_a_call)
+        text = _untagged(reply.text)
         if reply.ended_early or (text and text == reply.text):
             return AIMessage(text)
         reply.write(CALLS_START.removeprefix(reply.text[len(text) :].strip()))
@@ -127,11 +127,11 @@ def _opens_like_a_call(piece: bytes, text: str, count: int) -> bool:
 
 def write_words(reply: Reply) -> AIMessage:
     """Let a model that has tools write text, and no call."""
-    reply.fill(_WORDS, endings=_MARKS, one_line=False)
-    return AIMessage(_unmarked(reply.text))
+    reply.fill(_WORDS, endings=_CALL_TAGS, one_line=False)
+    return AIMessage(_untagged(reply.text))
 
 
-def _unmarked(text: str) -> str:
+def _untagged(text: str) -> str:
     return text.removesuffix(CALLS_START).removesuffix(_OPENING).rstrip()
 
 

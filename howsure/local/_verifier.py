@@ -174,7 +174,7 @@ class _Entailment:
 
         tokenizer, model, label = self._loaded
         odds: dict[tuple[str, str], float] = {}
-        distinct = sorted(set(pairs), key=lambda pair: (sum(map(len, pair)), pair))  # pads least
+        distinct = sorted(set(pairs), key=lambda pair: (sum(map(len, pair)), pair))  # least padding
         for start in range(0, len(distinct), self._batch_size):
             batch = distinct[start : start + self._batch_size]
             texts = [[encodable(pair[side]) for pair in batch] for side in (0, 1)]
@@ -188,7 +188,7 @@ class _Entailment:
         return [odds[pair] for pair in pairs]
 
     def stretches(self, text: str) -> list[str]:
-        """Cut a claim so that none of it is truncated, and so passes unread."""
+        """Cut a long claim into parts, since what the model truncates would pass unread."""
         if len(self._tokens(text)) <= _LONGEST_CLAIM:
             return [text]
         half = len(text) // 2

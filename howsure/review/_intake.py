@@ -13,11 +13,11 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from sqlalchemy import ColumnElement, select
 
 from howsure._core.checkpoints import (
-    Place,
+    TaskAddress,
+    address_of_task,
     began_on,
     changes_by,
     load_checkpoint,
-    place_of,
     save_progress,
 )
 from howsure._core.concurrency import POLL_SECONDS, Steps, blocking, sleeping
@@ -176,7 +176,7 @@ class Intake:
 
     def _drop_left_behind(self, config: RunnableConfig, start: str) -> None:
         """A pause belongs to one checkpoint, so a run that stands at another has left it."""
-        if not (here := place_of(config)):
+        if not (here := address_of_task(config)):
             return
         for id, pause in pauses_on(self._store, str(thread_of(config))).items():
             then = pause["checkpoint"] if pause else start
@@ -186,7 +186,7 @@ class Intake:
                 drop(self._store, id, pause)
 
 
-def _saved_place(config: RunnableConfig) -> Place | None:
+def _saved_place(config: RunnableConfig) -> TaskAddress | None:
     try:
         return save_progress(config)
     except TimeoutError as error:

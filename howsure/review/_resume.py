@@ -16,7 +16,7 @@ from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, StateSnapshot
 from sqlalchemy import select
 
-from howsure._core.checkpoints import Place
+from howsure._core.checkpoints import TaskAddress
 from howsure._gate.decisions import check_decision, separate
 from howsure._model.replies import describe_error
 from howsure._question import explain
@@ -51,7 +51,7 @@ _c = reviews.c
 PROMPT_ATTEMPTS = 3
 _MAX_ATTEMPTS = 20
 _LONGEST_WAIT = 3600
-Pauses = dict[str, Place | None]
+Pauses = dict[str, TaskAddress | None]
 """By the id of the review. One from an inbox of format 1 has no place."""
 _LOOK_AHEAD = 20
 _LOOK_EVERY = timedelta(seconds=20)
@@ -315,14 +315,14 @@ def pauses_on(store: ReviewStore, thread_id: str) -> Pauses:
         return {row.id: row.pause for row in connection.execute(query)}
 
 
-def drop(store: ReviewStore, id: str, pause: Place | None) -> None:
+def drop(store: ReviewStore, id: str, pause: TaskAddress | None) -> None:
     """Close an open review whose thread has left a pause, unless it has paused on it anew."""
     is_same = _c.pause["checkpoint"].as_string() == (pause and pause["checkpoint"])
     error = "the thread moved on before anyone decided"
     store.change(id, "open", is_same, status="dropped", error=error)
 
 
-def ask_again(store: ReviewStore, id: str, pause: Place | None) -> None:
+def ask_again(store: ReviewStore, id: str, pause: TaskAddress | None) -> None:
     """Note that a thread has paused on a review once more, as it does after an edit or a crash."""
     fresh = {"pause": pause, "attempts": 0}
     store.change(id, "open", pause=pause)

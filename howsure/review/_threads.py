@@ -23,7 +23,7 @@ from langgraph.types import Command, Interrupt, StateSnapshot
 from pydantic import ValidationError
 from typing_extensions import override
 
-from howsure._core.checkpoints import Place
+from howsure._core.checkpoints import TaskAddress
 from howsure._gate.gate import RESUME_TITLE
 from howsure._model.replies import describe_error
 from howsure._question import explain
@@ -148,14 +148,14 @@ def is_marked(state: StateSnapshot, review_id: str) -> bool:
     return dict(state.metadata or {}).get(MARK) == review_id
 
 
-def is_pausing(state: StateSnapshot, review_id: str, pause: Place | None) -> bool:
+def is_pausing(state: StateSnapshot, review_id: str, pause: TaskAddress | None) -> bool:
     """Say whether a thread stands where a review was queued, and its interrupt is not saved."""
     if pause is None or review_id in review_ids(state.interrupts):
         return False
     return any(task.id == pause["task"] and task.result is None for task in state.tasks)
 
 
-def has_left(past: list[StateSnapshot], review_id: str, pause: Place | None) -> bool:
+def has_left(past: list[StateSnapshot], review_id: str, pause: TaskAddress | None) -> bool:
     """Say whether a thread's history, newest first, shows that it is done with a review."""
     if not past or review_id in waiting(past[0]):
         return False
@@ -171,7 +171,7 @@ def is_taking_input(past: list[StateSnapshot]) -> bool:
     return is_run and bool(past[0].next) and not is_stopped
 
 
-def is_at_rest(state: StateSnapshot, pauses: Iterable[Place | None]) -> bool:
+def is_at_rest(state: StateSnapshot, pauses: Iterable[TaskAddress | None]) -> bool:
     """Say whether every task of the latest step has finished, paused or failed."""
     queued = {pause["task"] for pause in pauses if pause}
     stopped = [

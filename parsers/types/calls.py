@@ -16,7 +16,7 @@ from typing_extensions import override
 
 from howsure._core.conversation import recorded_calls
 from howsure._core.tools import VALIDATED, CallData, schemas_of, tool_name
-from howsure._core.validate import misfit
+from howsure._core.validate import schema_error
 from howsure.parsers.text.normalise import figures_fit
 from howsure.parsers.types.base import AnswerType
 from howsure.parsers.types.values import Path, children, pair_all, walk
@@ -168,7 +168,7 @@ class Calls(AnswerType):
 
     def _is_valid(self, call: CallData) -> bool:
         schema = self.schemas.get(call["name"])
-        return schema is not None and not misfit(schema, self._received(call))
+        return schema is not None and not schema_error(schema, self._received(call))
 
 
 def write_calls(calls: list[CallData]) -> str:

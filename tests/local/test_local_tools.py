@@ -2,7 +2,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from howsure.local._grammar import json_grammars
-from howsure.local._messages import check_readable, to_turns
+from howsure.local._messages import check_readable, to_chat
 from howsure.local._tools import Toolbox, write_words
 from tests.local.recital import reciting
 
@@ -83,7 +83,7 @@ def test_text_and_several_calls_are_read_as_the_history_shows_them(grammars):
         ("refund_all", {}),
     ]
     assert len({call["id"] for call in message.tool_calls}) == 2
-    assert to_turns([message], [], str)[0]["content"] == f"{reply.text}tool_call>"
+    assert to_chat([message], [], str)[0]["content"] == f"{reply.text}tool_call>"
 
 
 def test_no_call_is_valid_in_a_reply_that_is_cut_off_anywhere(grammars):
@@ -113,9 +113,9 @@ def test_tools_join_the_system_turn_and_results_make_one_user_turn():
         ToolMessage("two", tool_call_id="2"),
     ]
     check_readable(messages)
-    turns = to_turns(messages, [{"name": "refund"}], str)
+    turns = to_chat(messages, [{"name": "refund"}], str)
     assert [turn["role"] for turn in turns] == ["system", "user", "assistant", "user"]
     assert turns[0]["content"].endswith("\n\nBe brief.")
     assert '{"name": "refund"}' in turns[0]["content"]
     assert turns[3]["content"] == "Result of refund: one\n\nResult of refund: two"
-    assert [turn["role"] for turn in to_turns(messages[1:2], [{}], str)] == ["system", "user"]
+    assert [turn["role"] for turn in to_chat(messages[1:2], [{}], str)] == ["system", "user"]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from langchain_core import output_parsers, prompts  # which load a class only when it is used
+from langchain_core import output_parsers, prompts  # as modules, which load classes lazily
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.messages import BaseMessage
 from langchain_core.retrievers import BaseRetriever
@@ -191,7 +191,7 @@ def describe_chain(chain: Model, config: RunnableConfig | None) -> dict[str, Any
     """Return the chain's models, and a digest of its prompts, schemas and other steps."""
     steps = list(walk(rebuild(chain, lambda model: model, config or {}), hidden=True))
     models = [describe_model(step, config) for step in steps if is_model(step)]
-    for model in models:  # the first run keeps it, whatever the samples use
+    for model in models:  # a model's own temperature counts, since the first run keeps it
         model["own_temperature"] = model.pop("temperature", None)
     first, *others = models or [{"name": chain.get_name()}]
     outlines = [outline for step in steps if (outline := _outline(step)) is not None]

@@ -115,7 +115,7 @@ class Watcher(BaseCallbackHandler):
     on_chat_model_start = on_llm_start  # type: ignore[assignment]
 
     def on_tool_start(self, serialized: Any, input_str: str, **run: Any) -> None:
-        """Raise, in a sample."""
+        """Stop a sample before the tool runs. The first run may use its tools."""
         if self._is_sample:
             self.stopped = ToolInSampleError(f"a sample may not run the tool {serialized['name']}")
             raise self.stopped
@@ -151,7 +151,7 @@ class Watcher(BaseCallbackHandler):
         yield run
 
     def _record(self, reply: Any, provider: Provider) -> Call:
-        is_first = not self._is_sample  # which is the chain as it is, with its cache
+        is_first = not self._is_sample  # the chain as it is, so its own cache may answer
         call = record_reply("run_chain", reply, provider, text_and_calls, may_be_cached=is_first)
         if self._reads_json and not call.fault and _breaks_off(call.text):
             call = call.model_copy(update={"fault": "unreadable"})
@@ -204,7 +204,7 @@ class ChainCaller(ModelCaller):
 
     @override
     def steps(self, request: Request, config: RunnableConfig) -> Steps[Attempt]:
-        # In a weak dictionary, an error's traceback would keep its own key alive.
+        # Kept with the question. A weak dictionary would leak, as an error's traceback has its key.
         lead = request.asked.kept.setdefault(self, _Lead(self._lead))
         watcher = Watcher(self._replays, request.draw, reads_json=self._reads_json)
         watched = _watched(config, watcher, request.draw)
