@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 from howsure._core.policy import digest
 
 _PLAIN = (str, int, float)
+_LOGIC_DIGEST = re.compile('(?<=#[0-9a-f]{8})#[0-9a-f]{8}(?=")')
 _READS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
 
 
@@ -93,6 +95,12 @@ def describe_function(function: Any) -> str:
     return f"{name}#{wording[:8]}#{digest(sorted(set(_logic(function))))[:8]}"
 
 
+def digest_with_functions(data: Any) -> str:
+    """Return a digest of data that describes functions, which `extends` an earlier release's."""
+    earlier, count = _LOGIC_DIGEST.subn("", json.dumps(data, sort_keys=True, default=str))
+    return digest(json.loads(earlier)) + (f"#{digest(data)[:8]}" if count else "")
+
+
 def extends(old: object, new: object) -> bool:
     """Say whether a description only adds digests, which an earlier release did not record."""
     if not (isinstance(old, str) and isinstance(new, str) and new.startswith(old)):
@@ -101,14 +109,15 @@ def extends(old: object, new: object) -> bool:
 
 
 def _logic(function: Any) -> Iterator[str]:
-    """Yield a function's operators, and the numbers around it that it reads, such as a tolerance.
+    """Yield a function's constants and operators, and the numbers around it that it reads.
 
-    Text is left out, since it may be a key, and so is what the function itself changes.
+    Text around it is left out, since it may be a key, and so is what the function itself changes.
     """
     owner = getattr(function, "__self__", function)
     function = function if inspect.isroutine(function) else type(function).__call__
     if not isinstance(code := getattr(function, "__code__", None), CodeType):
         return
+    yield from _constants(function, code)
     around = {**function.__globals__, **getattr(owner, "__dict__", {})}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not yet assigned
@@ -123,6 +132,17 @@ def _logic(function: Any) -> Iterator[str]:
             yield step.argrepr
         elif step.opname in _READS and isinstance(numbers.get(step.argval), int | float):
             yield f"{step.argval}={numbers[step.argval]}"
+
+
+def _constants(function: Any, code: CodeType) -> Iterator[str]:
+    """The first digest misses sets, keyword defaults and a callable object, and may not change."""
+    defaults = dict(enumerate(function.__defaults__ or ())) | (function.__kwdefaults__ or {})
+    yield from (f"{at}={value!r}" for at, value in defaults.items() if isinstance(value, _PLAIN))
+    for value in (value for each in _codes(code) for value in each.co_consts):
+        if isinstance(value, frozenset):
+            yield repr(sorted(map(repr, value)))
+        elif isinstance(value, (*_PLAIN, tuple)) and value != function.__doc__:
+            yield repr(value)
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

@@ -4,9 +4,10 @@ import json
 from dataclasses import dataclass, replace
 
 import pytest
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 
-from howsure import Policy, create_estimator, create_gate, fit_policy
+from howsure import Policy, create_estimator, create_gate, fit_policy, with_confidence
 from howsure._estimator.setup import Setup, setup_of
 from howsure.testing import ScriptedChatModel
 from tests.released.files import RELEASES, read
@@ -73,3 +74,38 @@ def test_a_partial_setup_checks_only_what_it_knows():
 
 def test_a_scorer_that_is_not_ours_has_no_setup():
     assert setup_of(RunnableLambda(ESTIMATOR.invoke)) is None
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def same(a, b, *, within={}): return abs(a - b) < within",
+        "def same(a, b): return a == b or a in {{{}, 7, 8}}",
+        "class Close:\n def __call__(self, a, b): return abs(a - b) < {}\nsame = Close()",
+        "class Close:\n def __call__(self, a, b, most={}): return a - b < most\nsame = Close()",
+    ],
+)
+def test_a_policy_refuses_a_function_with_another_constant(source):
+    def comparing(constant):
+        exec(source.format(constant), names := {})
+        return create_estimator(MODEL, compare=names["same"])
+
+    policy = fit_policy([True, False], [0.9, 0.1], estimator=comparing(1))
+    create_gate(comparing(1), policy=policy, on_low="flag")
+    with pytest.raises(ValueError, match="another set-up: compare"):
+        create_gate(comparing(5), policy=policy, on_low="flag")
+
+
+def test_a_chain_with_a_function_keeps_the_policy_that_a_release_fitted():
+    def ending_in(body):
+        exec(f"def shout(reply): return {body}", names := {})
+        prompt = ChatPromptTemplate.from_template("Which team? {text}")
+        return with_confidence(prompt | MODEL | names["shout"])
+
+    new = fit_policy([True, False], [0.9, 0.1], estimator=ending_in("reply.text.upper()"))
+    model = new.setup["model"] | {"prompt, schema or steps": "5cbc14c3cb032849"}  # as in 0.2
+    released = new.model_copy(update={"setup": new.setup | {"model": model}})
+    create_gate(ending_in("reply.text.upper()"), policy=released, on_low="flag")
+    for policy, body in [(released, "reply.text.lower()"), (new, "reply.text.upper() + reply")]:
+        with pytest.raises(ValueError, match="another set-up: model prompt, schema or steps"):
+            create_gate(ending_in(body), policy=policy, on_low="flag")

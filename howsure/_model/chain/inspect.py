@@ -30,9 +30,8 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
-from howsure._core.functions import describe_function
+from howsure._core.functions import describe_function, digest_with_functions
 from howsure._core.internals import is_configurable
-from howsure._core.policy import digest
 from howsure._core.tools import may_act
 from howsure._model.configure import warn_if_greedy
 from howsure._model.description import describe_model
@@ -195,7 +194,7 @@ def describe_chain(chain: Model, config: RunnableConfig | None) -> dict[str, Any
         model["own_temperature"] = model.pop("temperature", None)
     first, *others = models or [{"name": chain.get_name()}]
     outlines = [outline for step in steps if (outline := _outline(step)) is not None]
-    return {**first, "others": others, "prompt, schema or steps": digest(outlines)}
+    return {**first, "others": others, "prompt, schema or steps": digest_with_functions(outlines)}
 
 
 def _outline(step: Any) -> Any:
