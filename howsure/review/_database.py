@@ -1,6 +1,7 @@
 """Open the inbox's database in the present format, and hold locks that a crash frees."""
 
 import os
+import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, bindparam, create_engine, func, inspect, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 from sqlalchemy.schema import CreateColumn
 
 from howsure.review._rows import COLUMNS, derived, recount, to_review
@@ -49,15 +50,21 @@ class Database:
                 f"an inbox on PostgreSQL needs its driver ({error}): "
                 "pip install 'howsure[postgres]'"
             ) from None
+        self._holders: dict[int, Connection] = {}  # of the locks that are held `alone`
+        self._holding = threading.Lock()
         weakref.finalize(self, self.engine.dispose)
         self._prepare(create)
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
         """Lend a connection, on which each statement is a transaction of its own."""
+        with self._reaching(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
         try:
-            with self.engine.connect() as connection:
-                yield connection
+            yield
         except DBAPIError as error:
             reason = str(error.orig).strip().partition("\n")[0]
             message = f"the inbox at {self.name} is not available: {reason}"
@@ -86,6 +93,7 @@ class Database:
 
         On SQLite names share 4,096 files, since to delete one may give its lock two holders. A
         lock that can bear that may have a file `alone`, and then waits for no other name.
+        On PostgreSQL such locks share a connection, since there may be more than it allows.
         """
         if self._file:
             path = Path(f"{self._file}-locks") / _digest(name).hex()[: None if alone else 3]
@@ -102,6 +110,14 @@ class Database:
                 lock.release()
             return
         key = _advisory_key(name)
+        if alone:
+            held = self._hold(key)
+            try:
+                yield held
+            finally:
+                if held:
+                    self._let_go(key)
+            return
         with self.connect() as connection:
             take = func.pg_advisory_lock if wait else func.pg_try_advisory_lock
             held = connection.scalar(select(take(key))) is not False
@@ -124,6 +140,28 @@ class Database:
                 f"the log of {self.name} still holds the erased content, since another process is "
                 "reading it: delete again once that has ended"
             )
+
+    def _hold(self, key: int) -> bool:
+        with self._holding, self._reaching():
+            if key in self._holders:  # PostgreSQL would give the same connection the lock again
+                return False
+            alive = (each for each in self._holders.values() if not each.invalidated)
+            connection = next(alive, None) or self.engine.connect()
+            try:
+                if connection.scalar(select(func.pg_try_advisory_lock(key))):
+                    self._holders[key] = connection
+            finally:
+                if connection not in self._holders.values():
+                    connection.close()
+            return key in self._holders
+
+    def _let_go(self, key: int) -> None:
+        with self._holding:
+            connection = self._holders.pop(key)
+            with suppress(SQLAlchemyError):  # a lost connection has freed it already
+                connection.execute(select(func.pg_advisory_unlock(key)))
+            if connection not in self._holders.values():
+                connection.close()
 
     def _prepare(self, create: bool) -> None:
         version = self._version()

@@ -229,17 +229,43 @@ def test_a_worker_loses_its_connection_while_the_tool_runs(database, form):
     name, started, go_on = uuid4().hex, threading.Event(), threading.Event()
     desk = Desk(form, "sync", Inbox(f"{database}?application_name={name}"))
     desk.hire().after_paying = lambda: started.set() or go_on.wait(30)
+    other = Desk(form, "sync", Inbox(database))
+    other.hire(tools=[desk.refund], saver=desk.agent.checkpointer)
     desk.send("Refund me."), desk.decide("approve")
     with ThreadPoolExecutor() as pool, psycopg.connect(database) as connection:
         first = pool.submit(desk.apply)
         assert started.wait(30)
         own = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = %s"  # noqa: E501
         connection.execute(own, [name])
-        desk.apply()
+        other.apply()
         assert len(desk.inbox.pending()) == 1
         go_on.set()
     first.result()
     assert (desk.paid, desk.said("tool"), desk.inbox.pending()) == ([40], ["Refunded 40."], [])
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_calls_that_run_together_do_not_each_take_a_connection(database):
+    import psycopg
+
+    everyone, sessions = asyncio.Barrier(12), []
+
+    async def refund(amount: int) -> str:
+        """Pay."""
+        if await everyone.wait() == 0:
+            with psycopg.connect(database) as connection:
+                locks = connection.execute(
+                    "SELECT pid FROM pg_locks JOIN pg_database ON database = oid "
+                    "WHERE locktype = 'advisory' AND datname = current_database()"
+                )
+                sessions.extend(locks)
+        await everyone.wait()
+        return "Paid."
+
+    reply = calls(*((f"call-{n}", "refund", {"amount": n}) for n in range(12)))
+    desk = Desk("middleware", "async", Inbox(database)).hire([reply, "Done."], 1, [refund])
+    desk.send("Refund them all.")
+    assert (len(sessions), len(set(sessions)), desk.said("tool")) == (12, 1, ["Paid."] * 12)
 
 
 @pytest.mark.parametrize("has_inbox", [True, False])
