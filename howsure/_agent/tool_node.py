@@ -266,6 +266,8 @@ class GatedToolNode(Runnable[Any, Any]):
         messages = without_made_up(rebased(own, changes.get(self._key)), is_held=False)
         output = None
         if inbox and _is_overtaken(messages) and self._tools.among(unanswered(messages)):
+            at = len(before_reply(messages))
+            messages[at] = with_distinct_ids(messages[at])  # the ids under which calls are recorded
             output = yield from self._carry_out(inbox, input, messages)
             messages = in_order([*messages, *messages_in(output)])
         messages = yield from with_results(inbox, {"messages": messages})

@@ -1,5 +1,6 @@
 """Bring a conversation up to date when the user writes again, and has not waited for a review."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
@@ -65,18 +66,19 @@ def with_results(inbox: Queue | None, state: CallState) -> Steps[list[BaseMessag
         return messages
     ids, start = {call["id"] for call in reply.tool_calls}, len(before_reply(messages))
     found = [m for m in (yield from results_so_far(inbox, state)) if m.tool_call_id in ids]
-    # A result that is in the conversation may have had a notice put before it.
-    given = {m.tool_call_id: m for m in messages[start:] if isinstance(m, ToolMessage)}
-    stand_ins = [each.tool_call_id for each in in_doubt(messages)]
-    new = [
-        each
-        for each in found
-        if each.tool_call_id in stand_ins
-        or each.tool_call_id not in given
-        or not given[each.tool_call_id].text.endswith(each.text)
-    ]
-    old = [given.get(each.tool_call_id) for each in new]
-    return in_order([*(m for m in messages if not any(m is each for each in old)), *new])
+    given = [each for each in messages[start:] if isinstance(each, ToolMessage)]
+    stand_ins = {each.tool_call_id for each in in_doubt(messages)}
+    texts: dict[str, list[str]] = defaultdict(list)
+    for each in given:
+        texts[each.tool_call_id] += [] if each.tool_call_id in stand_ins else [each.text]
+    # The notice of an edit may stand before a result's own text.
+    new = {
+        m.tool_call_id: m
+        for m in found
+        if not any(t.endswith(m.text) for t in texts[m.tool_call_id])
+    }
+    old = {id(each) for each in given if each.tool_call_id in new}
+    return in_order([*(m for m in messages if id(m) not in old), *new.values()])
 
 
 def mended(messages: Sequence[BaseMessage], held: BaseMessage | None = None) -> list[BaseMessage]:

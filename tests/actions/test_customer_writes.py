@@ -12,7 +12,7 @@ from langchain.agents.middleware import (
     PIIMiddleware,
     SummarizationMiddleware,
 )
-from langchain_core.messages import SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -222,4 +222,16 @@ def test_signed_history_outlasts_one_overtaken_decision_after_another(
         desk.send(text)
     assert (desk.paid, desk.said("human"), server.refused) == ([40, 7], texts, [])
     assert {each.status for each in inbox.decided() if each.decision} == {"applied"}
+    check_history(desk.messages)
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_calls_that_share_an_id_keep_their_own_results(desk, is_applied):
+    calls = [{"name": "refund", "args": {"amount": n}, "id": "same"} for n in (40, 7)]
+    desk.hire([AIMessage("", tool_calls=calls), *[OSError("down")] * is_applied, "Done."])
+    desk.send("Refund me."), desk.decide("approve")
+    if is_applied:
+        desk.apply()
+    desk.send("Any news?")
+    assert (sorted(desk.paid), desk.said("tool")) == ([7, 40], ["Refunded 40.", "Refunded 7."])
     check_history(desk.messages)
