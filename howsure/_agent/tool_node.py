@@ -263,7 +263,7 @@ class GatedToolNode(Runnable[Any, Any]):
 
     def _catch_up(self, input: Any, own: Sequence[BaseMessage], changes: Update) -> Steps[Any]:
         inbox, old = self._tools.gate.inbox, self._messages(input)
-        messages = without_made_up(rebased(own, changes.get(self._key)), is_held=False)
+        messages: list[Any] = without_made_up(rebased(own, changes.get(self._key)), is_held=False)
         output = None
         if inbox and _is_overtaken(messages) and self._tools.among(unanswered(messages)):
             at = len(before_reply(messages))

@@ -265,6 +265,8 @@ def _record(inbox: Queue, key: str, result: Result) -> None:
 
 
 def _finish(executions: Executions, key: str, attempt: int | None, result: Result) -> int | None:
+    for message in messages_in(result):  # by this a conversation is seen to have it already
+        message.id = message.id or str(uuid4())
     text = "\n".join(str(message.text) for message in messages_in(result))
     stored, parts = None, ("update", "goto", "graph")
     with suppress(TypeError, ValueError):  # an artifact may be any object, and the text will do

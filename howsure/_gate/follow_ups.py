@@ -68,14 +68,16 @@ def with_results(inbox: Queue | None, state: CallState) -> Steps[list[BaseMessag
     found = [m for m in (yield from results_so_far(inbox, state)) if m.tool_call_id in ids]
     given = [each for each in messages[start:] if isinstance(each, ToolMessage)]
     stand_ins = {each.tool_call_id for each in in_doubt(messages)}
-    texts: dict[str, list[str]] = defaultdict(list)
+    known: dict[str, list[ToolMessage]] = defaultdict(list)
     for each in given:
-        texts[each.tool_call_id] += [] if each.tool_call_id in stand_ins else [each.text]
-    # The notice of an edit may stand before a result's own text.
+        known[each.tool_call_id] += [] if each.tool_call_id in stand_ins else [each]
     new = {
-        m.tool_call_id: m
-        for m in found
-        if not any(t.endswith(m.text) for t in texts[m.tool_call_id])
+        result.tool_call_id: result
+        for result in found
+        # Other middleware may have redacted a result, or put a notice before it.
+        if not any(
+            m.id == result.id or m.text.endswith(result.text) for m in known[result.tool_call_id]
+        )
     }
     old = {id(each) for each in given if each.tool_call_id in new}
     return in_order([*(m for m in messages if id(m) not in old), *new.values()])

@@ -11,6 +11,7 @@ from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     PIIMiddleware,
     SummarizationMiddleware,
+    wrap_tool_call,
 )
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
@@ -235,3 +236,14 @@ def test_calls_that_share_an_id_keep_their_own_results(desk, is_applied):
     desk.send("Any news?")
     assert (sorted(desk.paid), desk.said("tool")) == ([7, 40], ["Refunded 40.", "Refunded 7."])
     check_history(desk.messages)
+
+
+def test_a_result_that_other_middleware_has_redacted_stays_so(inbox):
+    @wrap_tool_call
+    def redact(request, handler):
+        return handler(request).model_copy(update={"content": "[redacted]"})
+
+    desk = Desk("middleware", "sync", inbox)
+    desk.hire(score=1, tools=[tool(desk.refund, return_direct=True)], middleware=[redact])
+    desk.send("Refund me."), desk.send("Thanks.")
+    assert desk.said("tool") == ["[redacted]"]
