@@ -18,7 +18,7 @@ from typing_extensions import TypedDict
 from howsure._core.concurrency import Steps, as_node, blocking
 from howsure._core.internals import drop_bare_resume
 from howsure._gate.case import Case
-from howsure._gate.execution import in_doubt, review_outcome
+from howsure._gate.execution import in_doubt, settle_calls
 from howsure._gate.tool_calls import ToolGate, Update
 from howsure.graphs.compiled import Builder
 
@@ -80,10 +80,7 @@ def updated(batch: Batch, update: Update) -> Batch:
 
 def settle(tools: ToolGate, scene: Scene, batch: Batch) -> Batch:
     """Settle the calls that are held, or one whose outcome is unknown."""
-    state = state_of(scene, batch)
-    if any(in_doubt(state["messages"])):
-        return updated(batch, review_outcome(tools.gate, state, scene.tools))
-    return updated(batch, tools.settle(state, scene.tools))
+    return updated(batch, settle_calls(tools, state_of(scene, batch), scene.tools))
 
 
 def case_of(tools: ToolGate, scene: Scene, batch: Batch, reply: AIMessage) -> Steps[Case]:

@@ -103,7 +103,7 @@ class FollowUpMiddleware(AgentMiddleware[State, Any, Any]):
             messages = yield from with_results(self._inbox, now)
         if taken and (now.get("howsure_held") or unanswered(messages) or any(in_doubt(messages))):
             update = {**forget(now, but=_OF_THE_REPLY), "howsure_taken": taken}
-            start = len(before_reply(messages))
+            start = len(before_reply(messages))  # the new input goes here: see `Taken`
             moved = sorted(messages[start:], key=lambda each: each.id not in taken["input"])
             messages = [*messages[:start], *moved]
         else:

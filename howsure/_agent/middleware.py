@@ -64,7 +64,7 @@ from howsure._core.validate import whole_number
 from howsure._estimate import Estimate
 from howsure._estimator.estimator import check_fields
 from howsure._gate.case import Case
-from howsure._gate.execution import Result, in_doubt, review_outcome, run_call
+from howsure._gate.execution import Result, in_doubt, run_call, settle_calls
 from howsure._gate.follow_ups import as_written, is_notice, rewriting
 from howsure._gate.gate import OnLow
 from howsure._gate.tool_calls import (
@@ -354,14 +354,13 @@ class ConfidenceMiddleware(FollowUpMiddleware):
 
     def _decide(self, state: Any) -> Steps[Update | None]:
         update: Update | None
-        if (is_unknown := any(in_doubt(state["messages"]))) or self._calls.unsettled(state):
-            settle = partial(review_outcome, self._calls.gate) if is_unknown else self._calls.settle
+        if any(in_doubt(state["messages"])) or self._calls.unsettled(state):
             with announcing(self._answers.notices[None]):
-                settled = yield blocking(settle, state, agent_tools(get_config()))
+                settled = yield blocking(
+                    settle_calls, self._calls, state, agent_tools(get_config())
+                )
             stream_refusals(settled["messages"])
             update = settled | self._keep_evidence(state)  # a resumed run has seen nothing yet
-            if is_unknown:  # the later hooks have passed this call once, and may count calls
-                update["jump_to"] = "tools"
         elif state.get("howsure_turn"):  # other middleware has dealt with all of its calls
             update = {"howsure_turn": None}
         elif state.get("howsure_held"):

@@ -240,7 +240,7 @@ class GatedToolNode(Runnable[Any, Any]):
         is_gated = bool(self._tools.among(reply.tool_calls))
         if is_gated and inbox:
             changes = yield from inbox.begin(if_ahead=True)
-            if changes.get(self._key):  # the model has not seen what a worker did, so it goes again
+            if changes.get(self._key):  # a worker got there first, so the model must reply anew
                 return (yield from self._catch_up(input, before_reply(messages), changes))
         if is_gated:
             batch = yield from self._decide(scene, batch)
@@ -271,7 +271,7 @@ class GatedToolNode(Runnable[Any, Any]):
             output = yield from self._carry_out(inbox, input, messages)
             messages = in_order([*messages, *messages_in(output)])
         messages = yield from with_results(inbox, {"messages": messages})
-        # The inbox would know of a gated call that had started, and the others come after those.
+        # Gated calls run first. So if the inbox knows of none, no call of the reply has run.
         reply = last_reply(messages) if inbox else None
         gated = self._tools.among(reply.tool_calls if reply else ())
         is_held = gated and gated == self._tools.among(unanswered(messages))

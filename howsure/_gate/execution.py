@@ -90,12 +90,13 @@ def run_call(
     guard = _Guard.of(tools.thresholds.keys(), state, request)
     if note == "text" and guard.is_new:
         _stream_text(state)
-    # An edit may be applied further in, where only the guard will see it.
+    # LangChain's own review applies its edits in a hook that may come after this one.
     final = cast("ToolCall", {**call, **batched_edits(state).get(call["id"], {})})
     try:
         if final["name"] in tools.thresholds:
             config["configurable"] = {**config["configurable"], _KEY: _key(state, final)}
-            if guard.is_new or tools.gate.inbox is None:  # which has the result of an earlier try
+            # If other middleware sends the call again, an inbox gives it the first try's result.
+            if guard.is_new or tools.gate.inbox is None:
                 guard.check(final["name"], final["args"])
             if tools.gate.inbox is not None:
                 execute = to_the_end(_once(tools.gate, state, request, final, guard, execute))
@@ -122,19 +123,11 @@ def is_about_outcome(messages: Sequence[BaseMessage]) -> Callable[[CaseData], bo
     return lambda case: case["id"] == _case_id(known["key"], known["attempts"], "review")
 
 
-def review_outcome(gate: Gate, state: CallState, tools: Mapping[str, Any]) -> Update:
-    """Pause on a call whose outcome is unknown. The call is then sent again, to get its result."""
-    stand_in, inbox = next(in_doubt(state["messages"])), cast("Queue", gate.inbox)
-    execution = Execution(**stand_in.response_metadata["unknown_outcome"])
-    case = _case(state, execution, list(tools.values()), "review")
-    ruling = replace(gate, observers=()).review(case, state.get("howsure_taken"))
-    _conclude(inbox.executions, execution, ruling)
-    call = {"name": execution.call["name"], "args": execution.call["args"]}
-    return {
-        "messages": [RemoveMessage(str(stand_in.id))],
-        "howsure_notes": without_text(state),  # which went out on the first try
-        **overruling(state, [] if ruling.outcome == "approved" else [call]),
-    }
+def settle_calls(tools: ToolGate, state: CallState, by_name: Mapping[str, Any]) -> Update:
+    """Settle a call of the last reply whose outcome is unknown, or else those that are held."""
+    if any(in_doubt(state["messages"])):
+        return _review_outcome(tools.gate, state, by_name)
+    return tools.settle(state, by_name)
 
 
 def take_outcome(inbox: Queue, batch: str) -> list[CallData]:
@@ -168,6 +161,22 @@ def results_so_far(inbox: Queue, state: CallState) -> Steps[list[ToolMessage]]:
         elif execution.status != "cleared":
             results.append((yield blocking(_queue, inbox, state, execution, [])))
     return results
+
+
+def _review_outcome(gate: Gate, state: CallState, tools: Mapping[str, Any]) -> Update:
+    """Pause on a call whose outcome is unknown. The call is then sent again, to get its result."""
+    stand_in, inbox = next(in_doubt(state["messages"])), cast("Queue", gate.inbox)
+    execution = Execution(**stand_in.response_metadata["unknown_outcome"])
+    case = _case(state, execution, list(tools.values()), "review")
+    ruling = replace(gate, observers=()).review(case, state.get("howsure_taken"))
+    _conclude(inbox.executions, execution, ruling)
+    call = {"name": execution.call["name"], "args": execution.call["args"]}
+    return {
+        "messages": [RemoveMessage(str(stand_in.id))],
+        "howsure_notes": without_text(state),  # which went out on the first try
+        **overruling(state, [] if ruling.outcome == "approved" else [call]),
+        "jump_to": "tools",  # the later hooks have passed this call once, and may count calls
+    }
 
 
 def _conclude(executions: Executions, execution: Execution, ruling: Ruling) -> None:
@@ -206,10 +215,11 @@ def _once(
 ) -> Steps[Result]:
     """Run a call unless it has started before, and return what has come of it."""
     inbox, messages = cast("Queue", gate.inbox), state["messages"]
-    executions, key, batch = inbox.executions, _key(state, call), batch_of(state)
+    executions, batch = inbox.executions, batch_of(state)
+    key = request.runtime.config["configurable"][_KEY]
     review_id = cast("AIMessage", last_reply(messages)).response_metadata.get("review_id")
     if is_kept := has_checkpointer(get_config()):
-        # A thread that knew nothing of the call after a crash would make it anew.
+        # Save the reply first. If a crash lost it, the model would make the call a second time.
         with suppress(TimeoutError):
             yield blocking(save_progress, get_config())
     with ExitStack() as lock:
@@ -238,7 +248,7 @@ def _attempt(
     try:
         result: Result = yield execute
     except Exception as error:
-        # A tool that pauses is written to start again, and one that has not begun did nothing.
+        # It may start again if it paused with `interrupt`, or if the error came before it began.
         if isinstance(error, GraphBubbleUp) or not (guard.has_run or guard.error):
             yield blocking(lambda: executions.change(key, None, status="cleared"))
             guard.error = None
@@ -256,7 +266,7 @@ def _attempt(
 
 
 def _record(inbox: Queue, key: str, result: Result) -> None:
-    """If this process lost its lock meanwhile, a person has been asked what it now knows."""
+    """Store a result. If a lost lock has sent the call to a person meanwhile, close that review."""
     try:
         if attempts := _finish(inbox.executions, key, None, result):
             inbox.drop(_case_id(key, attempts, "review"), "the call has finished after all")

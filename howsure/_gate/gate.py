@@ -99,9 +99,7 @@ class Executions(Protocol):
 class Queue(Protocol):
     """What a gate needs of an inbox, within a run. Any call may be repeated."""
 
-    @property
-    def executions(self) -> Executions:
-        """Its record of the gated calls that have started."""
+    executions: Executions
 
     def begin(self, *, if_ahead: bool = False) -> Steps[dict[str, Any]]:
         """Check the run's config, wait for any worker on its thread, and close what it has left.
@@ -111,7 +109,7 @@ class Queue(Protocol):
         """
 
     def add(self, case: CaseData, kind: Kind) -> None:
-        """Queue a case, unless it is there already."""
+        """Queue a case, unless it is there already. Whatever led to a pause is saved first."""
 
     def sample(self, case: Case, *, is_live: bool, dropped: int = 0) -> None:
         """Record a case as one of those that a certificate may rest on."""
@@ -127,6 +125,8 @@ class Queue(Protocol):
 
     def record(self, case_id: str, decision: Decision) -> Decision:
         """Store the decision that a thread is resumed with, and return the one that counts.
+
+        That is the rejection, if the review has expired.
 
         Raises:
             ValueError: If a person has decided otherwise.

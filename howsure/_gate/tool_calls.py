@@ -1,7 +1,6 @@
 """Score the tool calls of a model's reply, and settle them before any of its tools runs.
 
-The two steps leave word for each other, and for `execution`, in a graph's state. That holds only
-JSON data, under the keys of `CallState`.
+The two steps, and `execution` after them, share JSON data in a graph's state: see `CallState`.
 """
 
 import json
@@ -66,7 +65,7 @@ Rule = Callable[[ToolCall, list[BaseMessage]], str | None]
 
 WAITING = "This answer is waiting for review."
 DECLINED = "A reviewer did not approve my answer, so I cannot give it."
-_MOST_REPEATS = 10  # after which an agent that will not take no for an answer is stopped
+_MOST_REPEATS = 10  # of a refused call, after which the turn is ended
 
 # What the reviewer reads.
 _UNSCORED = "the call was supplied or changed outside the model, so it was not scored"
@@ -238,7 +237,7 @@ class ToolGate:
         return stamped(unsigned(with_text(reply, "")), case.stamp(None)), update
 
     def unsettled(self, state: CallState) -> list[ToolCall]:
-        """Return the last reply's gated calls that have no result, and no leave to run."""
+        """Return the last reply's gated calls that have no result and are not cleared to run."""
         calls = self.among(unanswered(state["messages"]))
         cleared, edits = cleared_in(state) if calls else (), batched_edits(state)
         return [c for c in calls if signature(c) not in cleared and c["id"] not in edits]
@@ -264,6 +263,7 @@ class ToolGate:
                 _drop_stale_decision(calls)
             ruling = gate.review(case, state.get("howsure_taken"), partial(_fits_tools, tools))
             update = _carry_out(state, reply, calls, case, ruling)
+        # A review that was closed has answered every call, the repeated ones included.
         answered = {getattr(each, "tool_call_id", None) for each in update["messages"]}
         results = [each for each in results if each.tool_call_id not in answered]
         return {**update, "messages": [*update["messages"], *results]}
@@ -476,7 +476,7 @@ def _fits_tools(tools: Mapping[str, Any], case: CaseData, decision: Any) -> Deci
 
 
 def _data(call: ToolCall) -> CallData:
-    """Stored as a number, NaN would be shown to the reviewer as null."""
+    """Return a call as JSON data. NaN becomes text, or the reviewer would be shown null."""
     args = json.loads(json.dumps(to_jsonable_python(call["args"])), parse_constant=str)
     return {"name": call["name"], "args": args}
 
@@ -509,7 +509,7 @@ def _last_id(messages: Sequence[BaseMessage]) -> str | None:
 
 
 def _is_current(state: CallState) -> bool:
-    """A cache further out can repeat a reply without the gate, and must not get its verdict too."""
+    """Say whether the state's keys are about the last reply, which a cache may have supplied."""
     replies, after = 0, state.get("howsure_after")
     for message in reversed(state["messages"]) if after else ():
         if message.id == after and replies:

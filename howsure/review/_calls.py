@@ -12,10 +12,11 @@ from langchain_core.messages import ToolCall
 from langchain_core.runnables import ensure_config
 from pydantic_core import to_jsonable_python
 from sqlalchemy import func, select
+from typing_extensions import override
 
 from howsure._core.tools import CallData
 from howsure._gate.case import calls_in
-from howsure._gate.gate import Execution, thread_of
+from howsure._gate.gate import Execution, Executions, thread_of
 from howsure.review._review import now
 from howsure.review._rows import insert_into
 from howsure.review._schema import calls, reviews
@@ -25,18 +26,18 @@ _c = calls.c
 _TURN_DIGITS = 16  # at the start of a batch's name
 
 
-class CallLog:
-    """The calls of one queue. Its methods are those of the gate's `Executions`."""
+class CallLog(Executions):
+    """The calls of one queue."""
 
     def __init__(self, store: ReviewStore) -> None:
         self._store, self._database = store, store.database
 
+    @override
     def lock(self, key: str) -> AbstractContextManager[bool]:
-        """Try for a call's lock, which a crash frees."""
         return self._database.lock(f"call:{key}", alone=True)
 
+    @override
     def start(self, key: str, batch: str, call: ToolCall, review_id: str | None) -> bool:
-        """Record that a call starts, unless it has started before and nobody has cleared it."""
         row = {
             "key": key,
             "queue": self._store.queue,
@@ -65,8 +66,8 @@ class CallLog:
             self._show(review_id)
         return is_new
 
+    @override
     def change(self, key: str, attempt: int | None, **values: Any) -> int | None:
-        """Change a call that has no result, if it is at this attempt. Returns which it is at."""
         is_same = [] if attempt is None else [_c.attempts == attempt]
         update = calls.update().where(_c.key == key, _c.status != "finished", *is_same)
         update = update.returning(_c.review_id, _c.attempts)
@@ -79,14 +80,14 @@ class CallLog:
         self._show(row.review_id)
         return int(row.attempts)
 
+    @override
     def of_batch(self, batch: str) -> list[Execution]:
-        """Return the calls of one reply that have started."""
         query = select(*(_c[name] for name in Execution._fields)).where(_c.batch == batch)
         with self._database.connect() as connection:
             return [Execution(*row) for row in connection.execute(query.order_by(_c.started_at))]
 
+    @override
     def in_doubt(self, cut_off: Mapping[str, list[str]]) -> list[CallData]:
-        """Return this thread's calls whose outcome nobody knows, or the agent does not."""
         if (thread_id := thread_of(ensure_config())) is None:
             return []
         turn = func.substr(_c.batch, 1, _TURN_DIGITS)
@@ -103,8 +104,8 @@ class CallLog:
                 if status != "finished" or call["id"] not in cut_off[name]
             ]
 
+    @override
     def queued(self, review_ids: Iterable[str]) -> list[CallData]:
-        """Return the calls that still wait in the queue: this thread's, or some reviews'."""
         thread_id, r = thread_of(ensure_config()), reviews.c
         own = (r.thread_id == thread_id) if thread_id else r.id.in_(list(review_ids))
         query = self._store.select(own, r.status.in_(("open", "undoable")), r.kind == "queued")

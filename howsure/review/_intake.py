@@ -11,6 +11,7 @@ from uuid import UUID, uuid4
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from sqlalchemy import ColumnElement, select
+from typing_extensions import override
 
 from howsure._core.checkpoints import (
     TaskAddress,
@@ -24,7 +25,7 @@ from howsure._core.concurrency import POLL_SECONDS, Steps, blocking, sleeping
 from howsure._core.internals import began_at
 from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import Decision, check_decision
-from howsure._gate.gate import thread_of
+from howsure._gate.gate import Queue, thread_of
 from howsure._model.replies import describe_error
 from howsure.review._calls import CallLog
 from howsure.review._inbox import Inbox, store_of
@@ -42,19 +43,15 @@ _LONGEST_WAIT = 600  # seconds, after which a worker is taken to hang
 _RECENT = 5
 
 
-class Intake:
+class Intake(Queue):
     """Takes a gate's cases, and the decisions that reach its threads without a worker."""
 
     def __init__(self, inbox: Inbox, expires_in: float | None = None) -> None:
         self._store, self._expires_in = store_of(inbox), expires_in
         self.executions, self._run = CallLog(self._store), uuid4().hex
 
+    @override
     def begin(self, *, if_ahead: bool = False) -> Steps[dict[str, Any]]:
-        """Check the run's config, wait for any worker on its thread, and close what it has left.
-
-        Returns the values that a worker has changed since this run read the thread. With
-        `if_ahead`, that is only where the worker has written later than this run.
-        """
         read_config(config := ensure_config())
         if not (start := began_at(config)):
             return {}
@@ -71,8 +68,8 @@ class Intake:
             _logger.warning("earlier reviews could not be closed: %s", describe_error(error))
             return {}
 
+    @override
     def add(self, case: CaseData, kind: Kind) -> None:
-        """Queue a case, unless it is there already. Whatever led to a pause is saved first."""
         config = ensure_config()
         priority, metadata = read_config(config)
         pause = _saved_place(config) if kind == "review" else None
@@ -94,12 +91,12 @@ class Intake:
         thread_id = thread_of(ensure_config())
         record(self._store, case, thread_id, self._run, is_live=is_live, dropped=dropped)
 
+    @override
     def drop(self, case_id: str, reason: str) -> None:
-        """Close a review that is still open, with no decision."""
         self._store.change(case_id, "open", status="dropped", error=reason)
 
+    @override
     def take(self, is_wanted: Callable[[CaseData], bool]) -> tuple[CaseData, Decision] | None:
-        """Return a decision that this thread's new input has overtaken, to be carried out."""
         query = self._store.select(*self._on_thread(ensure_config()), _c.decision.is_not(None))
         for review in self._store.fetch(query.order_by(_c.created_at.desc()).limit(_RECENT)):
             if review.decision and review.status != "undoable" and is_wanted(review.case):
@@ -108,18 +105,12 @@ class Intake:
                 return review.case, review.decision
         return None
 
+    @override
     def applied(self, case_id: str) -> None:
-        """Note that a decision which was taken has been carried out."""
         self._store.change(case_id, "direct", status="applied", applied_at=now())
 
+    @override
     def record(self, case_id: str, decision: Decision) -> Decision:
-        """Store the decision that a thread is resumed with, and return the one that counts.
-
-        That is the rejection, if the review has expired.
-
-        Raises:
-            AlreadyDecidedError: If a person has decided otherwise.
-        """
         store = self._store
         if ensure_config()["metadata"].get(MARK) == case_id:
             # A worker's run may first meet a `Command` that was refused, which LangGraph has kept.
