@@ -86,10 +86,11 @@ class Executions(Protocol):
     def of_batch(self, batch: str) -> list[Execution]:
         """Return the calls of one reply that have started."""
 
-    def in_doubt(self, cut_off: Mapping[str, list[str]]) -> list[CallData]:
+    def in_doubt(self, answered: Mapping[str, list[str]], cut_off: list[str]) -> list[CallData]:
         """Return this thread's calls whose outcome nobody knows, or the agent does not.
 
-        `cut_off` has the ids of the calls that it knows of in each turn that it did not finish.
+        It knows of those that each turn has `answered`. Any other is in doubt if its turn was
+        `cut_off`, or did not get past a review, as that of an earlier sub-agent may not have.
         """
 
     def queued(self, review_ids: Iterable[str]) -> list[CallData]:

@@ -292,7 +292,7 @@ class ToolGate:
         overruled = state.get("howsure_overruled") or ()
         stopped, names = {kind.key([old]) for old in overruled}, {old["name"] for old in overruled}
         queued = inbox.executions.queued(_review_ids(state["messages"])) if inbox else []
-        in_doubt = inbox.executions.in_doubt(_cut_off(messages)) if inbox else []
+        in_doubt = inbox.executions.in_doubt(*_turns(messages)) if inbox else []
         refused, reasons = {}, []
         for call, data in zip(calls, question.answer, strict=True):
             if any(kind.alike(data, old) for old in queued):
@@ -485,18 +485,17 @@ def _review_ids(messages: Sequence[BaseMessage]) -> Iterator[str]:
     return filter(None, (message.response_metadata.get("review_id") for message in messages))
 
 
-def _cut_off(messages: Sequence[BaseMessage]) -> dict[str, list[str]]:
-    """Return the earlier turns that the agent did not finish, and the calls with a result in each.
-
-    Any other call that started in such a turn is one of which the agent knows nothing.
-    """
+def _turns(messages: Sequence[BaseMessage]) -> tuple[dict[str, list[str]], list[str]]:
+    """Return the calls with a result in each turn, and the turns that the agent did not finish."""
     starts = [at for at, message in enumerate(messages) if message.type == "human"]
-    turns = (messages[start:end] for start, end in pairwise(starts))
-    return {
-        digest(turn[0].id): [each.tool_call_id for each in turn if isinstance(each, ToolMessage)]
-        for turn in turns
-        if turn[0].id and (not isinstance(turn[-1], AIMessage) or turn[-1].tool_calls)
-    }
+    answered, cut_off = {}, []
+    for start, end in pairwise([*starts, None]):
+        turn = messages[start:end]
+        name = digest(turn[0].id)
+        answered[name] = [each.tool_call_id for each in turn if isinstance(each, ToolMessage)]
+        if end and turn[0].id and (not isinstance(turn[-1], AIMessage) or turn[-1].tool_calls):
+            cut_off.append(name)
+    return answered, cut_off
 
 
 def _height(threshold: Threshold) -> float:

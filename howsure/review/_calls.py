@@ -87,21 +87,27 @@ class CallLog(Executions):
             return [Execution(*row) for row in connection.execute(query.order_by(_c.started_at))]
 
     @override
-    def in_doubt(self, cut_off: Mapping[str, list[str]]) -> list[CallData]:
+    def in_doubt(self, answered: Mapping[str, list[str]], cut_off: list[str]) -> list[CallData]:
         if (thread_id := thread_of(ensure_config())) is None:
             return []
+        r = reviews.c
+        is_left = r.status.in_(("open", "undoable", "decided", "dropped")) & (r.kind == "review")
+        left = self._store.fetch(
+            self._store.select(r.queue == self._store.queue, r.thread_id == thread_id, is_left)
+        )
+        turns = [*cut_off, *(each.case.get("batch", "")[:_TURN_DIGITS] for each in left)]
         turn = func.substr(_c.batch, 1, _TURN_DIGITS)
         query = select(_c.call, _c.status, turn).where(
             _c.queue == self._store.queue,
             _c.thread_id == thread_id,
             _c.status != "cleared",
-            (_c.status != "finished") | turn.in_(list(cut_off)),
+            (_c.status != "finished") | turn.in_(turns),
         )
         with self._database.connect() as connection:
             return [
                 call
                 for call, status, name in connection.execute(query)
-                if status != "finished" or call["id"] not in cut_off[name]
+                if status != "finished" or call["id"] not in answered.get(name, ())
             ]
 
     @override

@@ -116,3 +116,27 @@ def test_a_subgraph_that_new_input_has_cut_off_does_not_pay_again(desk):
     desk.send("Refund me."), desk.decide("approve"), desk.apply(), customer.join()
     assert (desk.paid, desk.said("human")) == ([40], ["Refund me.", "Any news?"])
     assert "may have run" in desk.inbox.pending()[0].case["reasons"][0]
+
+
+@pytest.mark.parametrize("is_approved", [False, True])
+def test_a_sub_agent_does_not_repeat_what_one_that_was_cut_off_has_paid(inbox, is_approved):
+    def clerk(request: str) -> str:
+        """Hand work on."""
+        return agent.invoke({"messages": request})["messages"][-1].text
+
+    def paying(call):
+        return tool_call("refund", amount=7 if call.messages[-1].type == "tool" else 40)
+
+    def score(question):
+        return 1 if question.answer[0]["args"]["amount"] == 40 else 0.2
+
+    desk = Desk("middleware", "sync", inbox)
+    agent = desk.hire(paying, score).agent.builder.compile()
+    supervisor = ScriptedChatModel(lambda call: tool_call("clerk", request="Pay both."))
+    desk.agent = create_agent(supervisor, [clerk], checkpointer=InMemorySaver())
+    desk.send("Refund me.")
+    if is_approved:
+        desk.decide("approve")
+    desk.send("Any news?")
+    assert desk.paid == [40]
+    assert "may have run" in inbox.pending()[0].case["reasons"][0]
