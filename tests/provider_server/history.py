@@ -101,6 +101,52 @@ class History:
         return None
 
 
+def as_events(payload):
+    """Return a signed reply of the Responses API or of Anthropic as its stream."""
+    events = _item_events(payload) if "output" in payload else _block_events(payload)
+    return "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode()
+
+
+def _item_events(payload):
+    yield {"type": "response.created", "response": {**payload, "output": []}}
+    for index, item in enumerate(payload["output"]):
+        at = {"output_index": index, "item_id": item["id"]}
+        blank = {
+            key: type(item[key])() for key in item.keys() & {"summary", "content", "arguments"}
+        }
+        yield {"type": "response.output_item.added", "item": item | blank, **at}
+        if item["type"] == "reasoning":
+            part, at = item["summary"][0], {**at, "summary_index": 0}
+            yield {"type": "response.reasoning_summary_part.added", "part": part, **at}
+            yield {"type": "response.reasoning_summary_text.delta", "delta": part["text"], **at}
+        elif item["type"] == "message":
+            text, at = item["content"][0]["text"], {**at, "content_index": 0}
+            yield {"type": "response.output_text.delta", "delta": text, **at}
+            yield {"type": "response.output_text.done", "text": text, **at}
+        else:
+            delta = item["arguments"]
+            yield {"type": "response.function_call_arguments.delta", "delta": delta, **at}
+        yield {"type": "response.output_item.done", "item": item, **at}
+    yield {"type": "response.completed", "response": payload}
+
+
+def _block_events(payload):
+    yield {"type": "message_start", "message": {**payload, "content": [], "stop_reason": None}}
+    for index, block in enumerate(payload["content"]):
+        keys = [key for key in ("thinking", "signature", "text", "input") if key in block]
+        blank = block | {key: type(block[key])() for key in keys}
+        yield {"type": "content_block_start", "index": index, "content_block": blank}
+        for key in keys:
+            delta = {"type": f"{key}_delta", key: block[key]}
+            if key == "input":
+                delta = {"type": "input_json_delta", "partial_json": json.dumps(block[key])}
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    end = {"stop_reason": payload["stop_reason"]}
+    yield {"type": "message_delta", "delta": end, "usage": payload["usage"]}
+    yield {"type": "message_stop"}
+
+
 def _blocks(body):
     for message in [{"role": "system", "content": body.get("system")}, *body["messages"]]:
         content = message["content"] or []

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.provider_server import decisions
 from tests.provider_server.clients import build
 from tests.provider_server.formats import Reply, write
-from tests.provider_server.history import History
+from tests.provider_server.history import History, as_events
 
 
 class ProviderServer(ThreadingHTTPServer):
@@ -58,6 +58,8 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.thinking is not None and reply.status == 200:
             self.server.history.sign(payload, body, reply.thinking)
         data = json.dumps(payload).encode() + b"\n" if reply.raw is None else reply.raw
+        if reply.thinking is not None and body.get("stream"):
+            data, own = as_events(payload), {"Content-Type": "text/event-stream"}
         self.send_response(reply.status)
         headers = {"Content-Type": "application/json", "Content-Length": len(data)}
         for name, value in (headers | own | reply.headers).items():

@@ -13,6 +13,7 @@ from howsure.testing import FakeEstimator
 from tests.provider_server import ProviderServer, Reply, offered, prompt
 
 PROVIDERS = ["responses", "anthropic", "gemini"]
+STREAMED = ["responses-streamed", "anthropic-streamed"]
 THREAD = {"configurable": {"thread_id": "t"}}
 EDIT = {"type": "edit", "edited_action": {"name": "refund", "args": {"amount": 500}}}
 DECISIONS = {
@@ -29,6 +30,7 @@ def clients():
     with ProviderServer() as server:
         made = {provider: server.client(provider) for provider in PROVIDERS}
         made |= {form: server.client("responses", output_version=form) for form in ("v0", "v1")}
+        made |= {name: server.client(name.split("-")[0], streaming=True) for name in STREAMED}
         with asyncio.Runner() as runner:
             yield server, made, runner
 
@@ -95,7 +97,7 @@ def gate_for(ending, folder, **options):
 
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 @pytest.mark.parametrize("ending", ENDINGS)
-@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("provider", [*PROVIDERS, *STREAMED])
 class TestAThreadGoesOn:
     def test_after_an_answer(self, clients, provider, ending, is_async, tmp_path):
         replies = [says("", ("look_up", {})), says("<think>Hm.</think> 30 days.")]
@@ -120,7 +122,7 @@ class TestAThreadGoesOn:
 
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 @pytest.mark.parametrize("calls", [[], [("look_up", {})], [("refund", {"amount": 1})]], ids=str)
-@pytest.mark.parametrize("provider", [*PROVIDERS, "v0", "v1"])
+@pytest.mark.parametrize("provider", [*PROVIDERS, *STREAMED, "v0", "v1"])
 def test_a_thread_goes_on_after_a_retry(clients, provider, calls, is_async, tmp_path):
     steps = [says("One moment.", *calls)] if calls else []
     replies = [says("", ("look_up", {})), says("30 days."), *steps, says("Fine.")]
@@ -151,6 +153,34 @@ def test_claude_gets_back_the_thinking_that_is_still_valid(clients, ending, tmp_
     chat.send("Refund me.")
     chat.end(ending, EDIT)
     assert chat.server.requests[-1]["messages"][1]["content"][0]["thinking"] == "Let me see."
+
+
+@pytest.mark.parametrize("verdict", ["filler", "unsupported"])
+@pytest.mark.parametrize("call", [("look_up", {}), ("refund", {"amount": 1})], ids=str)
+@pytest.mark.parametrize("provider", [*PROVIDERS, *STREAMED, "v0", "v1"])
+def test_text_beside_a_call_is_checked_and_no_reasoning_is_streamed(
+    clients, provider, call, verdict
+):
+    def respond(body):
+        if "Sentence 1" in prompt(body):
+            return says(f"Sentence 1: {verdict if 'One moment' in prompt(body) else 'filler'}")
+        if "Should they run" in prompt(body):
+            return says("Answer: yes\nConfidence: 99%")
+        is_done = any(result in str(body) for result in ("A kettle.", "Refunded."))
+        return says("Fine.") if is_done else says("One moment.", call)
+
+    gate = ConfidenceMiddleware(tools=["refund"], critic=clients[1][provider], samples=1)
+    chat = Chat(clients, provider, [], gate=gate)
+    chat.server.respond = respond
+    heard = []
+    for text in ("Help me.", "And now?"):
+        heard += [
+            m for m, _ in chat.agent.stream({"messages": text}, THREAD, stream_mode="messages")
+        ]
+    texts = [message.text for message in heard if message.type != "tool" and message.text]
+    assert texts == ["One moment."] * (verdict == "filler") + ["Fine.", "Fine."]
+    assert ("Let me see" in repr(heard), chat.server.refused) == (False, [])
+    assert "Let me see" in repr(chat.agent.get_state(THREAD).values["messages"][-1])
 
 
 @pytest.mark.parametrize("method", ["support", "claims"])
