@@ -33,6 +33,7 @@ _ENDED = re.compile(r"\s*(?:\n\s*`*\s*|<[^<>\s]+>|\[/[A-Z]+\])|")
 Changes = Callable[[str, str], bool]
 """Says whether an answer, as written so far, may become another with one more token."""
 _MARKED = re.compile(r"""[\s(\["'*`]*(?P<name>.*?)(?P<closed>[\s.,:;)\]"'*`]*)""", re.DOTALL)
+_GOES_ON = re.compile(r"\s*[,/&|]| +\w")
 _SPACE = re.compile(r"\s+")
 _NEAR = 200  # characters, which is more than any token has
 
@@ -157,6 +158,8 @@ def _changes(answer_type: AnswerType, written: str, rival: str) -> bool:
     def is_other(text: str) -> bool:
         return answer_type.read(text) != number or not agree([unit, answer_type.unit(text)])
 
+    if rival[-1].isalpha() and answer_type.unit(written + rival) == unit:
+        return "\n" not in written  # a word that is no unit may begin a range, as in `5 to 10`
     # A mark, as in `12,` or `5 mg/`, shows what it means only by what follows it.
     longer = [] if rival[-1].isalnum() else [written + rival + more for more in ("500", "kg")]
     return "\n" not in written and (
@@ -201,13 +204,19 @@ class Spellings:
         return answer if match["closed"] or not self.may_grow(match["name"], answer) else None
 
     def changes(self, answer: Any, written: str, rival: str) -> bool:
-        """Say whether one more token would lead towards the spelling of another option."""
-        return any(
-            (spelling.startswith(written + rival) or (written + rival).startswith(spelling))
-            and len(spelling) > len(written)
-            and not self._same(other, answer)
+        """Say whether one more token leads to another option, a second one or a clause."""
+        longer = written + rival
+        ahead = [
+            other
             for spelling, other in self._answers.items()
-        )
+            if (spelling.startswith(longer) or longer.startswith(spelling))
+            and len(spelling) > len(written)
+        ]
+        if not ahead:
+            own = (name for name, other in self._answers.items() if self._same(other, answer))
+            is_name = any(name.startswith(rival.strip()) for name in own)  # as in `B Lima`
+            return written[-1].isalnum() and bool(_GOES_ON.match(rival)) and not is_name
+        return not all(self._same(other, answer) for other in ahead)
 
     def may_grow(self, name: str, answer: Any) -> bool:
         """Say whether a spelling of another option begins with this one."""
