@@ -400,12 +400,12 @@ def _question(
         if not fault:
             kind, answer = "text", text
     context = provider_results([*request.messages, *draft.result]) or None
+    is_partial = is_partial and passages is not None and context is None
     if passages is not None:  # an empty list says that a retrieval has found nothing
         given = passages if isinstance(passages, list | tuple) else [passages]
-        is_partial, context = is_partial and not context, [*given, *(context or ())]
+        context = [*given, *(context or ())]
     # With no answer, a question would take an earlier reply at the conversation's end for one.
     question = Question(conversation(request), context=context, answer_type=kind, answer="")
-    is_partial = is_partial and passages is not None and bool(question.context)
     question = question.model_copy(update={"answer": answer, "context_is_partial": is_partial})
     return question, fault and f"the agent's reply was {fault}"
 

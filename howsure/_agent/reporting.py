@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
@@ -75,9 +76,7 @@ def billed(response: ModelResponse[Any], total: dict[str, Any] | None) -> ModelR
     if total is None or (reply := last_reply(response.result)) is None:
         return response
     extras = {**reply.additional_kwargs, "turn_usage": total}
-    new = reply.model_copy(update={"additional_kwargs": extras})
-    messages = [new if message is reply else message for message in response.result]
-    return ModelResponse(messages, response.structured_response)
+    return _replacing(response, reply, reply.model_copy(update={"additional_kwargs": extras}))
 
 
 def claims_of(case: Case, *replies: BaseMessage, at: int = 0) -> Claims:
@@ -106,9 +105,7 @@ def hide_reasoning(response: ModelResponse[Any]) -> tuple[ModelResponse[Any], di
     reply = last_reply(response.result)
     if reply is None or (bare := without_reasoning(reply)) is reply:
         return response, {}
-    messages = [bare if message is reply else message for message in response.result]
-    kept = {"howsure_reasoned": messages_to_dict([reply])}
-    return ModelResponse(messages, response.structured_response), kept
+    return _replacing(response, reply, bare), {"howsure_reasoned": messages_to_dict([reply])}
 
 
 def with_reasoning(state: Any) -> list[BaseMessage]:
@@ -166,6 +163,12 @@ def trace(case: Case, outcome: Outcome | None) -> None:
     if outcome in RELEASED and (claims := claims_of(case)):
         stamp["claims"] = claims
     _RESULT.invoke(stamp, {**config, "metadata": {**config["metadata"], **metadata}})
+
+
+def _replacing(
+    response: ModelResponse[Any], old: BaseMessage, new: BaseMessage
+) -> ModelResponse[Any]:
+    return replace(response, result=[new if each is old else each for each in response.result])
 
 
 def _gravity(metadata: Stamp) -> tuple[int, float]:

@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolM
 from howsure._core.display import as_text
 from howsure._question import Question
 from howsure.parsers.claims.echoes import Echoes, is_prose, items_in, values_in
-from howsure.parsers.claims.excerpts import terms_of
+from howsure.parsers.claims.excerpts import most_alike
 
 NOTHING_FOUND = "(No passage was found.)"
 """Stands for a context that was given, and is empty."""
@@ -55,10 +55,8 @@ class Passage(NamedTuple):
 
     def id_for(self, sentence: str) -> str | None:
         """Return the id of the document that has most of a sentence's words."""
-        terms = terms_of(sentence)
-        shared = [(len(terms & terms_of(text)), sentence in text) for _, text in self.documents]
-        is_clear = shared and shared.count(max(shared)) == 1
-        return self.documents[shared.index(max(shared))][0] if is_clear else None
+        (at,) = most_alike([sentence], [text for _, text in self.documents])
+        return None if at is None else self.documents[at][0]
 
 
 def has_evidence(question: Question) -> bool:
@@ -74,8 +72,8 @@ def evidence_of(question: Question) -> list[Passage]:
     ids = question.context_ids or [None] * len(question.context)
     context: dict[str, Passage] = {}
     for text, id in zip(question.context, ids, strict=True):
-        own = {"documents": ((id, text),), "is_retrieved": not question.context_is_partial}
-        context.setdefault(text, Passage.of(text, "", **own))
+        is_whole = text == NOTHING_FOUND or not question.context_is_partial
+        context.setdefault(text, Passage.of(text, documents=((id, text),), is_retrieved=is_whole))
     given = [each for each in found if not each.is_retrieved]
     results = [each for each in found[len(given) :] if each.origin or each.text not in context]
     return [*given, *context.values(), *results]

@@ -19,7 +19,7 @@ from howsure.nodes.claims.steps import Check, ClaimState, Finding, smaller
 from howsure.nodes.formulas import DECIDED
 from howsure.nodes.messages import join, last_request
 from howsure.nodes.state import Settings
-from howsure.parsers.claims.excerpts import terms_of
+from howsure.parsers.claims.excerpts import most_alike
 from howsure.parsers.claims.sentences import Sentence
 from howsure.parsers.claims.verdicts import PASSING, Verdict, doubted, free_numbers, read_verdicts
 
@@ -99,14 +99,14 @@ def _judge(
     settings: Settings, state: ClaimState, check: Check, meanings: _Meanings
 ) -> Calling[tuple[list[Call], list[Finding]]]:
     """Make a check's call. If the model has no room for it, make smaller ones."""
-    if settings.formula is DECIDED:
-        return (yield from _decide(settings, state, check, meanings))
-    request, numbers = _request(settings, state, check)
+    request, numbers = _request(settings, state, check, meanings)
     texts = {number: state["sentences"][place].text for place, number in numbers.items()}
     calls = [(yield request)]
     if calls[0].fault == "too_long" and calls[0].error:
         further, findings = yield from _in_parts(settings, state, check, meanings)
         return calls + further, findings
+    if request.questions:  # a decision model's answers need no repair
+        return calls, _decisions(state, check, meanings, request, calls[0])
 
     def read(reply: Call) -> tuple[list[Finding], bool]:
         """Return what a reply finds, and whether it is worth asking for again."""
@@ -132,27 +132,18 @@ def _judge(
     return calls, findings
 
 
-def _decide(
-    settings: Settings, state: ClaimState, check: Check, meanings: _Meanings
-) -> Calling[tuple[list[Call], list[Finding]]]:
-    """Do the same with a decision model, whose answers need no repair."""
-    call = yield (request := _questions(settings, state, check, meanings))
-    if call.fault == "too_long" and call.error:
-        further, findings = yield from _in_parts(settings, state, check, meanings)
-        return [call, *further], findings
-    found = distributions(request, call)
-    terms = [terms_of(passage.shown) for passage in check.passages]
-
-    def finding(place: int, name: str) -> Finding:
-        """It names no passage, so a source is the one that shares most words with the sentence."""
-        decided = _decided(check, place, found.get(name), meanings)
-        own = terms_of(state["sentences"][place].text)
-        shared = [len(own & each) for each in terms]
-        if decided.verdict != "supported" or shared.count(max(shared)) > 1:
-            return decided
-        return decided._replace(source=check.passages[shared.index(max(shared))])
-
-    return [call], list(map(finding, check.places, request.questions))
+def _decisions(
+    state: ClaimState, check: Check, meanings: _Meanings, request: Request, call: Call
+) -> list[Finding]:
+    """Read a decision model's answers. It names no passage, so words have to point to one."""
+    found, findings = distributions(request, call), []
+    sentences = [state["sentences"][place].text for place in check.places]
+    sources = most_alike(sentences, [passage.shown for passage in check.passages])
+    for place, name, at in zip(check.places, request.questions, sources, strict=True):
+        own = _decided(check, place, found.get(name), meanings)
+        source = check.passages[at] if own.verdict == "supported" and at is not None else None
+        findings.append(own._replace(source=source))
+    return findings
 
 
 def _repaired(old: Finding, new: Finding, was_doubted: bool) -> Finding:
@@ -234,47 +225,40 @@ def _chance_of_passing(tokens: Sequence[Token], start: int, meanings: _Meanings)
     return None
 
 
-def _request(settings: Settings, state: ClaimState, check: Check) -> tuple[Request, dict[int, int]]:
+def _request(
+    settings: Settings, state: ClaimState, check: Check, meanings: _Meanings
+) -> tuple[Request, dict[int, int]]:
     """Return a check's call, and the number that it gives each place. No passages is screening."""
     sentences, asked = state["sentences"], _aside(last_request(state["asked"].question))
     shown = {place: sentences[place].text for place in _in_view(sentences, check.places)}
+    purpose = "check" if check.passages else "screen"
+    opening = (
+        _passages(check.passages),
+        asked and f"The user asked {quoted(asked)}, which is no evidence.",
+    )
+    if settings.formula is DECIDED:
+        reply = f"{_UNDER_REVIEW} {quoted(' '.join(map(_aside, shown.values())))}"
+        questions = {
+            f"sentence_{place}": Choice(
+                instructions=f"{settings.prompts['verdict']} {quoted(shown[place])}",
+                criteria={word: _CRITERIA[word] for word in meanings},
+            )
+            for place in check.places
+        }
+        said = [HumanMessage(join(*opening, reply))]
+        request = Request(purpose, said, (), None, check.voter, divisible=True, questions=questions)
+        return request, {}
     evidence = [text for passage in check.passages for text in (passage.origin, passage.shown)]
     numbers = dict(zip(check.places, free_numbers([*evidence, asked, *shown.values()])))  # noqa: B905
     verdicts = {"enum": _verdicts(len(check.passages), may_be_filler=not check.is_of_sample)}
     form = tuple(Line(f"Sentence {n}", "value", "verdict", verdicts) for n in numbers.values())
-    purpose = "check" if check.passages else "screen"
-    material = join(
-        _passages(check.passages),
-        asked and f"The user asked {quoted(asked)}, which is no evidence.",
-        _listing(shown, numbers),
-        _FORM,
-    )
+    material = join(*opening, _listing(shown, numbers), _FORM)
     messages = [SystemMessage(settings.prompts[purpose]), HumanMessage(material)]
     is_a_vote = check.passages and not check.is_of_sample
     temperature = settings.temperature_of(check.voter) if is_a_vote else settings.greedy
     top = _TOP if settings.formula.needs_confidence else None
     request = Request(purpose, messages, form, temperature, check.voter, top=top, divisible=True)
     return request, numbers
-
-
-def _questions(settings: Settings, state: ClaimState, check: Check, meanings: _Meanings) -> Request:
-    """Return a check's call to a decision model: one question for each sentence."""
-    sentences, asked = state["sentences"], _aside(last_request(state["asked"].question))
-    reply = " ".join(_aside(sentences[place].text) for place in _in_view(sentences, check.places))
-    material = join(
-        _passages(check.passages),
-        asked and f"The user asked {quoted(asked)}, which is no evidence.",
-        f"{_UNDER_REVIEW} {quoted(reply)}",
-    )
-    questions = {
-        f"sentence_{place}": Choice(
-            instructions=f"{settings.prompts['verdict']} {quoted(sentences[place].text)}",
-            criteria={word: _CRITERIA[word] for word in meanings},
-        )
-        for place in check.places
-    }
-    purpose, messages = "check" if check.passages else "screen", [HumanMessage(material)]
-    return Request(purpose, messages, (), None, check.voter, divisible=True, questions=questions)
 
 
 def _verdicts(passages: int, *, may_be_filler: bool) -> list[str]:

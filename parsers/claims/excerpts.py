@@ -143,6 +143,14 @@ def as_text(excerpts: Sequence[Excerpt]) -> str:
     return "\n".join(lines)
 
 
+def most_alike(sentences: Sequence[str], texts: Sequence[str]) -> Iterator[int | None]:
+    """Yield the index of the text that has most of each sentence's words, if only one has."""
+    known = {text: terms_of(text) for text in texts}
+    for sentence, terms in zip(sentences, map(terms_of, sentences), strict=True):
+        shared = [(len(terms & known[text]), sentence in text) for text in texts]
+        yield shared.index(max(shared)) if shared and shared.count(max(shared)) == 1 else None
+
+
 def terms_of(text: str) -> frozenset[str]:
     """Return the stems of a text's words, and its numbers."""
     words = WORD.findall(text.casefold())

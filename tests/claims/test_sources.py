@@ -127,7 +127,7 @@ def test_a_retrieval_that_found_nothing_supports_nothing(context):
 
 @pytest.mark.parametrize(("system", "verdict"), [("", "supported"), ("Hi.", "supported by 2")])
 def test_whatever_the_judge_says(system, verdict):
-    asked = {"question": under(system, FACT), "context": []}
+    asked = {"question": under(system, FACT), "context": [], "context_is_partial": True}
     assert scored(verdicts({"": verdict}), asked).claims[0].verdict == "unsupported"
 
 
