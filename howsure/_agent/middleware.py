@@ -38,6 +38,7 @@ from howsure._agent.gate import gate_of, warn_if_unlike
 from howsure._agent.reporting import (
     Meter,
     billed,
+    for_parent,
     hide_reasoning,
     is_traced,
     stream_metadata,
@@ -58,7 +59,7 @@ from howsure._agent.tool_calls import (
     with_reply,
 )
 from howsure._core.concurrency import Steps, adrive, blocking, drive
-from howsure._core.internals import agent_tools, amended
+from howsure._core.internals import agent_tools, amended, write_state
 from howsure._core.messages import last_reply, stamp_on
 from howsure._core.validate import whole_number
 from howsure._estimate import Estimate
@@ -371,6 +372,8 @@ class ConfidenceMiddleware(FollowUpMiddleware):
 
     def _run(self, request: ToolCallRequest, handler: Any) -> Steps[Result]:
         execute = handling(handler, request)
+        if self._scorers.may_check_claims and not request.state.get("howsure_seen"):
+            write_state(self._keep_evidence(request.state))  # the run has resumed at a tool
         if not self._calls.thresholds:
             return (yield execute)  # type: ignore[no-any-return]
         return (yield from run_call(self._calls, request.state, request, execute))
@@ -389,6 +392,8 @@ class ConfidenceMiddleware(FollowUpMiddleware):
             else:
                 messages = as_written(messages, taken)
             update |= {"howsure_taken": None, **rewriting(state["messages"], messages)}
+        if "jump_to" not in update and not self._answers.stream:
+            update |= for_parent(state["messages"], update.get("messages", []))
         return update or None
 
 

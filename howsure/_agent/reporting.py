@@ -19,13 +19,14 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import Runnable, RunnablePassthrough, ensure_config
 from langchain_core.tracers import BaseTracer
 from langgraph.config import get_config
-from langgraph.graph.message import push_message
+from langgraph.graph.message import add_messages, push_message
 from typing_extensions import override
 
 from howsure._core.estimate import Usage
 from howsure._core.internals import was_streamed
 from howsure._core.messages import last_reply, without_reasoning
 from howsure._gate.case import Case, Outcome
+from howsure._gate.follow_ups import rewriting
 from howsure._question import load_question
 from howsure.nodes.claims.evidence import references
 
@@ -121,6 +122,18 @@ def with_reasoning(state: Any) -> list[BaseMessage]:
         "response_metadata": whole.response_metadata | reply.response_metadata,
     }
     return [reply.model_copy(update=restored)]
+
+
+def for_parent(messages: Any, changes: Any) -> dict[str, Any]:
+    """Return the update that ends a turn without reasoning, if a graph around it would stream that.
+
+    A provider needs it only until then.
+    """
+    if "|" not in get_config()["metadata"].get("langgraph_checkpoint_ns", ""):
+        return {}
+    now: Any = add_messages(messages, changes)
+    bare = list(map(without_reasoning, now))
+    return {} if bare == now else rewriting(messages, bare)
 
 
 def stream_without_reasoning(messages: Iterable[BaseMessage]) -> None:

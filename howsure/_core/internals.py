@@ -24,6 +24,7 @@ from langchain_core.runnables.config import patch_config, var_child_runnable_con
 from langchain_core.tracers._streaming import _StreamingCallbackHandler
 from langgraph._internal._config import ensure_config as ensure_graph_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.config import get_config
 from langgraph.constants import END
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -39,6 +40,11 @@ _saving = threading.Lock()
 def has_checkpointer(config: RunnableConfig) -> bool:
     """Say whether a config belongs to the run of a graph that keeps its threads."""
     return bool(config.get("configurable", {}).get("__pregel_checkpointer"))
+
+
+def write_state(update: Mapping[str, Any]) -> None:
+    """Add to the running node's update, for a hook whose result has no place for one."""
+    get_config()["configurable"]["__pregel_send"](list(update.items()))
 
 
 def without_durability(config: RunnableConfig | None) -> RunnableConfig:

@@ -13,7 +13,7 @@ from langchain_core.messages import HumanMessage, RemoveMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from howsure import ConfidenceMiddleware, create_estimator, fit_policy
@@ -184,6 +184,23 @@ def test_evidence_that_is_summarised_after_a_restart_is_kept_with_its_id(run):
     rejection = Command(resume={"decisions": [{"type": "reject", "message": "Look again."}]})
     reply = run(agent(summarise), rejection, THREAD)["messages"][-1]
     assert [claim["source_id"] for claim in reply.response_metadata["claims"]] == ["out"]
+
+
+def test_and_so_is_evidence_that_is_summarised_after_a_pause_in_a_tool(run):
+    def confirm() -> str:
+        """Ask the user."""
+        return interrupt("Go on?")
+
+    @before_model
+    def summarise(state, runtime):
+        summary = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), HumanMessage("A summary.")]}
+        return summary if state["messages"][-1].name == "confirm" else None
+
+    model = ScriptedChatModel([tool_call("train", leg="out"), tool_call("confirm"), FACTS["out"]])
+    both = [summarise, ConfidenceMiddleware(verify=quoted, on_low="abstain")]
+    agent = create_agent(model, [train, confirm], middleware=both, checkpointer=InMemorySaver())
+    run(agent, {"messages": "When?"}, THREAD)
+    assert run(agent, Command(resume="Yes."), THREAD)["messages"][-1].text == FACTS["out"]
 
 
 def shown(agent, given=ASK):

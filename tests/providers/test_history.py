@@ -6,6 +6,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
 from howsure import ConfidenceMiddleware, Inbox, create_confidence_tool, create_gate
@@ -181,6 +182,21 @@ def test_text_beside_a_call_is_checked_and_no_reasoning_is_streamed(
     assert texts == ["One moment."] * (verdict == "filler") + ["Fine.", "Fine."]
     assert ("Let me see" in repr(heard), chat.server.refused) == (False, [])
     assert "Let me see" in repr(chat.agent.get_state(THREAD).values["messages"][-1])
+
+
+@pytest.mark.parametrize("is_reviewed", [False, True])
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_graph_around_the_agent_streams_no_reasoning(clients, provider, is_reviewed):
+    gate = ConfidenceMiddleware(FakeEstimator(0.1 if is_reviewed else 0.9))
+    chat = Chat(clients, provider, [says("", ("look_up", {})), says("Fine.")] * 3, gate=gate)
+    agent = chat.agent.copy({"checkpointer": None})
+    graph = StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent")
+    graph = graph.compile(InMemorySaver())
+    approve = Command(resume={"decisions": [DECISIONS["approve"]]})
+    inputs = [{"messages": "Help me."}, *[approve] * is_reviewed] * 3
+    heard = [m for given in inputs for m, _ in graph.stream(given, THREAD, stream_mode="messages")]
+    assert [message.text for message in heard].count("Fine.") == 3
+    assert ("Let me see" in repr(heard), chat.server.refused) == (False, [])
 
 
 @pytest.mark.parametrize("method", ["support", "claims"])
