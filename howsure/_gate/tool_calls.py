@@ -469,9 +469,10 @@ def objection_of(tool: Any, args: Mapping[str, Any]) -> str | None:
 def _fits_tools(tools: Mapping[str, Any], case: CaseData, decision: Any) -> Decision:
     """Check a decision, and refuse an edit that its tool would."""
     checked = check_decision(case, decision)
-    for edit in filter(None, (each.get("edited_action") for each in separate(checked))):
-        if reason := objection_of(tools.get(edit["name"]), edit["args"]):
-            raise ValueError(reason)
+    edits = [each.get("edited_action") for each in separate(checked)]
+    for number, edit in enumerate(edits, 1):
+        if edit and (reason := objection_of(tools.get(edit["name"]), edit["args"])):
+            raise ValueError(f"in call {number}, {reason}" if edits[1:] else reason)
     return checked
 
 

@@ -16,7 +16,9 @@ from typing_extensions import override
 
 from howsure._core.tools import CallData
 from howsure._gate.case import calls_in
+from howsure._gate.decisions import remaining
 from howsure._gate.gate import Execution, Executions, thread_of
+from howsure.parsers.types.calls import same_value
 from howsure.review._review import now
 from howsure.review._rows import insert_into
 from howsure.review._schema import calls, reviews
@@ -121,8 +123,10 @@ class CallLog(Executions):
 
     def _show(self, review_id: str | None) -> None:
         """Put on a review what has come of its calls."""
-        if review_id is None:
+        if review_id is None or (review := self._store.find(review_id)) is None or review.erased:
             return
+        # They run side by side, so the order in which they start is not the reply's.
+        made = (review.decision and remaining(calls_in(review.case), review.decision)) or []
         query = select(_c.call, _c.status, _c.text).where(_c.review_id == review_id)
         with self._database.transaction(f"results:{review_id}") as connection:
             results = [
@@ -130,5 +134,11 @@ class CallLog(Executions):
                 for call, status, text in connection.execute(query.order_by(_c.started_at))
                 if status != "cleared"
             ]
+            results.sort(key=lambda result: _position(result, made))
             own = reviews.update().where(reviews.c.id == review_id, ~reviews.c.erased)
             connection.execute(own.values(results=results))
+
+
+def _position(result: CallData, made: list[CallData]) -> int:
+    call = {"name": result["name"], "args": result["args"]}
+    return next((at for at, each in enumerate(made) if same_value(each, call)), len(made))

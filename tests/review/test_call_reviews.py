@@ -3,7 +3,7 @@ import json
 import pytest
 
 from howsure._cli import main
-from tests.private import store_of
+from tests.private import Intake, store_of
 from tests.scripts import THREAD
 from tests.shop import ASK, change, gate, refund, resume, turn
 
@@ -76,6 +76,13 @@ def test_the_page_refuses_a_response_that_would_not_mean_what_it_says(inbox, age
     form = one if kind == "audit" else {"type": "respond", "message": "Paid."}
     page = client_for(inbox).post("/reviews/copy", data=form)
     assert (why in page.text, inbox.get("copy").status) == (True, "open")
+
+
+def test_results_are_in_the_order_of_the_calls_whichever_starts_first(inbox, agent):
+    review = inbox.decide(inbox.pending()[0].id, "approve")
+    for number, call in enumerate(reversed(BOTH)):
+        Intake(inbox).executions.start(str(number), "batch", {**call, "id": "c"}, review.id)
+    assert [each["args"] for each in inbox.get(review.id).results] == [c["args"] for c in BOTH]
 
 
 def test_the_page_takes_calls_as_json(shop, inbox, agent):

@@ -138,18 +138,14 @@ class Sheet:
     def recall(self, error: str, refused: Any) -> None:
         """Put each reason for which the graph refused an answer beside its value, if it remains."""
         each = [call and call["args"] for call in refused] if calls_in(self.case) else [refused]
-        found = []
-        for section, answer in zip(self.sections, each, strict=True):
-            values = {} if same_value(answer, section.own) else dict(walk(answer))
+        for number, (section, answer) in enumerate(zip(self.sections, each, strict=True), 1):
+            if each[1:] and f": in call {number}, " not in error:
+                continue
+            values = dict(walk(answer))
             for path, part in section.root.walk():
                 _, named, rest = error.replace("; ", ": ").partition(f": {path_name(path)}: ")
                 if named and path in values and same_value(values[path], part.value):
-                    found.append((part, error[-len(rest) :].partition("; ")[0]))
-        # Several calls may have an argument of that name, and the edited one is then meant.
-        changed = {reason for part, reason in found if part.is_changed}
-        for part, reason in found:
-            if part.is_changed or reason not in changed:
-                part.reason = reason
+                    part.reason = error[-len(rest) :].partition("; ")[0]
 
 
 def sheet_of(case: CaseData, typed: Mapping[str, str], start: Any = ABSENT) -> Sheet | None:
