@@ -127,7 +127,7 @@ def pages(inbox: Inbox, last: list[Review]) -> dict[str, Callable[[], object]]:
 
     return {
         "first": lambda: read_page(inbox, visit),
-        "last": lambda: read_page(inbox, deep, last[-2].id),
+        "last": lambda: read_page(inbox, deep, last[-2]),
         "a common filter": lambda: read_page(inbox, common),
         "a rare filter": lambda: read_page(inbox, rare),
         "both filters": lambda: read_page(inbox, both),

@@ -18,9 +18,13 @@ from howsure.review._rows import COLUMNS, count_move, insert_into, to_review
 from howsure.review._schema import AGED, calls, claims, events, reviews, samples, tags, walks
 
 ERASED = "(erased)"
+WITH_THREAD = "with_thread"
+"""The note on a case that was erased with all of its thread."""
 
 _c = reviews.c
 _BATCH = 200
+_NO_RESULT = "This call has started before, and its record has been deleted. Do not repeat it."
+_KEPT = ("threshold", "max_error", "batch", WITH_THREAD)
 _WAITS = _c.status.in_(("open", "undoable", "decided"))
 _CLEARED = (
     *("decided_by", "draft", "drafted_by", "search_text"),
@@ -28,14 +32,16 @@ _CLEARED = (
 )
 
 
-def erase_review(database: Database, queue: str, id: str) -> int:
+def erase_review(database: Database, queue: str, review: Review) -> int:
     """Erase a review, its copy for labelling, and its calls. Returns how many reviews it erased."""
-    return _erase(database, queue, _c.id.in_([id, second_id(id)]), calls.c.review_id == id)
+    own_calls = (calls.c.review_id == review.id) | (calls.c.batch == review.case.get("batch"))
+    return _erase(database, queue, _c.id.in_([review.id, second_id(review.id)]), own_calls)
 
 
 def erase_thread(database: Database, queue: str, thread_id: str) -> int:
     """Erase a thread's reviews and calls. Returns how many reviews it erased."""
-    return _erase(database, queue, _c.thread_id == thread_id, calls.c.thread_id == thread_id)
+    own, own_calls = _c.thread_id == thread_id, calls.c.thread_id == thread_id
+    return _erase(database, queue, own, own_calls, **{WITH_THREAD: True})
 
 
 def erase_older(database: Database, queue: str, age: timedelta) -> int:
@@ -69,7 +75,11 @@ def _older(queue: str, time: datetime) -> tuple[ColumnElement[bool], ColumnEleme
 
 
 def _erase(
-    database: Database, queue: str, which: ColumnElement[bool], which_calls: ColumnElement[bool]
+    database: Database,
+    queue: str,
+    which: ColumnElement[bool],
+    which_calls: ColumnElement[bool],
+    **notes: Any,
 ) -> int:
     with database.connect() as connection:
         ids = list(connection.scalars(select(_c.id).where(_c.queue == queue, which)))
@@ -78,7 +88,7 @@ def _erase(
         batch = select(*COLUMNS).where(_c.id.in_(ids[at : at + _BATCH]), which).with_for_update()
         with database.transaction() as connection:
             found = list(map(to_review, connection.execute(batch)))
-            _blank_reviews(connection, queue, found)
+            _blank_reviews(connection, queue, found, notes)
         count += sum(not review.erased for review in found)
     own = select(calls.c.key, calls.c.call).where(calls.c.queue == queue, which_calls)
     with database.transaction() as connection:
@@ -88,7 +98,9 @@ def _erase(
     return count
 
 
-def _blank_reviews(connection: Connection, queue: str, found: list[Review]) -> None:
+def _blank_reviews(
+    connection: Connection, queue: str, found: list[Review], notes: dict[str, Any]
+) -> None:
     for review in found:
         is_undecided = review.status in ("open", "undoable", "unlabelled")
         status = final_status(review) if is_undecided else review.status
@@ -96,7 +108,7 @@ def _blank_reviews(connection: Connection, queue: str, found: list[Review]) -> N
         blank: dict[str, Any] = dict.fromkeys(_CLEARED) | {
             "erased": True,
             "status": status,
-            "case_data": _bare(review.case),
+            "case_data": _bare(review.case, notes),
             "decision": review.decision if review.erased else rejection,
             "expired": True,  # which says that the decision is no person's
             "decided_at": review.decided_at or now(),
@@ -116,9 +128,9 @@ def _blank_reviews(connection: Connection, queue: str, found: list[Review]) -> N
     )
 
 
-def _bare(case: CaseData) -> CaseData:
+def _bare(case: CaseData, notes: dict[str, Any]) -> CaseData:
     """Return a case that says only which policy had it, and what that promised."""
-    notes = {key: value for key, value in case.items() if key in ("threshold", "max_error")}
+    notes = {key: value for key, value in case.items() if key in _KEPT} | notes
     estimate = Case.failed(Question(ERASED), ERASED).estimate
     estimate = estimate.model_copy(update={"policy_id": case["estimate"].get("policy_id")})
     return Case(Question(ERASED), estimate, case["id"], notes=notes).dump()
@@ -126,5 +138,5 @@ def _bare(case: CaseData) -> CaseData:
 
 def _blank_call(connection: Connection, row: Row[*tuple[Any, ...]]) -> None:
     call = {**row.call, "args": {}}
-    blank = {"erased": True, "call": call, "thread_id": None, "text": ERASED, "result": None}
+    blank = {"erased": True, "call": call, "thread_id": None, "text": _NO_RESULT, "result": None}
     connection.execute(calls.update().where(calls.c.key == row.key).values(blank))

@@ -16,7 +16,7 @@ from howsure.review._labels import next_to_label
 from howsure.review._leases import Claims, Reviewer
 from howsure.review._queries import Waiting, decided_page, verdicts
 from howsure.review._resume import Lookout, Worker
-from howsure.review._review import Resumed, Review, labelled_row
+from howsure.review._review import DeletedError, Resumed, Review, labelled_row
 from howsure.review._store import ReviewStore, decide, reviewer_name
 from howsure.review._threads import Graph, arun, run
 
@@ -130,7 +130,7 @@ class Inbox:
             raise TypeError(f"a review's id is a string, not {type(id).__name__}")
         if review := self._store.find(id):
             if review.erased:
-                raise LookupError(f"the review {id!r} has been deleted")
+                raise DeletedError(f"the review {id!r} has been deleted")
             return review
         found = self._store.starting_with(id) if id else []
         if len(found) > 1:
@@ -243,7 +243,7 @@ class Inbox:
         store.sweep()  # so that a verdict whose time to undo is over counts
         if id is not None:
             review = (isinstance(id, str) and store.find(id)) or self.get(id)
-            return erase_review(store.database, store.queue, review.id)
+            return erase_review(store.database, store.queue, review)
         if thread_id is not None:
             return erase_thread(store.database, store.queue, str(thread_id))
         return erase_older(store.database, store.queue, _days("older_than_days", older_than_days))

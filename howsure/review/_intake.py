@@ -114,9 +114,13 @@ class Intake(Queue):
         store = self._store
         if ensure_config()["metadata"].get(MARK) == case_id:
             # A worker's run may first meet a `Command` that was refused, which LangGraph has kept.
+            # Or the review has been deleted since the worker read it.
             review = store.find(case_id)
-            is_stale = review and review.decision and not _is_stored(review, decision)
-            return check_decision(review.case, review.decision) if review and is_stale else decision
+            if review is None or review.decision is None or _is_stored(review, decision):
+                return decision
+            return (
+                review.decision if review.erased else check_decision(review.case, review.decision)
+            )
         while (review := store.find(case_id)) and review.decision is None:
             if review.status == "dropped":  # the thread was rewound to it
                 ask_again(store, case_id, None)

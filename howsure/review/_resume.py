@@ -21,6 +21,7 @@ from howsure._gate.decisions import check_decision, separate
 from howsure._model.replies import describe_error
 from howsure._question import explain
 from howsure.review._database import InboxUnavailableError
+from howsure.review._erase import WITH_THREAD, erase_thread
 from howsure.review._queries import Waiting
 from howsure.review._review import Resumed, Review, describe_decision, now
 from howsure.review._rows import storable
@@ -155,6 +156,9 @@ class Worker:
         if self._store.change(review.id, "decided", **changes):
             after = self._store.find(review.id) or review  # which has no thread, if it was erased
             self.done.append(Resumed(replace(after, thread_id=review.thread_id), result))
+            if result is not None and after.case.get(WITH_THREAD):
+                # The run that took the rejection may have stored the conversation anew.
+                erase_thread(self._store.database, self._store.queue, str(review.thread_id))
 
     def _deliver(self, review: Review, thread_id: str, paused: str | None) -> Steps[Any]:
         """Bring the thread to rest beyond the review, and return what the graph returned."""

@@ -44,8 +44,8 @@ class Review:
         undo_until: When an `undoable` decision becomes final.
         draft: The last decision that was undone, or that the graph refused.
         drafted_by: Whose that was.
-        results: What came of each of its calls that has started: its `name`, `args`, `text`, and
-            a `status` of `started`, `failed` or `finished`.
+        results: What came of each of its calls that has started, in their order: its `name`,
+            `args`, `text`, and a `status` of `started`, `failed` or `finished`.
         erased: Whether its content has been deleted. Only `apply` hands out such a review.
     """
 
@@ -103,6 +103,10 @@ class Resumed:
 
     review: Review
     result: Any = None
+
+
+class DeletedError(LookupError):
+    """The review's content has been erased."""
 
 
 class AlreadyDecidedError(ValueError):

@@ -160,3 +160,13 @@ def test_a_users_list_of_allowed_classes_still_covers_new_checkpoints(release):
     serializer = JsonPlusSerializer(allowed_msgpack_modules=names)
     for kept in program.keepsakes(release).values():
         assert type(serializer.loads_typed(serializer.dumps_typed(kept))) is type(kept)
+
+
+@each_thread(["gate-pydantic", "nested", "tool", "middleware", "gate-claims"])
+def test_a_thread_that_is_deleted_takes_its_rejection(name, saver, inbox_file):
+    inbox = Inbox(inbox_file, queue=name)
+    (review,) = inbox.pending()
+    assert inbox.delete(thread_id=review.thread_id) == 1
+    (done,) = inbox.apply(program.gated(name, program.agent_model(), saver, inbox))
+    assert (done.review.status, done.review.decision["type"]) == ("applied", "reject")
+    assert "__interrupt__" not in done.result

@@ -113,6 +113,61 @@ def test_a_review_is_deleted_by_its_id_with_the_results_of_its_calls(database):
         inbox.get(id)
 
 
+def no_answer():
+    raise TimeoutError("the bank did not answer")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"audit_rate": 1.0}, {"during": no_answer}, {"during": no_answer, "on_low": "queue"}],
+    ids=["audit", "unknown outcome", "queued unknown outcome"],
+)
+def test_calls_that_ran_unreviewed_are_deleted_with_the_review_that_shows_them(inbox, options):
+    agent, paid = payer(inbox, confidence=0.9, calls=1, **options)
+    say(agent, WORD)
+    inbox.delete(inbox.pending()[0].id)
+    inbox.apply(agent)
+    assert paid == [WORD]
+    assert WORD not in stored(inbox)
+
+
+def test_what_a_deleted_thread_stores_as_it_takes_its_rejection_is_erased_too(database):
+    inbox = Inbox(database)
+    agent, paid = payer(inbox, confidence=0.9, during=no_answer)
+    say(agent, WORD)
+    inbox.delete(thread_id="t")
+    for _ in paid:  # each call has a review of its own, one after the other
+        assert statuses(inbox.apply(agent)) == ["applied"]
+        assert WORD not in stored(inbox)
+    *_, one, other, last = agent.get_state(thread("t")).values["messages"]
+    assert all("Do not repeat it" in result.text for result in (one, other))
+    assert (last.text, len(paid)) == ("Done.", 2)
+
+
+def test_an_approval_that_is_deleted_on_its_way_to_the_thread_runs_nothing(inbox, monkeypatch):
+    agent, paid = payer(inbox)
+    say(agent, WORD)
+    inbox.decide(inbox.pending()[0].id, "approve")
+    invoke = type(agent).invoke
+
+    def too_late(*arguments, **options):
+        inbox.delete(thread_id="t")
+        return invoke(*arguments, **options)
+
+    monkeypatch.setattr(type(agent), "invoke", too_late)
+    assert (statuses(inbox.apply(agent)), paid) == (["applied"], [])
+
+
+def test_links_that_name_a_deleted_review_still_lead_to_the_queue(inbox):
+    gone, _ = many(inbox, [{}, {}])
+    inbox.decide(gone, "approve")
+    inbox.delete(gone)
+    pages = TestClient(review_app(inbox, user=lambda request: "staff"))
+    for query in ("after", "done"):
+        page = pages.get(f"/?{query}={gone}").text
+        assert ("Question 1" in page, "was rejected" in page) == (True, False)
+
+
 @pytest.mark.parametrize("state", ["open", "undoable", "decided"])
 @pytest.mark.parametrize("then", ["apply", "aapply", "command", "message"])
 def test_a_review_that_has_not_reached_its_thread_is_rejected(inbox, state, then):

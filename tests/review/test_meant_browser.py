@@ -107,7 +107,7 @@ def test_an_edit_that_the_tool_refuses_is_open_again_with_why(page, desk, inbox,
     agent = shop.agent(turn(refund(4000), refund(5, 8)), turn(refund(40)), [gate(inbox=inbox)])
     agent.invoke(ASK, THREAD)
     page.goto(address := f"{desk(inbox, agent)}/reviews/{inbox.pending()[0].id}")
-    page.get_by_role("textbox", name="Order (call 2)").fill("9")
+    page.get_by_role("textbox", name="Amount (call 2)").fill("6")
     (amount := page.get_by_role("textbox", name="Amount (call 1)")).fill("39.999")
     page.keyboard.press("Enter")
     finished(page)
@@ -117,9 +117,9 @@ def test_an_edit_that_the_tool_refuses_is_open_again_with_why(page, desk, inbox,
     amount.fill("39.99")
     button(page, "Save and run").click()
     results(page, inbox, agent, later)
-    assert sorted(shop.refunds) == [5, 39.99]
+    assert sorted(shop.refunds) == [6, 39.99]
     page.goto(address)
-    assert sorted(page.locator(".result pre").all_inner_texts()) == ["paid 39.99", "paid 5"]
+    assert page.locator(".result pre").all_inner_texts() == ["paid 39.99", "paid 6"]
     expect(page.locator(".result .tag")).to_have_text(["Ran", "Ran"])
 
 
@@ -235,3 +235,19 @@ def test_skips_and_quick_decisions_can_each_be_undone_until_it_is_late(
     page.keyboard.press("u")
     expect(page.get_by_role("alert")).to_contain_text("too late to undo")
     assert len(inbox.pending()) == 3
+
+
+@pytest.mark.parametrize("then", ["Save and run", "Skip", "Edit as JSON", "come back"])
+def test_a_review_that_is_deleted_leaves_the_open_page(page, home, inbox, shop, then):
+    (agent := shop.unsure([gate(inbox=inbox)])).invoke(ASK, THREAD)
+    page.goto(home)
+    page.get_by_role("textbox", name="Amount").fill("41")
+    inbox.delete(inbox.pending()[0].id)
+    if then == "come back":
+        page.evaluate("dispatchEvent(new Event('focus'))")
+    else:
+        button(page, then).click()
+    expect(page.locator("main")).to_contain_text("has been deleted, and takes no decision")
+    assert page.evaluate("localStorage.length") == 0
+    inbox.apply(agent)
+    assert shop.refunds == []

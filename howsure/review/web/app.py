@@ -128,7 +128,7 @@ def _unavailable(request: Request, error: Exception) -> Response:
 
 def _http_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    title = "Not found" if error.status_code == 404 else "Refused"
+    title = {404: "Not found", 410: "Deleted"}.get(error.status_code, "Refused")
     return render(request, "problem.html", error.status_code, title=title, text=error.detail)
 
 

@@ -17,7 +17,7 @@ from howsure.review._inbox import Inbox, store_of
 from howsure.review._leases import Claims
 from howsure.review._queries import Waiting, decided_page, drifting, end_of_stretch
 from howsure.review._resume import dismiss, failures
-from howsure.review._review import AlreadyDecidedError, Review
+from howsure.review._review import AlreadyDecidedError, DeletedError, Review
 from howsure.review._store import UNDECIDED, UNDO_SECONDS, decide, undo
 from howsure.review.web.attachments import serve
 from howsure.review.web.auth import Visit
@@ -37,14 +37,14 @@ def inbox_of(request: Request) -> Inbox:
     return inbox
 
 
-def read_page(inbox: Inbox, visit: Visit, id: str | None = None) -> dict[str, Any]:
+def read_page(inbox: Inbox, visit: Visit, review: Review | None = None) -> dict[str, Any]:
     """Make every query of a page, and hold its review. None reads more as the inbox grows."""
     store, after = store_of(inbox), visit.after
     waiting, claims = Waiting(store, visit.metadata), Claims(store)
-    found = waiting.page(PAGE_SIZE + 1, inbox.get(after) if after else None)
+    found = waiting.page(PAGE_SIZE + 1, store.find(after) if after else None)
     if after and not found:
         found, after = waiting.page(PAGE_SIZE + 1), None
-    review = inbox.get(id) if id else found[0] if after else None
+    review = review or (found[0] if after else None)
     if review is None:
         review = claims.take_next(visit.reviewer, visit.metadata, visit.lease)
     elif review.status == "open":
@@ -54,7 +54,8 @@ def read_page(inbox: Inbox, visit: Visit, id: str | None = None) -> dict[str, An
     pairs = {f"{key}={as_text(value)}" for item in found for key, value in item.metadata.items()}
     others = {id: who for id, who in claims.holders().items() if who.key != visit.reviewer.key}
     skipped = claims.skipped_by(visit.reviewer)
-    done = [r for r in map(store.find, visit.done) if r and (r.decision or r.id in skipped)]
+    known = (each for each in map(store.find, visit.done) if each and not each.erased)
+    done = [each for each in known if each.decision or each.id in skipped]
     undoable = [each.id for each in done if each.status == "undoable"]
     return {
         "name": store.queue,
@@ -95,6 +96,8 @@ def review_of(request: Request) -> Review:
     """Return the review in a request's path."""
     try:
         return inbox_of(request).get(request.path_params["id"])
+    except DeletedError:
+        raise HTTPException(410, "This review has been deleted, and takes no decision.") from None
     except LookupError as error:
         raise HTTPException(404, sentence(str(error))) from None
 
@@ -112,10 +115,7 @@ def _show(
 ) -> Response:
     """Return the queue beside a review, with what was typed into it."""
     visit = Visit.of(request, typed)
-    try:
-        page = read_page(inbox_of(request), visit, request.path_params.get("id"))
-    except LookupError as error:
-        raise HTTPException(404, sentence(str(error))) from None
+    page = read_page(inbox_of(request), visit, review_of(request) if request.path_params else None)
     if (review := page["review"]) and review.status == "unlabelled":
         tool = next((call["name"] for call in calls_in(review.case)), "")
         return redirect(request, f"/label/{review.id}?{urlencode({'tool': tool})}")

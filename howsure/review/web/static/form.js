@@ -20,7 +20,16 @@ async function ask(url, options = {}) {
   return fetch(url, { headers, signal, redirect: "manual", ...options }).catch(() => null);
 }
 
-const post = (url, body) => ask(url, { method: "POST", body });
+// A review that has been deleted leaves the screen, and its draft leaves the browser.
+async function post(url, body) {
+  const response = await ask(url, { method: "POST", body });
+  if (response?.status === 410 && url.includes(decisionForm()?.dataset.base)) {
+    forgetDraft();
+    leaveFor(decisionForm().dataset.base);
+  }
+  return response;
+}
+
 const needsSignIn = (response) => response?.status === 401 || response?.type === "opaqueredirect";
 
 // The page is empty if no reply came, or if it broke off.
