@@ -322,6 +322,10 @@ def _case(state: CallState, execution: Execution, tools: list[Any], kind: str) -
 
 def _queue(inbox: Queue, state: CallState, execution: Execution, tools: list[Any]) -> ToolMessage:
     """List a call for a person to check, where its thread cannot wait for that."""
+    if not execution.call["args"]:  # they may have been deleted, and a repeat has to be known
+        made = cast("AIMessage", last_reply(state["messages"])).tool_calls
+        own = next((call for call in made if call["id"] == execution.call["id"]), execution.call)
+        execution = execution._replace(call=dict(own))
     inbox.add(_case(state, execution, tools, "queued").dump(), "queued")
     result = refusal(cast("ToolCall", execution.call), _UNKNOWN)
     _finish(inbox.executions, execution.key, execution.attempts, result)

@@ -144,6 +144,15 @@ def test_what_a_deleted_thread_stores_as_it_takes_its_rejection_is_erased_too(da
     assert (last.text, len(paid)) == ("Done.", 2)
 
 
+def test_a_deleted_call_of_unknown_outcome_is_not_repeated_when_the_user_asks_again(inbox):
+    agent, paid = payer(inbox, confidence=0.9, calls=1, during=no_answer)
+    say(agent, WORD)
+    inbox.delete(thread_id="t")
+    say(agent, WORD)
+    assert paid == [WORD]
+    assert inbox.pending()[0].answer == [{"name": "pay", "args": {"to": WORD, "part": 0}}]
+
+
 def test_an_approval_that_is_deleted_on_its_way_to_the_thread_runs_nothing(inbox, monkeypatch):
     agent, paid = payer(inbox)
     say(agent, WORD)
