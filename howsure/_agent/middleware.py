@@ -324,7 +324,8 @@ class ConfidenceMiddleware(FollowUpMiddleware):
             return None
         calls = self._calls.ruled_on(with_distinct_ids(reply), conversation(request))
         request = request.override(state=state, messages=list(map(copy, request.messages)))
-        return self._assess(calls, request, deepcopy(draft))
+        silent = request.runtime.override(stream_writer=lambda chunk: None)
+        return self._assess(calls, replace(request, runtime=silent), deepcopy(draft))
 
     def _wants(self, state: Any, reply: AIMessage) -> bool:
         wanted = bool(rejections(state)) or self._wanted

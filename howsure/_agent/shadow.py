@@ -18,6 +18,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from howsure._agent.evidence import keep_lost
 from howsure._core.concurrency import Steps, drive, in_thread
+from howsure._core.internals import detached
 from howsure._core.validate import is_number
 from howsure._gate.case import Case
 from howsure._gate.gate import Gate, Queue, thread_of
@@ -35,7 +36,7 @@ class Shadow:
 
     Args:
         inbox: Where they are recorded.
-        share: That of the threads which are.
+        share: The share of the threads that are recorded.
     """
 
     def __init__(self, inbox: Queue, share: float) -> None:
@@ -51,7 +52,13 @@ class Shadow:
         messages: Callable[[], Sequence[BaseMessage]],
         prepare: Callable[[], Steps[Case | None] | None],
     ) -> None:
-        """Have a case scored and recorded later. `prepare` copies what it needs. Nothing raises."""
+        """Have a case scored and recorded later. Nothing raises.
+
+        Args:
+            messages: Returns the conversation, which names a run that has no thread.
+            prepare: Is called at once, to copy what the agent may yet change. Returns the steps
+                that score the case, or `None` if nothing is gated.
+        """
         with self._counting_faults():
             config = ensure_config()
             if self._share < 1 and Random(_name(config, messages())).random() >= self._share:
@@ -59,7 +66,7 @@ class Shadow:
             if (steps := prepare()) is None:
                 return
             context = copy_context()
-            context.run(var_child_runnable_config.set, _detached(config))
+            context.run(var_child_runnable_config.set, detached(config))
             with self._changed:
                 if len(self._backlog) >= _BACKLOG:
                     raise OverflowError(f"{_BACKLOG} cases wait already; sample fewer threads")
@@ -132,9 +139,3 @@ def _name(config: RunnableConfig, messages: Sequence[BaseMessage]) -> str:
     """Name a thread. Without one, the user's last message names at least the turn."""
     asked = (message.id for message in reversed(messages) if message.type == "human")
     return thread_of(config) or next(asked, None) or uuid4().hex
-
-
-def _detached(config: RunnableConfig) -> RunnableConfig:
-    """Keep the caller's own keys, and nothing that leads to the run's stream or checkpoints."""
-    given = config["configurable"].items()
-    return {"configurable": {k: v for k, v in given if not k.startswith(("__", "checkpoint_"))}}

@@ -29,6 +29,7 @@ from langgraph.constants import END
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.pregel._messages import StreamMessagesHandler
+from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 Loop = Any
@@ -121,6 +122,15 @@ def amended(
         yield
     finally:
         var_child_runnable_config.reset(token)
+
+
+def detached(config: RunnableConfig) -> RunnableConfig:
+    """Keep a run's own keys, context and store, and nothing that leads to its stream or thread."""
+    given = config["configurable"]
+    own = {key: value for key, value in given.items() if not key.startswith(("__", "checkpoint_"))}
+    if runtime := given.get("__pregel_runtime"):
+        own["__pregel_runtime"] = Runtime(context=runtime.context, store=runtime.store)
+    return {"configurable": own}
 
 
 def was_streamed(config: RunnableConfig, id: str | None) -> bool:

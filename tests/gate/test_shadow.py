@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.runtime import get_runtime
 
 from howsure import ConfidenceMiddleware, Inbox, create_tool_node
 from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call, verdicts
@@ -174,6 +175,19 @@ def test_hold_if_is_asked_before_the_call_has_run(inbox):
     gate.flush()
     held = {r.answer[0]["args"]["order"]: r.case.get("reasons") for r in recorded(inbox, "refund")}
     assert held == {7: None, 8: ["Paid already."]}
+
+
+def test_context_has_the_runtime_and_cannot_write_to_the_stream(inbox):
+    def context(request):
+        request.runtime.stream_writer("Searching.")
+        get_runtime().stream_writer("Still searching.")
+        return f"The user is {get_runtime().context['user']}."
+
+    gate = ConfidenceMiddleware(context=context, inbox=inbox, shadow=True)
+    run = {"context": {"user": "known"}, "stream_mode": "custom"}
+    assert list(agent_with(gate).stream({"messages": "Hi"}, on(1), **run)) == []
+    gate.flush()
+    assert "The user is known." in recorded(inbox)[0].case["question"]["context"]
 
 
 def test_a_full_backlog_drops_the_latest_cases_and_counts_them(inbox, monkeypatch, caplog):
