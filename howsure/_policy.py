@@ -119,7 +119,9 @@ class Policy(Part):
     def id(self) -> str:
         """A digest of the certificate, which marks the estimates that were judged by it."""
         if (known := getattr(self, "_id", None)) is None:
-            known = digest({k: v for k, v in self._written().items() if k != "setup"})
+            # Two tools can come to the very same figures, and their audits must stay apart.
+            left_out = () if is_from_inbox(self) else ("setup",)
+            known = digest({k: v for k, v in self._written().items() if k not in left_out})
             object.__setattr__(self, "_id", known)
         return known
 
@@ -258,6 +260,11 @@ def _fitted_versions(policy: Policy) -> set[str]:
 def is_for_calls(policy: Policy) -> bool:
     """Say whether a policy is known to have been fitted on tool calls."""
     return policy.setup is not None and policy.setup.get("method") == METHOD
+
+
+def is_from_inbox(policy: Policy) -> bool:
+    """Say whether a policy was fitted on what an agent's gate has recorded."""
+    return "tool" in (policy.setup or {}).get("agent", ())
 
 
 def check_kind(policy: Policy | None, *, tool_calls: bool) -> None:

@@ -147,6 +147,7 @@ class Labelled:
         places: Each row's place in the order of drawing.
         drawn: How many rows were drawn, of which some may not count.
         samples: The sizes that `howsure label` was given, if it drew them.
+        called: The tools that the rows call, as far as they show it.
     """
 
     right: Flags
@@ -161,6 +162,7 @@ class Labelled:
     setup: "Setup | None" = None
     tokens: float = 0.0
     tool_calls: bool = False
+    called: Sequence[str] = ()
     warnings: tuple[str, ...] = ()
 
     def only(self, kept: Flags | list[int]) -> Self:

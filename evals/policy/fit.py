@@ -137,7 +137,7 @@ def _recorded(rows: Labelled, version: str | None) -> dict[str, Any] | None:
     setup = rows.setup or Setup(partial=True, method=METHOD if rows.tool_calls else "")
     if version and setup.version not in (None, version):
         raise ValueError(f"these rows were scored with version {setup.version!r}, not {version!r}")
-    return replace(setup, version=version or setup.version).dump()
+    return replace(setup, version=version or setup.version, called=[*rows.called] or None).dump()
 
 
 def _candidates(

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain, groupby
 from math import isnan
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -38,12 +38,19 @@ _ASKED = {name for role in ("question", "context", "choices") for name in NAMES[
 _STRETCH = 16  # runs of equal rows; so many do not come again in the same order by chance
 
 
+class _Answer(NamedTuple):
+    """What a row's answer is, if that is known, and the tools that it calls."""
+
+    kind: Literal["reply", "calls", "empty"] | None
+    called: Collection[str] = ()
+
+
 class _Row(NamedTuple):
-    """A labelled row. Its `answer` is `reply`, `calls`, `empty`, or `None` if that is unknown."""
+    """A labelled row. `lost` names the models whose calls failed; `notes` are `howsure label`'s."""
 
     right: bool
     score: float
-    answer: str | None
+    answer: _Answer
     turn: Turn
     lost: Collection[str | None] = ()
     has_failed: bool = False
@@ -53,7 +60,7 @@ class _Row(NamedTuple):
 def _gather(rows: Sequence[_Row], warnings: Sequence[str], *, tool_calls: bool) -> Labelled:
     """Return the rows that a certificate may rest on, whatever their source."""
     right, scores = checked([row.right for row in rows], [row.score for row in rows])
-    kinds = Counter(row.answer for row in rows)
+    kinds = Counter(row.answer.kind for row in rows)
     if (tool_calls := tool_calls or "calls" in kinds) and kinds["reply"]:
         raise ValueError(
             f"{kinds['reply']} of the rows are replies and {kinds['calls']} are tool calls, and "
@@ -79,27 +86,32 @@ def _gather(rows: Sequence[_Row], warnings: Sequence[str], *, tool_calls: bool) 
     found = Labelled(right, scores, lost, places, int(places.max()) + 1, samples)
 
     # A gate never scores a turn that makes no gated call, so such a turn shows nothing about it.
-    kept = [at for at, row in enumerate(rows) if not (tool_calls and row.answer == "empty")]
+    kept = [at for at, row in enumerate(rows) if not (tool_calls and row.answer.kind == "empty")]
     if not kept:
         raise ValueError("no row makes a gated call, so there is nothing to certify")
     if len(kept) < len(rows):
         said.append(f"{len(rows) - len(kept)} of {len(rows)} rows make no gated call; left out")
-    found = replace(found.only(kept), tool_calls=tool_calls, warnings=tuple(said))
+    called = sorted({name for row in rows for name in row.answer.called})
+    found = replace(found.only(kept), tool_calls=tool_calls, called=called, warnings=tuple(said))
     if all("sample" in each for each in notes):  # drawn as independent turns already
         return found
     return found.independent(conversations([rows[at].turn for at in kept]))
 
 
-def _kind(answer: Any, *, has_tools: bool | None = None) -> str | None:
+def _kind(answer: Any, *, has_tools: bool | None = None) -> _Answer:
     """Return what an answer is. Where its question is unknown, its form has to tell."""
     if has_tools is None and isinstance(answer, str) and answer.startswith("["):
         with suppress(ValueError):  # as a table holds calls
             answer = json.loads(answer)
     if has_tools is False:
-        return "reply"
+        return _Answer("reply")
     if answer == []:
-        return "empty"
-    return "calls" if has_tools or are_calls(answer) else None if _is_blank(answer) else "reply"
+        return _Answer("empty")
+    if are_calls(answer):
+        return _Answer("calls", [call["name"] for call in answer])
+    if has_tools:
+        return _Answer("calls")
+    return _Answer(None if _is_blank(answer) else "reply")
 
 
 def from_run(run: Run, method: str, field: str | None = None) -> Labelled:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from howsure._core.display import DEFAULT_THRESHOLD
 from howsure._core.policy import as_percent
 from howsure._core.tools import METHOD, tool_name
 from howsure._estimator.factory import DEFAULTS, resolve_preset
@@ -154,8 +155,10 @@ def python_for(run: Run, label: str, policy: Policy, path: Path) -> str | None:
     lines.append(f"estimator = create_estimator({model}, {rest})")
     lines.append(f"policy = Policy.load({str(path.absolute())!r})")
     if question.tools:
-        tools = question.gated or map(tool_name, question.tools)
-        gated = ", ".join(f"{name!r}: policy" for name in tools)
+        tools = question.gated or list(map(tool_name, question.tools))
+        called = (policy.setup or {}).get("called") or tools
+        bars = dict.fromkeys(tools, repr(DEFAULT_THRESHOLD)) | dict.fromkeys(called, "policy")
+        gated = ", ".join(f"{name!r}: {bar}" for name, bar in bars.items())
         lines.append(f"gate = ConfidenceMiddleware(estimator, tools={{{gated}}}, answers=False)")
     else:
         lines.append('gate = create_gate(estimator, policy=policy, on_low="abstain")')

@@ -14,6 +14,7 @@ from howsure._estimator.setup import (
     RULES,
     Setup,
     check_answers,
+    check_no_agent,
     check_question,
     describe_rules,
     refuse_other,
@@ -212,6 +213,7 @@ def score(
             raise TypeError(f"policy must be a Policy, not {type(policy).__name__}")
         if job.shots and policy.setup:
             raise ValueError("a policy needs the examples that it was fitted with, not new shots")
+        check_no_agent(policy)
         refuse_other(policy, job.describe(job.labels[0]))
         check_answers(policy, any(row.question.answer is not None for row in job.dataset))
         for row in job.dataset:

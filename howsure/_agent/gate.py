@@ -26,7 +26,7 @@ from howsure._core.serialise import check_storable, restore_instance, unpack
 from howsure._core.validate import OptionError, duration, one_of, share
 from howsure._estimate import Estimate
 from howsure._estimator.estimator import assembly_of, check_estimator, is_chain
-from howsure._estimator.setup import check_agent, check_question, check_setup
+from howsure._estimator.setup import check_no_agent, check_question, check_setup
 from howsure._gate.case import question_data
 from howsure._gate.gate import Gate, OnLow, Queue, Scorer, Threshold, auditor
 from howsure._gate.tool_calls import unanswered
@@ -142,8 +142,8 @@ def with_scorer(gate: Gate, scorer: Scorer) -> Gate:
     """Return a gate with a scorer that suits it and its policy."""
     gate = scored_by(gate, scorer)
     if gate.policy is not None:
+        check_no_agent(gate.policy)
         check_setup(gate.policy, scorer)
-        check_agent(gate.policy, {"methods": None})
     return gate
 
 

@@ -1,10 +1,13 @@
 """Choose what scores an agent's replies and calls, and hold the agent to what was certified."""
 
+import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, Literal, cast
+
+from langchain_core.runnables import RunnableLambda
 
 from howsure._agent.gate import scored_by
 from howsure._core.functions import describe_function
@@ -27,7 +30,7 @@ from howsure._gate.case import Case
 from howsure._gate.gate import Gate, Scorer, Threshold
 from howsure._model.connect import NoModel, resolve_model
 from howsure._model.description import describe_model
-from howsure._policy import Policy
+from howsure._policy import Policy, is_from_inbox
 from howsure._question import Question
 from howsure.graphs.tool_calls import for_calls
 from howsure.nodes.claims.evidence import has_evidence
@@ -117,11 +120,7 @@ class Scorers:
 
     def _describe(self, role: Role) -> dict[str, Any]:
         """Return what the options alone say of the agent."""
-        is_custom = self._estimator is not None and assembly_of(self._estimator) is None
-        known: dict[str, Any] = {
-            "version": self._version,
-            "scorer": type(self._estimator).__name__ if is_custom else None,
-        }
+        known: dict[str, Any] = {"version": self._version, "scorer": _custom(self._estimator)}
         if role == "reply":
             known["methods"] = ["claims", "support"] if "grounded reply" in self._recipes else None
         for name in ("hold_if", "critic") if role == "calls" else ("answers", "context"):
@@ -234,15 +233,12 @@ class Witness:
         if self.setup or any("agent" in (policy.setup or ()) for policy in policies):
             agent |= describe_request(asked.question, tools)
         if self.setup:
-            # A rule that is added later lets nothing more through, so its absence is not recorded.
-            own = {k: v for k, v in agent.items() if v or k not in ("hold_if", "critic")}
-            case = replace(case, notes={**case.notes, "setup": {**self.setup, "agent": own}})
+            case = replace(case, notes={**case.notes, "setup": {**self.setup, "agent": agent}})
         try:
             self.check(policies, agent)
-            is_walked = any("tool" in (each.setup or {}).get("agent", ()) for each in policies)
-            if not (is_walked and case.has_lost_calls):
+            unmet = (_never_met(policy, case) for policy in filter(is_from_inbox, policies))
+            if (reason := next(filter(None, unmet), None)) is None:
                 return case
-            reason = _OUTAGE
         except ValueError as error:
             reason = str(error).partition(". Fit it again")[0]
             self.warn(f"a case is not certified, and does not pass: {error}")
@@ -258,6 +254,32 @@ class Witness:
             if faults := [fault for other, fault in self.faults if other is policy]:
                 raise ValueError(faults[0])
             check_agent(policy, {**self.agent, **agent})
+
+
+def _never_met(policy: Policy, case: Case) -> str | None:
+    """Return why an inbox's policy has counted no case like this one, if it has not."""
+    if case.has_lost_calls:
+        return _OUTAGE
+    if not case.is_calls:
+        return None
+    # A call that is gated no more has stopped lowering the score of those that come with it.
+    gated = cast("Question", case.question).gated or ()
+    dropped = set((policy.setup or {})["agent"].get("gated", ())).difference(gated)
+    beside = list(case.notes.get("others", ()))
+    if dropped and case.estimate.method == METHOD:
+        agreeing = (each for each in case.estimate.samples if each.index in case.estimate.agreeing)
+        beside += [call for each in agreeing for call in json.loads(each.text)["calls"]]
+    name = next((call["name"] for call in beside if call["name"] in dropped), None)
+    return name and f"it may come with a call to {name}, which was gated when the policy was fitted"
+
+
+def _custom(scorer: Scorer | None) -> str | None:
+    """Describe a scorer of the user's own, which has no set-up to show."""
+    if scorer is None or assembly_of(scorer):
+        return None
+    if isinstance(scorer, RunnableLambda):
+        return describe_function(getattr(scorer, "func", None) or scorer.afunc)
+    return type(scorer).__name__
 
 
 def _policies(thresholds: Sequence[Threshold]) -> list[Policy]:
@@ -302,7 +324,7 @@ def _for_calls(label: Recipe, calls: Gate, given: Mapping[str, Any], *, is_named
     if fitted is not None and fitted.model is not None and not is_named:
         own = fitted
     recipe = {"method": "support", "samples": own.samples, "temperature": own.temperature}
-    if fitted is not None and fitted.model is None and "critic" in (fitted.agent or ()):
+    if fitted is not None and fitted.model is None and (fitted.agent or {}).get("critic"):
         recipe["samples"] = 0  # the critic gave the only score
     recipe |= {**shared, **given}
     whole_number("samples", recipe["samples"], most=MOST_SAMPLES, least=0)

@@ -27,7 +27,7 @@ from howsure._core.internals import agent_tools, has_provider_strategy, needs_st
 from howsure._core.tools import harmless, is_built_in, tool_data, tool_name
 from howsure._core.validate import share
 from howsure._estimator.factory import create_estimator
-from howsure._estimator.setup import check_agent
+from howsure._estimator.setup import check_tools
 from howsure._gate.gate import Gate
 from howsure._gate.tool_calls import Rule, ToolGate
 from howsure._model.configure import BIND_KEY
@@ -57,9 +57,10 @@ def tool_gate(gate: Gate, tools: ToolsOption, hold_if: Rule | None, declined: st
             thresholds[name] = threshold_of(None, own, gate.stronger)
         else:
             thresholds[name] = gate.thresholds[0] if own is None else share("threshold", own)
-        if isinstance(policy := thresholds[name], Policy):
+    for name, policy in thresholds.items():
+        if isinstance(policy, Policy):
             check_kind(policy, tool_calls=True)
-            check_agent(policy, {"tool": name})
+            check_tools(policy, [other for other, bar in thresholds.items() if bar == policy])
             if not is_for_calls(policy):
                 unsaid = "the policy for %s does not say that it was fitted on tool calls"
                 _logger.warning(unsaid, name)

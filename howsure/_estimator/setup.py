@@ -23,7 +23,7 @@ from howsure._estimator.labels import MethodOptions, as_name, has_claims
 from howsure._model.caller import Panel
 from howsure._model.chain.inspect import Signature
 from howsure._model.description import PARAMETERS, Description, Snippet
-from howsure._policy import Policy, check_kind, is_for_calls
+from howsure._policy import Policy, check_kind, is_for_calls, is_from_inbox
 from howsure._question import Question, load_question
 from howsure.graphs.chain import CHAIN
 from howsure.graphs.methods import PROMPTS
@@ -64,6 +64,7 @@ class Setup:
         questions: The kinds of question that it was used on, if they are known.
         answered_by: The version of each decision model that scored its rows, if that is known.
         agent: What was constant of the agent whose replies or calls were scored, if any was.
+        called: The tools whose calls were pooled in its rows, if that is known.
         partial: Whether only the fields that are given are known, as with labels from a list.
     """
 
@@ -87,6 +88,7 @@ class Setup:
     questions: Kinds | None = None
     answered_by: list[str] | None = None
     agent: dict[str, Any] | None = None
+    called: list[str] | None = None
     partial: bool = False
 
     # A run also keeps these, to build the method again. A policy needs only the fingerprint.
@@ -224,7 +226,7 @@ class Setup:
             known["prompts"] = known.pop("prompt_texts")
         if self.judge is True and isinstance(other.judge, dict) and not self.panel:
             known["judge"] = self.model
-        return known | {"questions": None, "answered_by": None, "agent": None}
+        return known | dict.fromkeys(("questions", "answered_by", "agent", "called"))
 
 
 def setup_of(scorer: object, *, tool_calls: bool = False) -> Setup | None:
@@ -311,7 +313,7 @@ def check_setup(policy: Policy, estimator: object) -> None:
     if policy.setup is None:
         return
     # Labels from a list may say no more than that they are of calls, which fits any scorer.
-    is_plain = set(policy.setup) - {"format_version", _PARTIAL} <= {"method", "agent"}
+    is_plain = set(policy.setup) - {"format_version", _PARTIAL} <= {"method", "agent", "called"}
     if is_plain and "agent" in policy.setup and assembly_of(estimator):
         _refuse(["its cases were not scored by an estimator from create_estimator"])
     if not (is_plain and assembly_of(estimator) is None):
@@ -339,10 +341,28 @@ def check_agent(policy: Policy, agent: Mapping[str, Any]) -> None:
     fitted = (policy.setup or {}).get("agent") or {}
     reasons = []
     for part in filter(agent.__contains__, fitted):
-        name = f"the agent's {part.replace('_', ' ')}"
+        name = f"the agent's {'system prompt' if part == 'system_prompt' else part}"
         found = list(differences(name, fitted[part], agent[part]))
         reasons += [f"{name} changed"] if found and part in ("system_prompt", "tools") else found
     _refuse(reasons)
+
+
+def check_tools(policy: Policy, names: Collection[str]) -> None:
+    """Refuse a policy for other tools than its own. A pooled error rate holds for no part alone."""
+    for name in names:
+        check_agent(policy, {"tool": name})
+    if (called := (policy.setup or {}).get("called")) and set(called) != set(names):
+        raise ValueError(
+            f"the policy was fitted on the calls to {', '.join(called):.200}, so it cannot vouch "
+            f"for those to {', '.join(sorted(names))}: give it to just those tools, or fit a "
+            "policy on each tool's calls"
+        )
+
+
+def check_no_agent(policy: Policy) -> None:
+    """Refuse an agent's policy where its prompt, its tools and its rules cannot be checked."""
+    if is_from_inbox(policy):
+        _refuse(["it is for the agent that an inbox has recorded, and this is no agent's gate"])
 
 
 def check_question(policy: Policy, question: Question) -> None:

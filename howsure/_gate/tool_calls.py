@@ -190,19 +190,18 @@ class ToolGate:
         shown = question.model_copy(update={"question": list(messages)})
         gate = self._gate_for(calls)
         case = yield from self._score(gate, question, shown, reason)
-        case = gate.vouch(case, gate.thresholds, offers)
         others = [_data(call) for call in reply.tool_calls if call["name"] not in self.thresholds]
         notes = {
             "batch": batch_of({**state, "messages": [*state["messages"], reply]}),
             "others": others,
             "refused": refused,
         }
+        case = gate.vouch(replace(case, notes=case.notes | notes), gate.thresholds, offers)
         return replace(
             case,
             question=shown,
             text=str(reply.text).strip() or None,
             reasons=[*reasons, *case.reasons],
-            notes=case.notes | notes,
         )
 
     def ruled_on(self, reply: AIMessage, messages: list[BaseMessage]) -> Self:

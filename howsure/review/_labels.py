@@ -209,6 +209,8 @@ def read_labels(
         rows, constant = _of_latest_agent([row for row in every if row.number >= since])
         setup = connection.scalar(select(setups.c.data).filter_by(digest=constant["setup"]))
     setup["agent"] |= {"tool": tool or None} | {p: constant[p] for p in MAY_VARY if p in constant}
+    if tool:
+        setup["agent"]["gated"] = list(filter(None, tools_in(store)))
     setup |= {"answered_by": constant["versions"].split("\n")} if constant["versions"] else {}
     known = _verdicts(every, rows, by_prompt="system_prompt" not in constant)
     walk, order = _in_order(store, digest([name, constant, since]), rows, max_error, delta, keep)

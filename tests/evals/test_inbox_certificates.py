@@ -8,6 +8,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelFallbackMiddleware, dynamic_prompt
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 
 from howsure import (
@@ -313,10 +314,102 @@ def test_a_policy_serves_no_other_tool_node_or_gate(certified):
         create_tool_node(model, [refund], gated=tools, system_prompt="Promise anything.")
     with pytest.raises(ValueError, match="tool was 'refund' and is now 'cancel'"):
         ConfidenceMiddleware(tools={"cancel": tools["refund"]})
-    with pytest.raises(ValueError, match="methods"):
+    with pytest.raises(ValueError, match="no agent's gate"):
         create_gate(create_estimator(model), policy=certified[1]["policy"])
     with pytest.raises(ValueError, match="no calls to cancel: it has replies, calls to refund"):
         fit_policy(certified[0], tool="cancel")
+
+
+def big(call, messages):
+    return "Too big." if call["args"]["order"] > 500 else None
+
+
+def critic(name="critic"):
+    return ScriptedChatModel("Answer: yes\nConfidence: 90%", model_name=name)
+
+
+def scoring(confidence):
+    return RunnableLambda(lambda asked: Estimate(answer=asked.answer, confidence=confidence))
+
+
+@pytest.mark.parametrize(
+    ("option", "own", "other"),
+    [
+        ("hold_if", big, lambda call, messages: None),
+        ("critic", critic(), critic("another")),
+        ("context", lambda request: "Returns take a week.", lambda request: "Anything goes."),
+        ("estimator", scoring(0.9), scoring(1.0)),
+    ],
+)
+def test_a_rule_is_part_of_what_is_certified(inbox, certified, option, own, other):
+    """One that is added may hold only right cases, and so raise the error among the rest."""
+    options = certify(inbox, **{option: own})
+    assert (
+        outcomes(agent_with(ConfidenceMiddleware(**options, **{option: own}))) == ["accepted"] * 2
+    )
+    for wrong in (options, {**options, option: other}, {**certified[1], option: own}):
+        with pytest.raises(ValueError, match="scorer" if option == "estimator" else option):
+            ConfidenceMiddleware(**wrong)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [{"judge": ScriptedChatModel(script, model_name="other")}, {"verify": lambda c, e: 1.0}],
+)
+def test_another_check_of_replies_is_uncertified(inbox, certified, check):
+    options = certify(inbox, **check)
+    assert outcomes(agent_with(ConfidenceMiddleware(**options, **check)))[-1] == "accepted"
+    for wrong in (options, certified[1] | check):
+        assert outcomes(agent_with(ConfidenceMiddleware(**wrong)))[-1] == "abstained"
+
+
+def test_replies_and_calls_do_not_share_a_policy_or_its_audits(inbox):
+    options = certify(inbox, estimator=FakeEstimator(0.9))
+    replies, calls = options["policy"], options["tools"]["refund"]
+    assert replies.model_copy(update={"setup": calls.setup}).id != replies.id
+    with pytest.raises(ValueError, match="tool was None"):
+        ConfidenceMiddleware(FakeEstimator(0.9), tools={"refund": replies})
+    with pytest.raises(ValueError, match="fitted on tool calls"):
+        ConfidenceMiddleware(FakeEstimator(0.9), policy=calls)
+
+
+@pytest.mark.parametrize("who", ["reply", "samples"])
+def test_a_call_is_uncertified_beside_one_that_is_gated_no_more(inbox, who):
+    def respond(call):
+        verb, order = call.messages[0].text.split()
+        is_both = verb == "both" and (who == "reply" or call.sample)
+        names = ["refund", "cancel"] if is_both else [verb.replace("both", "refund")]
+        calls = [{"name": name, "args": {"order": int(order)}, "id": name} for name in names]
+        return "Done." if call.messages[-1].type == "tool" else AIMessage("", tool_calls=calls)
+
+    def built(gate):
+        return create_agent(ScriptedChatModel(respond), [refund, cancel], middleware=[gate])
+
+    gate = ConfidenceMiddleware(tools=["refund", "cancel"], answers=False, inbox=inbox, shadow=True)
+    agent = built(gate)
+    for text in ("cancel 1", *(f"refund {n}" for n in range(18))):
+        agent.invoke({"messages": text})
+    gate.flush()
+    label(inbox, tool="refund", **LOOSE)
+    tools = {"refund": fit_policy(inbox, tool="refund", **LOOSE)}
+    agent = built(ConfidenceMiddleware(tools=tools, answers=False, on_low="abstain"))
+    for text, outcome in (("refund 1", "accepted"), ("both 1", "abstained")):
+        assert (
+            agent.invoke({"messages": text})["messages"][1].response_metadata["outcome"] == outcome
+        )
+
+
+def test_a_policy_on_pooled_calls_promises_nothing_for_one_tool():
+    def rows(name, right, wrong):
+        row = {"answer": [{"name": name, "args": {}}], "confidence": 1}
+        return [{**row, "correct": n < right} for n in range(right + wrong)]
+
+    policy = fit_policy(rows("cancel", 295, 0) + rows("refund", 2, 3))
+    assert policy.threshold == 1
+    ConfidenceMiddleware(tools={"refund": policy, "cancel": policy.model_copy(), "pay": 0.9})
+    for names in (["refund"], ["refund", "cancel", "pay"]):
+        with pytest.raises(ValueError, match="fitted on the calls to cancel, refund"):
+            ConfidenceMiddleware(tools=dict.fromkeys(names, policy))
 
 
 def test_a_case_that_has_lost_a_call_is_uncertified(inbox):

@@ -30,7 +30,7 @@ def ask(
     from howsure import Question, create_estimator
     from howsure._cli.display import print_estimate, with_progress
     from howsure._estimator.labels import arguments_in
-    from howsure._estimator.setup import check_answers, check_question, check_setup
+    from howsure._estimator.setup import check_answers, check_no_agent, check_question, check_setup
     from howsure._model.connect import load_weights, resolve_model
 
     asked = Question(
@@ -42,6 +42,7 @@ def ask(
     estimator = create_estimator(models or None, name, **options | calling.options(), seed=seed)
     load_weights(models)  # now, so that its progress bars do not run into the command's
     if policy is not None:
+        check_no_agent(policy)
         check_setup(policy, estimator)
         check_question(policy, asked)
         check_answers(policy, existing=answer is not None)
