@@ -155,8 +155,8 @@ def report(
     any_setup: AnySetup = False,
 ) -> None:
     """Compare a run's methods in a table, and write a page of charts."""
+    from howsure.evals.report import write_page
     from howsure.evals.report.findings import print_summary
-    from howsure.evals.report.page import write_page
     from howsure.evals.report.summary import summarise
     from howsure.evals.runs import Run
 
