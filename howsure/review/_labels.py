@@ -199,14 +199,15 @@ def read_labels(
         raise TypeError(f"tool is the name of a tool, not {tool!r}")
     store.sweep()
     name = storable(tool or "")
+    alarms = select(func.max(walks.c.last)).filter_by(queue=store.queue, key=drift_key(name))
     query = select(*(_c[column] for column in Sample._fields)).order_by(_c.number)
     with store.database.connect() as connection:
-        found = connection.execute(query.filter_by(queue=store.queue, tool=name))
-        if not (every := [Sample(*row) for row in found]):
-            return None
-        alarms = select(func.max(walks.c.last)).filter_by(queue=store.queue, key=drift_key(name))
+        # Not even a label is taken from before a drift alarm: what is right may have changed.
         since = connection.scalar(alarms) or 0
-        rows, constant = _of_latest_agent([row for row in every if row.number >= since])
+        query = query.filter_by(queue=store.queue, tool=name).where(_c.number >= since)
+        if not (every := [Sample(*row) for row in connection.execute(query)]):
+            return None
+        rows, constant = _of_latest_agent(every)
         setup = connection.scalar(select(setups.c.data).filter_by(digest=constant["setup"]))
     setup["agent"] |= {"tool": tool or None} | {p: constant[p] for p in MAY_VARY if p in constant}
     if tool:

@@ -514,6 +514,11 @@ def test_labels_from_before_a_drift_certify_nothing_after_it(database):
     assert watch(inbox, options["policy"]).drifted
     assert fit_policy(inbox, **LOOSE).threshold is None
     assert fit_policy(inbox, tool="refund", **LOOSE) == options["tools"]["refund"]
+    shadow = ConfidenceMiddleware(tools=["refund"], inbox=inbox, shadow=True)
+    for n in range(24):  # the very conversations that were labelled right before
+        agent_with(shadow).invoke({"messages": f"Refund {n}" if n % 4 else f"Question {n}"})
+    shadow.flush()
+    assert (fit_policy(inbox, **LOOSE).threshold, progress(inbox).reused) == (None, 0)
     undo(store_of(inbox), last)
     assert fit_policy(inbox, **LOOSE).threshold == options["policy"].threshold
 
