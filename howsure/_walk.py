@@ -10,10 +10,13 @@ from math import ceil, exp, log
 from random import Random
 from typing import NamedTuple, Self
 
-_SET_ASIDE = 300
-_PERCENTS = range(30, 101, 5)
-_HOPELESS = 0.01
-_ALARM = log(100)
+SHARE_SET_ASIDE = 0.25  # of the rows, to choose the candidates by
+UNLIMITED_BETS = (0.3, 0.5, 0.7)
+
+_MOST_SET_ASIDE = 300
+_PERCENTS = range(30, 101, 5)  # of the rows, that each candidate accepts
+_HOPELESS = 0.01  # a wealth, of which each candidate starts with 1
+_ALARM = log(100)  # a likelihood ratio
 
 
 class Standing(NamedTuple):
@@ -59,7 +62,12 @@ class Walk:
 
     @classmethod
     def begin(
-        cls, scores: Sequence[float], max_error: float, delta: float, labels: int | None, seed: int
+        cls,
+        scores: Sequence[float],
+        max_error: float,
+        delta: float,
+        labels: int | None = None,
+        seed: int = 0,
     ) -> tuple[Self, list[int]]:
         """Return a walk for independent rows, and the order in which it reads them, by index.
 
@@ -68,14 +76,13 @@ class Walk:
         """
         order = list(range(len(scores)))
         Random(seed).shuffle(order)
-        size = min(_SET_ASIDE, ceil(len(order) / 4))
+        size = min(_MOST_SET_ASIDE, ceil(len(order) * SHARE_SET_ASIDE))
         aside = sorted((round(scores[index], 12) for index in order[:size]), reverse=True)
         above = [score for score in aside if score > 0]  # no gate passes a 0
         places = (min(ceil(size * percent / 100), len(above)) for percent in _PERCENTS)
         candidates = sorted({above[place - 1] for place in places if place}, reverse=True)
-        if labels is None:
-            bets = [0.3, 0.5, 0.7]
-        else:
+        bets = list(UNLIMITED_BETS)
+        if labels is not None:  # the more labels, the smaller the margin that is worth a bet
             bets = [0.4 if labels <= 300 else 0.5 if labels < 1000 else 0.6]
         return cls(max_error, delta, candidates, bets), order[size:]
 
@@ -97,20 +104,23 @@ class Walk:
         if since is None or since.next is None:
             since = Standing(next=0)
         certified, threshold, start, right, wrong, _ = since
+
+        def stop_at(place: int | None) -> Standing:
+            is_hopeless = self._wealth(right, wrong) <= _HOPELESS
+            return Standing(certified, threshold, place, right, wrong, is_hopeless)
+
         for candidate in self.candidates[certified:]:
             for place in range(start or 0, len(scores)):
                 if round(scores[place], 12) < candidate:
                     continue
                 # To read past a row with no label would let a person choose which rows count.
                 if (is_right := label(place)) is None:
-                    is_hopeless = self._wealth(right, wrong) <= _HOPELESS
-                    return Standing(certified, threshold, place, right, wrong, is_hopeless)
+                    return stop_at(place)
                 right, wrong = right + is_right, wrong + (not is_right)
                 if self._wealth(right, wrong) >= 1 / self.delta:
                     break
             else:
-                is_hopeless = self._wealth(right, wrong) <= _HOPELESS
-                return Standing(certified, threshold, None, right, wrong, is_hopeless)
+                return stop_at(None)
             certified, threshold, start, right, wrong = certified + 1, candidate, 0, 0, 0
         return Standing(certified, threshold)
 
@@ -122,6 +132,7 @@ class Walk:
         return more
 
     def _wealth(self, right: int, wrong: int) -> float:
+        """Return the evidence for a candidate, as the winnings of bets that its rows are right."""
         rate, total = self.max_error, 0.0
         for bet in self.bets:
             total += exp(wrong * log(bet) + right * log((1 - bet * rate) / (1 - rate)))

@@ -1,6 +1,5 @@
 """The error among accepted answers, as their random audits show it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -47,22 +46,25 @@ class Watch:
     recent_wrong: int
 
     @classmethod
-    def of(cls, audits: Audits, max_error: float, verdicts: Sequence[bool] = ()) -> Self:
-        """Hold some audits against a promise. `verdicts` are those of the latest, in order."""
-        wrong, undecided = audits.wrong, audits.undecided
-        audited = audits.right + wrong
-        low = error_interval(wrong, audited + undecided, max_error)[0]
-        high = error_interval(wrong + undecided, audited + undecided, max_error)[1]
-        interval = error_interval(wrong, audited, max_error)
-        drifted, recent = drift_alarm(verdicts, max_error) is not None, verdicts[-_RECENT:]
-        figures = max_error, audited, wrong, undecided, interval, (low, high)
-        return cls(*figures, drifted, len(recent), recent.count(False))
-
-    @classmethod
     def read(cls, store: ReviewStore, id: str | None, audits: Audits, max_error: float) -> Self:
         """Hold the audits of the policy with an id against its promise."""
         with store.database.connect() as connection:
-            return cls.of(audits, max_error, recent_audits(connection, store.queue, id))
+            verdicts = recent_audits(connection, store.queue, id)
+        wrong, undecided, recent = audits.wrong, audits.undecided, verdicts[-_RECENT:]
+        audited = audits.right + wrong
+        low, _ = error_interval(wrong, audited + undecided, max_error)
+        _, high = error_interval(wrong + undecided, audited + undecided, max_error)
+        return cls(
+            max_error,
+            audited,
+            wrong,
+            undecided,
+            interval=error_interval(wrong, audited, max_error),
+            bounds=(low, high),
+            drifted=drift_alarm(verdicts, max_error) is not None,
+            recent=len(recent),
+            recent_wrong=recent.count(False),
+        )
 
     @property
     def error_rate(self) -> float | None:

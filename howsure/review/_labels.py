@@ -4,11 +4,11 @@ A case's content is a review. All that a certificate rests on is in `samples`, `
 `walks`, which hold no text of a conversation, and from which no row may ever be deleted.
 """
 
-from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from random import Random
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from sqlalchemy import Connection, func, select
 from howsure._core.estimate import every_call, versions_of
 from howsure._core.policy import digest, rate
 from howsure._gate.case import Case, CaseData, calls_in
-from howsure._walk import Standing, Walk, is_drawn
+from howsure._walk import SHARE_SET_ASIDE, UNLIMITED_BETS, Standing, Walk, is_drawn
 from howsure.review._review import Review, second_id
 from howsure.review._rows import drift_key, insert_into, storable
 from howsure.review._schema import AGED, samples, setups, walks
@@ -28,12 +28,16 @@ MAY_VARY = ("system_prompt", "tools")
 
 _c = samples.c
 _AUDITS_SHARE = 0.1  # of delta, for the test that reads only the live gate's cases
-_LATEST = 100
-_OUTAGE = 10  # cases, of which two have lost a call
+_LATEST = 100  # cases, whose most common set-up is taken for the agent's
+_OUTAGE = 10  # cases; if two of them have lost a call, the next one does not count
 
 
 class Sample(NamedTuple):
-    """A recorded case, as `record` has written it. Its score is `None` if it has lost a call."""
+    """A recorded case. Its score is `None` if it has lost a call.
+
+    `run` names the gate that made it, and `versions` the decision models that answered. The set-up,
+    the prompt, the tools, the conversation and the content are digests.
+    """
 
     number: int
     id: str
@@ -47,6 +51,13 @@ class Sample(NamedTuple):
     score: float | None
     content: str | None
     correct: bool | None
+
+
+class _Look(NamedTuple):
+    """The number of the last case that a look has found, and of the last then erased by age."""
+
+    last: int
+    aged: int
 
 
 def record(
@@ -68,7 +79,7 @@ def record(
     varying = {part: agent.pop(part) for part in MAY_VARY}
     said = [each for each in data["question"]["question"] if each["type"] != "system"]
     asked = (each["content"] for each in said if each["type"] == "human")
-    history = list(accumulate(asked, lambda *pair: digest(pair), initial=""))[1:]
+    history = list(accumulate(asked, lambda *pair: digest(pair), initial=""))[1:]  # one a turn
     versions = {version for _, version in versions_of(every_call(estimate.samples, estimate.calls))}
     score = round(estimate.confidence, 12) if estimate.is_backed and not case.reasons else 0.0
     setup = {**data["setup"], "agent": agent}
@@ -147,7 +158,9 @@ class Labelling:
 
     def share_at(self, threshold: float | None) -> float:
         """Return the share of the cases that a threshold accepts."""
-        return sum(score >= (threshold or 2) for score in self.scores) / max(len(self.scores), 1)
+        if threshold is None or not self.scores:
+            return 0.0
+        return sum(score >= threshold for score in self.scores) / len(self.scores)
 
     @property
     def advice(self) -> str:
@@ -173,10 +186,8 @@ def tools_in(store: ReviewStore) -> list[str]:
 
 def nothing_recorded(store: ReviewStore, tool: str | None) -> str:
     """Say that a queue has no case of a tool, or no reply, and what to do about it."""
-    wanted, *known = (f"calls to {t}" if t else "replies" for t in [tool, *tools_in(store)])
-    hint = (
-        f"it has {', '.join(known)}" if known else "run the agent with shadow=True and this inbox"
-    )
+    wanted, *has = (f"calls to {t}" if t else "replies" for t in [tool, *tools_in(store)])
+    hint = f"it has {', '.join(has)}" if has else "run the agent with shadow=True and this inbox"
     return f"the queue {store.queue!r} has recorded no {wanted}: {hint}"
 
 
@@ -274,6 +285,7 @@ def _varies(rows: list[Sample], part: str) -> bool:
     by_run = defaultdict(list)
     for row in rows:
         by_run[row.run].append(getattr(row, part))
+    # An edit gives one gate two values, and they alternate only while the backlog has both.
     if any(len(set(own)) > 2 or len(list(groupby(own))) > 10 for own in by_run.values()):
         return True
     # A program may make a new gate for each request.
@@ -294,52 +306,60 @@ def _verdicts(every: list[Sample], rows: list[Sample], *, by_prompt: bool) -> di
     for row in every:
         if row.correct is not None and row.content and row.number not in own:
             earlier[case_of(row)] = row.correct and earlier.get(case_of(row), True)
-    said = ((r.number, earlier.get(case_of(r)) if r.correct is None else r.correct) for r in rows)
-    return {number: correct for number, correct in said if correct is not None}
+    reused = {row.number: earlier[case_of(row)] for row in rows if case_of(row) in earlier}
+    return reused | {row.number: row.correct for row in rows if row.correct is not None}
 
 
 def _in_order(
     store: ReviewStore, key: str, rows: list[Sample], max_error: float, delta: float, keep: bool
 ) -> tuple[Walk, list[Sample]]:
-    """Return the walk and its rows. Each look shuffles the new ones, and puts them at the end.
-
-    It leaves out a shadow's records that were erased by age before it, whatever their labels.
-    """
+    """Return the walk and its rows. Each look shuffles the new ones, and puts them at the end."""
     own, level = {"queue": store.queue, "key": key}, delta * (1 - _AUDITS_SHARE)
+    no_walk, last = Walk(max_error, level, [], UNLIMITED_BETS), rows[-1].number
     with store.database.transaction(f"samples:{store.queue}") as connection:
-        looks = connection.execute(select(walks).filter_by(**own).order_by("last")).all()
+        stored = select(walks.c.last, walks.c.aged).filter_by(**own).order_by("last")
+        looks = [_Look(*row) for row in connection.execute(stored)]
         erased = select(func.max(walks.c.last)).filter_by(queue=store.queue, key=AGED)
-        ends, last = [look.last for look in looks], rows[-1].number
-        aged = [*(look.aged for look in looks), connection.scalar(erased) or 0]
-        rows = [r for r in rows if r.is_live or r.number > aged[bisect_left(ends, r.number)]]
-        if not ends:
-            walk, first = Walk.begin([], max_error, level, None, 0)[0], next(_batches(rows, []), [])
-            usable = sum(bool(row.score) for row in first) * 3 / 4
-            if not keep or usable < walk.fewest_more(Standing()):
-                return walk, first  # too few to choose the candidates by, which is done only once
-        if keep and last > max(ends, default=0):
-            connection.execute(walks.insert().values(**own, last=last, aged=aged[-1]))
-    first, *later = _batches([row for row in rows if keep or row.number <= ends[-1]], ends)
-    walk, order = Walk.begin([row.score or 0 for row in first], max_error, level, None, 0)
+        new = _Look(last, connection.scalar(erased) or 0)
+        is_new = keep and (not looks or last > looks[-1].last)
+        # A colleague's look may have found rows that were not there when these were read.
+        looks = [look for look in looks if look.last <= last]
+        if not looks:
+            # The candidates are chosen only once, so there must be enough rows to certify one.
+            (first,) = _batches(rows, [new])
+            readable = sum(bool(row.score) for row in first) * (1 - SHARE_SET_ASIDE)
+            if not is_new or readable < no_walk.fewest_more(Standing()):
+                return no_walk, first
+        if is_new:
+            connection.execute(walks.insert().values(**own, **new._asdict()))
+            looks.append(new)
+    first, *later = _batches(rows, looks)
+    walk, order = Walk.begin([row.score or 0 for row in first], max_error, level)
     for seed, batch in enumerate(later):
         Random(seed).shuffle(batch)
-    return walk, [*(first[at] for at in order), *(row for batch in later for row in batch)]
+    return walk, [*(first[at] for at in order), *chain(*later)]
 
 
-def _batches(rows: list[Sample], ends: list[int]) -> Iterator[list[Sample]]:
+def _batches(rows: list[Sample], looks: list[_Look]) -> Iterator[list[Sample]]:
     """Yield the rows that count, of those that each look has found. No label has a say in it."""
+    # Audits see only some turns of a conversation, so they are counted apart from a shadow's.
     turns, longest = Counter[tuple[bool, str]](), {False: 1, True: 1}
-    lost = [0, *accumulate(row.score is None for row in rows)]
-    for _, places in groupby(range(len(rows)), lambda at: bisect_left(ends, rows[at].number)):
-        batch = []
-        for at in places:
-            row = rows[at]
-            # What an outage spares may be the easy cases, which take the fewest calls.
-            is_sound = row.score is not None and lost[at] - lost[max(at - _OUTAGE, 0)] < 2
-            batch += [(row, turns[row.is_live, row.conversation])] * is_sound
+    were_lost: deque[bool] = deque(maxlen=_OUTAGE)
+    start = 0
+    for look in looks:
+        end, found = bisect_right(rows, look.last, key=lambda row: row.number), []
+        for row in rows[start:end]:
+            if row.number <= look.aged and not row.is_live:
+                continue
+            turn = turns[row.is_live, row.conversation]
             turns[row.is_live, row.conversation] += 1
-            longest[row.is_live] = max(longest[row.is_live], turns[row.is_live, row.conversation])
-        yield [r for r, turn in batch if is_drawn(r.conversation, turn, longest[r.is_live], 0)]
+            longest[row.is_live] = max(longest[row.is_live], turn + 1)
+            # What an outage spares may be the easy cases, which take the fewest calls.
+            if row.score is not None and sum(were_lost) < 2:
+                found.append((row, turn))
+            were_lost.append(row.score is None)
+        yield [r for r, turn in found if is_drawn(r.conversation, turn, longest[r.is_live], 0)]
+        start = end
 
 
 def _replay(
@@ -350,27 +370,26 @@ def _replay(
     The walk never reads past a row with no label, so it would not reach the team's daily reviews.
     Each candidate therefore has a second test, of the live gate's cases alone.
     """
-    if not walk.candidates:
+
+    def read(test: Walk, rows: list[Sample], unlabelled: bool | None) -> Standing:
+        scores = [row.score or 0 for row in rows]
+        return test.replay(scores, lambda at: known.get(rows[at].number, unlabelled))
+
+    if not walk.candidates:  # labels that are given now are used once the walk begins
         return Standing(), next((r for r in order if r.score and r.number not in known), None)
     live, threshold = [row for row in order if row.is_live], None
     for certified, candidate in enumerate(walk.candidates):
-        test = replace(walk, candidates=[candidate])
-        audits = replace(test, delta=delta * _AUDITS_SHARE)
-        standing = _read(test, order, known, None)
-        if not (standing.certified or _read(audits, live, known, False).certified):
-            standing = standing._replace(certified=certified, threshold=threshold)
-            wanted = None if standing.wanted is None else order[standing.wanted]
-            gaps = [r for r in live if (r.score or 0) >= candidate and r.number not in known]
-            is_nearer = wanted and 0 < len(gaps) < walk.fewest_more(standing)
-            if is_nearer and _read(audits, live, known, True).certified:
-                wanted = gaps[0]
-            return standing, wanted
-        threshold = candidate
+        main = replace(walk, candidates=[candidate])
+        second = replace(main, delta=delta * _AUDITS_SHARE)
+        standing = read(main, order, unlabelled=None)
+        if standing.certified or read(second, live, unlabelled=False).certified:
+            threshold = candidate
+            continue
+        wanted = None if standing.wanted is None else order[standing.wanted]
+        # A few open audits may be all that the second test lacks, and then they come first.
+        gaps = [r for r in live if (r.score or 0) >= candidate and r.number not in known]
+        is_nearer = wanted and 0 < len(gaps) < walk.fewest_more(standing)
+        if is_nearer and read(second, live, unlabelled=True).certified:
+            wanted = gaps[0]
+        return standing._replace(certified=certified, threshold=threshold), wanted
     return Standing(len(walk.candidates), threshold), None
-
-
-def _read(
-    walk: Walk, rows: Sequence[Sample], known: dict[int, bool], otherwise: bool | None
-) -> Standing:
-    scores = [row.score or 0 for row in rows]
-    return walk.replay(scores, lambda at: known.get(rows[at].number, otherwise))
