@@ -19,9 +19,9 @@ from howsure.evals._arrays import Counts, Flags, Floats, tallied
 if TYPE_CHECKING:
     from howsure._estimator.setup import Setup
 
-_TARGETS = [step / 1000 for step in (*range(1, 20), *range(20, 1000, 5))]
-_PLACES = (1 / 3, 0.6, 0.8)
-_SIDE_SHARE = 0.1
+_TARGETS = [step / 1000 for step in (*range(1, 20), *range(20, 1000, 5))]  # tried for a shortfall
+_PLACES = (1 / 3, 0.6, 0.8)  # of the starts, from the fewest rows that could pass to all of them
+_SIDE_SHARE = 0.1  # of delta, for each start but the last
 _LOOKS = {0.5: 0.03, 0.75: 0.07, 1: 0.6, 1.5: 0.1, 2: 0.1, 3: 0.03, 4: 0.03, 6: 0.02, 10: 0.02}
 """The multiples of a sample's first size at which it is tested, and their shares of delta."""
 
@@ -144,6 +144,7 @@ class Labelled:
 
     Attributes:
         lost: Whether failed calls lowered each row's score.
+        calls: The calls that a row took on average, as `tokens` has its tokens.
         places: Each row's place in the order of drawing.
         drawn: How many rows were drawn, of which some may not count.
         samples: The sizes that `howsure label` was given, if it drew them.

@@ -1,4 +1,4 @@
-"""`fit_policy`."""
+"""Fit a policy to labelled rows from any source, choosing among a run's methods."""
 
 import logging
 import os
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from howsure._core.policy import Contender, rate
+from howsure._core.policy import Contender, digest, rate
 from howsure._core.tools import METHOD
 from howsure._core.validate import tag
 from howsure._policy import Policy
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 _AS_GOOD = 0.03
 """The coverage that is given up for a method with fewer calls."""
-
 
 _logger = logging.getLogger("howsure")
 
@@ -73,7 +72,7 @@ def fit_policy(
     max_error, delta = rate("max_error", max_error), rate("delta", delta)
     if isinstance(confidence, Real):
         raise TypeError(f"confidence is a list; did you mean max_error={confidence}?")
-    if hasattr(correct, "next_to_label"):  # by which two lists need not load SQLAlchemy
+    if hasattr(correct, "next_to_label"):  # `isinstance` would load SQLAlchemy for two lists too
         from howsure.evals.policy.inbox import from_inbox
 
         if confidence is not None or any((method, field, estimator, tool_calls, groups, version)):
@@ -94,14 +93,10 @@ def fit_policy(
     level = delta / len(candidates)
     compared = [_compare(rows, max_error, level) for rows in candidates]
     if any(each.threshold for each in compared):
-        enough = max(each.coverage for each in compared) - _AS_GOOD
-        good = [each for each in compared if each.threshold and each.coverage >= enough]
-        place = compared.index(min(good, key=lambda each: (each.calls, -each.coverage)))
-        short = None
+        place, short = compared.index(_cheapest_good(compared)), None
     else:
         gaps = [rows.shortfall(max_error, level) for rows in candidates]
-        short = min(gaps, key=lambda gap: gap.best_error or 1)
-        place = gaps.index(short)
+        place, short = min(enumerate(gaps), key=lambda pair: pair[1].best_error or 1)
 
     rows, chosen = candidates[place], compared[place]
     right, scores = rows.right, rows.scores
@@ -168,12 +163,11 @@ def _candidates(
         rows = from_records(source, encoding, tool_calls=tool_calls)
     if method is not None:
         raise ValueError("method chooses among a run's methods, and these rows are not a run")
-    return [_scored_by(estimator, replace(rows, tool_calls=tool_calls or rows.tool_calls))]
+    rows = replace(rows, tool_calls=tool_calls or rows.tool_calls)
+    return [rows if estimator is None else _scored_by(estimator, rows)]
 
 
 def _scored_by(estimator: object, rows: Labelled) -> Labelled:
-    if estimator is None:
-        return rows
     if rows.setup is not None:
         raise ValueError("these labels record their own set-up, so they take no estimator")
     from howsure._estimator.setup import describe_setup, versions_seen
@@ -187,16 +181,11 @@ def _distinct(candidates: Iterable[Labelled]) -> list[Labelled]:
 
     They are one choice, so they take one share of `delta`.
     """
-    kept: list[Labelled] = []
+    kept: dict[str, Labelled] = {}
     for rows in candidates:
-        if not any(_is_same(rows, other) for other in kept):
-            kept.append(rows)
-    return kept
-
-
-def _is_same(one: Labelled, other: Labelled) -> bool:
-    ours, theirs = (rows.setup and replace(rows.setup, method="") for rows in (one, other))
-    return ours == theirs and np.array_equal(one.scores, other.scores)
+        unnamed = rows.setup and replace(rows.setup, method="").dump()
+        kept.setdefault(digest([unnamed, rows.scores.tolist()]), rows)
+    return list(kept.values())
 
 
 def _compare(rows: Labelled, max_error: float, delta: float) -> Contender:
@@ -206,12 +195,17 @@ def _compare(rows: Labelled, max_error: float, delta: float) -> Contender:
     return Contender(method=method, threshold=threshold, coverage=coverage, calls=rows.calls)
 
 
+def _cheapest_good(compared: Sequence[Contender]) -> Contender:
+    enough = max(each.coverage for each in compared) - _AS_GOOD
+    good = (each for each in compared if each.threshold and each.coverage >= enough)
+    return min(good, key=lambda each: (each.calls, -each.coverage))
+
+
 def _held_out_coverage(rows: Labelled, max_error: float, delta: float) -> float:
-    right, scores = rows.right, rows.scores
     return sum(
-        _accepted(scores[fold], rows.only(~fold).threshold(max_error, delta))
-        for fold in held_out(right, scores)
-    ) / len(right)
+        _accepted(rows.scores[fold], rows.only(~fold).threshold(max_error, delta))
+        for fold in held_out(rows.right, rows.scores)
+    ) / len(rows.right)
 
 
 def _accepted(scores: Floats, threshold: float | None) -> int:

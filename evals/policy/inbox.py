@@ -61,26 +61,17 @@ def python_for(inbox: Inbox, policy: Policy, path: Path) -> str:
     """Return the Python that builds a recorded agent's gate. The policy gives it its method."""
     store, setup = store_of(inbox), Setup.load(policy.setup or {})
     agent, recorded = setup.agent or {}, tools_in(store)
-    tools = {name: repr(DEFAULT_THRESHOLD) for name in recorded if name}
     options = {} if agent["tool"] else {"policy": "policy"}
-    tools |= {agent["tool"]: "policy"} if agent["tool"] else {}
-    if tools:
-        options["tools"] = f"{{{', '.join(f'{name!r}: {bar}' for name, bar in tools.items())}}}"
-    options |= {} if "" in recorded else {"answers": "False"}
-    options |= {"version": repr(agent["version"])} if agent["version"] else {}
-    # Of the user's own objects, a policy has only a description.
-    own = [name for name in ("hold_if", "critic", "context", "answers") if agent.get(name)]
-    check = Setup.load(agent["check"]) if "check" in agent else setup
-    is_agents = setup.model is None or setup.model.items() <= (agent["model"] or {}).items()
-    is_special = setup.panel or setup.compare or setup.key or setup.version != agent["version"]
-    if agent["scorer"] or not is_agents or (setup.model and is_special):
-        own.append("estimator")
-    else:
-        own += ["judge"] * isinstance(check.judge, dict) + ["verify"] * bool(check.verify)
-        if setup.fields and any("#" in rule for rule in setup.fields.values()):
-            own.append("fields")
-        elif setup.fields:
-            options["fields"] = repr(setup.fields)
+    bars = {name: "policy" if name == agent["tool"] else DEFAULT_THRESHOLD for name in recorded}
+    if tools := ", ".join(f"{name!r}: {bar}" for name, bar in bars.items() if name):
+        options["tools"] = f"{{{tools}}}"
+    if "" not in recorded:
+        options["answers"] = "False"
+    if agent["version"]:
+        options["version"] = repr(agent["version"])
+    own = _own_options(setup)
+    if setup.fields and not {"estimator", "fields"} & set(own):
+        options["fields"] = repr(setup.fields)
     options |= {name: name for name in own} | {"inbox": "inbox", "audit_rate": "0.05"}
     has_password = ":***@" in (place := store.database.name)
     return "\n".join(
@@ -94,3 +85,17 @@ def python_for(inbox: Inbox, policy: Policy, path: Path) -> str:
             f"gate = ConfidenceMiddleware({', '.join(f'{k}={v}' for k, v in options.items())})",
         ]
     )
+
+
+def _own_options(setup: Setup) -> list[str]:
+    """Name the gate's options that held the user's own objects, which a policy only describes."""
+    agent = setup.agent or {}
+    own = [name for name in ("hold_if", "critic", "context", "answers") if agent.get(name)]
+    is_agents_model = setup.model is None or setup.model.items() <= (agent["model"] or {}).items()
+    is_unusual = setup.panel or setup.compare or setup.key or setup.version != agent["version"]
+    if agent["scorer"] or not is_agents_model or (setup.model and is_unusual):
+        return [*own, "estimator"]
+    check = Setup.load(agent["check"]) if "check" in agent else setup
+    has_function = any("#" in rule for rule in (setup.fields or {}).values())  # before its digest
+    given = {"judge": isinstance(check.judge, dict), "verify": check.verify, "fields": has_function}
+    return [*own, *(name for name, is_given in given.items() if is_given)]

@@ -1,4 +1,4 @@
-"""`LabelPlan`."""
+"""The label walk on a list of scores, and the policy that any walk gives."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -104,7 +104,10 @@ def walked(
     may_grow: bool,
     **fields: Any,
 ) -> Policy:
-    """Return the policy that a walk has certified, given each label with its score."""
+    """Return the policy that a walk has certified, given each label with its score.
+
+    `may_grow` says whether more rows could be labelled, and `fields` are more of the policy's own.
+    """
     more = walk.fewest_more(standing) if may_grow and not standing.is_hopeless else None
     short = Shortfall(best_error=None, more_labels=more, can_grow=True)
     scores, right = np.array(labels, dtype=float).reshape(-1, 2).T

@@ -1,7 +1,7 @@
 """Labelled rows from a run, from a file or from dicts."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -29,7 +29,7 @@ from howsure.evals.runs.run import UNFINISHED, Result, Run, graded, scored_with
 from howsure.nodes.node import ask
 from howsure.nodes.scoring.matching import Matching
 
-_MOST_OUTAGES = 0.1
+_MOST_OUTAGES = 0.1  # the share of the rows in which a model may have failed
 _REVIEW = (
     "it is a review from an inbox. Reviews are the unsure answers and no fair sample of "
     "the traffic; label a random sample, or use the audits alone"
@@ -66,7 +66,8 @@ def _gather(rows: Sequence[_Row], warnings: Sequence[str], *, tool_calls: bool) 
             f"{kinds['reply']} of the rows are replies and {kinds['calls']} are tool calls, and "
             "neither vouches for the other; fit a policy on each kind alone"
         )
-    # Two of three, where the third was down, are safer than two of three where it disagrees.
+    # A failed call lowers a score as a disagreement does, but says nothing against the answer. So
+    # an outage makes low scores look safer than they are live.
     for model, count in Counter(model for row in rows for model in row.lost).items():
         if count > _MOST_OUTAGES * len(rows):
             raise ValueError(
@@ -119,11 +120,9 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
 
     With a `field`, a row is right if that field is, and has that field's confidence.
     """
-    setup, tally, repeats = scored_with(run, method), KindTally(), Repeats()
+    setup, seen, repeats = scored_with(run, method), _Seen(), Repeats()
     rows, usage, existing = list[_Row](), Usage(), False
     paths: dict[str, None] = {}
-    versions: set[tuple[str, str]] = set()
-    requests = []
     results = run.results(method) if method in run.methods else run.rescore(method)
     for result in graded(run, results):
         if result.error == UNFINISHED:
@@ -147,14 +146,14 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
         rows.append(_Row(*_outcome(result, field), kind, turn, lost, estimate is None, notes))
         if estimate:
             usage += estimate.usage
-            versions |= versions_of(made)
+            seen.versions |= versions_of(made)
             paths |= dict.fromkeys(estimate.field_confidence)
         existing |= question.answer is not None
-        requests += _request(question, question.answer is not None)
+        seen.add_request(question, question.answer is not None)
         if result.grade and not question.choices:
-            tally.add(result.grade.kind, None)  # this process may lack the class
+            seen.kinds.add(result.grade.kind, None)  # this process may lack the class
         elif not isinstance(question, ChainQuestion):
-            tally.add(*kind_of(question.answer_type, question.choices))
+            seen.kinds.add(*kind_of(question.answer_type, question.choices))
     if field is not None and field not in paths:
         known = ", ".join(list(paths)[:20]) or "none"
         raise ValueError(f"no answer of the run has the field {field!r}; they have {known}")
@@ -164,23 +163,30 @@ def from_run(run: Run, method: str, field: str | None = None) -> Labelled:
         calls=usage.calls / len(rows),
         tokens=usage.total_tokens / len(rows),
         existing_answers=existing,
-        setup=replace(setup, questions=tally.kinds(), agent=_constant(requests)).with_versions(
-            versions
-        ),
+        setup=seen.complete(setup),
     )
 
 
-def _request(question: Question, has_answer: bool) -> list[tuple[str, str]]:
-    """Return what a row shows of the agent that made it. A reply's row has no tools."""
-    if isinstance(question, ChainQuestion) or not (has_answer or question.tools):
-        return []
-    parts = describe_request(question.question, question.tools or ())
-    return [(part, value) for part, value in parts.items() if question.tools or part != "tools"]
+class _Seen:
+    """What some rows show of their set-up, beyond the method and its models."""
 
+    def __init__(self) -> None:
+        self.kinds = KindTally()
+        self.versions: set[tuple[str, str]] = set()
+        self._agent: dict[str, set[str]] = defaultdict(set)
 
-def _constant(parts: Sequence[tuple[str, str]]) -> dict[str, Any] | None:
-    values = Counter(part for part, _ in set(parts))
-    return {part: value for part, value in parts if values[part] == 1} or None
+    def add_request(self, question: Question, has_answer: bool) -> None:
+        """Note the prompt and the tools of the agent that made a row. A reply's has no tools."""
+        if not isinstance(question, ChainQuestion) and (has_answer or question.tools):
+            for part, value in describe_request(question.question, question.tools or ()).items():
+                if question.tools or part != "tools":
+                    self._agent[part].add(value)
+
+    def complete(self, setup: Setup) -> Setup:
+        """Return a set-up with all this. Of the agent it has what was the same in every row."""
+        agent = {part: min(values) for part, values in self._agent.items() if len(values) == 1}
+        setup = replace(setup, questions=self.kinds.kinds(), agent=agent or None)
+        return setup.with_versions(self.versions)
 
 
 def _outcome(result: Result, field: str | None) -> tuple[bool, float]:
@@ -244,9 +250,10 @@ def _from_records(records: Iterator[tuple[str, Any]], tool_calls: bool) -> Label
 
 def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
     """Return the rows that `howsure label` wrote, with the set-up that scored them."""
-    repeats, tally, rows = Repeats(), KindTally(), []
+    repeats, seen, rows = Repeats(), _Seen(), []
     labels = [label for label in labels_in(records) if repeats.is_new(label.written())]
     first, setup = labels[0], Setup.load(labels[0].setup)
+    existing = any("answer" in label.cells for label in labels)
     for label in labels:
         if label.setup != first.setup and setup.differences(Setup.load(label.setup)):
             raise ValueError(f"rows {first.id} and {label.id} were scored by different set-ups")
@@ -255,16 +262,16 @@ def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
                 f"the gold of row {label.id} has been edited; repeat the command that labelled "
                 "it, which grades it again"
             )
-        tally.add(*kind_of(label.kind, label.cells.get("choices")))
+        seen.kinds.add(*kind_of(label.kind, label.cells.get("choices")))
+        seen.versions.update(label.versions)
+        seen.add_request(
+            Question(label.cells["question"], tools=label.cells.get("tools")), existing
+        )
         outcome = bool(label.correct) and not label.has_failed, label.confidence
         kind = _kind(label.answer, has_tools="tools" in label.cells)
         turn = Turn.of(label.columns, label.cells.get("question"))
         notes = label.model_dump(include={"place", "sample"})
         rows.append(_Row(*outcome, kind, turn, label.failed_models, label.has_failed, notes))
-    versions = {each for label in labels for each in label.versions}
-    asked = ({k: v for k, v in each.cells.items() if k in ("question", "tools")} for each in labels)
-    existing = any("answer" in label.cells for label in labels)
-    requests = [part for cells in asked for part in _request(Question(**cells), existing)]
     warnings = list(repeats.warnings())
     if skipped := sum(label.correct is None for label in labels):
         warnings.append(f"{skipped} of {len(labels)} rows have no verdict, and count as wrong")
@@ -272,13 +279,12 @@ def _from_labels(records: Iterable[tuple[str, Any]]) -> Labelled:
         _gather(rows, warnings, tool_calls=setup.method == METHOD),
         method=first.method,
         existing_answers=existing,
-        setup=replace(setup, questions=tally.kinds(), agent=_constant(requests)).with_versions(
-            versions
-        ),
+        setup=seen.complete(setup),
     )
 
 
 def _read(row: Mapping[str, Any]) -> tuple[bool, float]:
+    """Return whether a table's row is right, and its score."""
     if row.get("kind") == "review" or (is_verdict(row) and row["kind"] != "audit"):
         raise ValueError(_REVIEW)
     label, figure, status = row.get("correct"), row.get("confidence"), row.get("status")
@@ -293,9 +299,9 @@ def _read(row: Mapping[str, Any]) -> tuple[bool, float]:
     score = _confidence(figure)
     if has_no_answer:
         raise ValueError(f"its 'answer' is blank, so its confidence must be 0, not {score:g}")
-    if row.get("agreeing") == [] and not row.get("claims"):
+    if row.get("agreeing") == [] and not row.get("claims"):  # no sample gave it, so none passes it
         return False, 0.0
-    if _is_blank(label) and row.get("kind") == "audit":  # whose verdict says neither
+    if _is_blank(label) and row.get("kind") == "audit":  # its reviewer said neither right nor wrong
         return False, score
     if (verdict := as_verdict(label)) is None:
         raise ValueError(f"'correct' must be true or false, not {label!r:.40}")

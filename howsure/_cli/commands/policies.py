@@ -68,7 +68,8 @@ def label(
 ) -> None:
     """Label what an inbox has recorded, or a random sample of a file. Run it again to resume."""
     opens = sys.stderr.isatty() if browser is None else browser
-    if _is_inbox(file, inbox, tool):
+    _check_source(file, inbox, tool)
+    if file is None:
         from howsure import Inbox
         from howsure.review.web.app import serve
         from howsure.review.web.labels import start_page
@@ -79,7 +80,7 @@ def label(
         page = start_page(opened, tool, max_error, delta)
         asyncio.run(serve(opened, host, port, token, None, page, opens=opens))
         return
-    if file is None or out is None:
+    if out is None:
         raise ValueError("give --out, the .jsonl file for the labelled rows")
     from howsure._cli.display import attempt, print_forecast
     from howsure.evals.labels import api
@@ -98,12 +99,17 @@ def label(
         _print_progress(sheet.progress(), out)
 
 
-def _is_inbox(source: Path | None, inbox: str | None, tool: str | None) -> bool:
+def _check_source(source: Path | None, inbox: str | None, tool: str | None) -> None:
     if (source is None) == (inbox is None):
         raise ValueError("give either a file or --inbox")
     if tool and source:
         raise ValueError("--tool chooses among the cases of an --inbox")
-    return source is None
+
+
+def _check_out(out: Path | None, *inputs: Path) -> None:
+    files = filter(Path.is_file, inputs)
+    if out and out.expanduser().exists() and any(map(out.expanduser().samefile, files)):
+        raise ValueError(f"{out} is the input; write the policy to another file")
 
 
 def _print_progress(progress: "Progress", out: Path) -> None:
@@ -143,17 +149,15 @@ def calibrate(
 ) -> None:
     """Certify a threshold for an error rate, and calibrate the scores."""
     from howsure import fit_policy
-    from howsure.evals.runs.run import LAST_POLICY
     from howsure.evals.runs.store import FILE
 
-    if _is_inbox(source, inbox, tool) or source is None:
+    _check_source(source, inbox, tool)
+    if source is None:
         if method or field:
             raise ValueError("an inbox records its own set-up, so it takes no --method or --field")
         _calibrate_inbox(inbox, queue, tool, max_error, delta, out)
         return
-    inputs = (path for path in (source, source / FILE) if path.is_file())
-    if out and out.exists() and any(map(out.samefile, inputs)):
-        raise ValueError(f"{out} is the input; write the policy to another file")
+    _check_out(out, source, source / FILE)
     policy = fit_policy(
         source,
         max_error=max_error,
@@ -164,14 +168,11 @@ def calibrate(
     )
     if out:
         policy.save(out)
-    if source.is_dir() and field is None:  # a report's curve is that of whole answers
-        with suppress(OSError):  # a run may be on a read-only disk
-            policy.save(source / LAST_POLICY)
     if source.is_file():
         print(f"Columns of {source.name}: verdict: 'correct'; score: 'confidence'", file=sys.stderr)
     _print(policy)
     if source.is_dir():
-        _recommend(source, policy, out or (None if field else source / LAST_POLICY))
+        _recommend(source, policy, out)
     if not policy.compared:
         print(_CHOOSING, file=sys.stderr)
     if out:
@@ -186,8 +187,7 @@ def _calibrate_inbox(
     from howsure.review._inbox import store_of
 
     inbox = Inbox(url, queue=queue, create=False)
-    if out and str(out.expanduser().resolve()) == store_of(inbox).database.name:
-        raise ValueError(f"{out} is the input; write the policy to another file")
+    _check_out(out, Path(store_of(inbox).database.name))
     policy, found = from_inbox(inbox, tool, max_error, delta)
     print(policy, found.advice, sep="\n")
     if out:
@@ -198,9 +198,15 @@ def _calibrate_inbox(
 
 
 def _recommend(folder: Path, policy: "Policy", path: Path | None) -> None:
+    """Keep a run's policy for its report, and print the method to use, with its Python."""
     from howsure.evals.report.recommendation import headline, place, python_for
     from howsure.evals.runs import Run
+    from howsure.evals.runs.run import LAST_POLICY
 
+    if policy.field is None:  # a report's curve is that of whole answers
+        path = path or folder / LAST_POLICY
+        with suppress(OSError):  # a run may be on a read-only disk
+            policy.save(folder / LAST_POLICY)
     run = Run.open(folder)
     mark = place(run, policy)
     print("\n" + " ".join(headline(mark)))
