@@ -73,11 +73,14 @@ def python_for(inbox: Inbox, policy: Policy, path: Path) -> str:
     if setup.fields and not {"estimator", "fields"} & set(own):
         options["fields"] = repr(setup.fields)
     options |= {name: name for name in own} | {"inbox": "inbox", "audit_rate": "0.05"}
+    notes = [f"# {name} is your own, as in the shadow" for name in own]
+    if len(recorded) > 1:
+        notes.append("# for the rest that it gates, add their policies and the shadow's options")
     has_password = ":***@" in (place := store.database.name)
     return "\n".join(
         [
             "from howsure import ConfidenceMiddleware, Inbox, Policy",
-            *(f"# {name} is your own, as in the shadow" for name in own),
+            *notes,
             f"inbox = Inbox(queue={store.queue!r})  # its URL is in HOWSURE_INBOX"
             if has_password
             else f"inbox = Inbox({place!r}, queue={store.queue!r})",

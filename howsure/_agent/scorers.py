@@ -123,9 +123,12 @@ class Scorers:
         known: dict[str, Any] = {"version": self._version, "scorer": _custom(self._estimator)}
         if role == "reply":
             known["methods"] = ["claims", "support"] if "grounded reply" in self._recipes else None
-        for name in ("hold_if", "critic") if role == "calls" else ("answers", "context"):
-            rule = self._rules.get(name)
-            if name == "critic" and rule is not None:
+        names = ("hold_if", "critic") if role == "calls" else ("answers", "context")
+        rules = {name: self._rules.get(name) for name in names}
+        if role == "reply" and (recipe := self._recipes.get("grounded reply")):
+            rules |= {name: recipe.get(name) for name in ("judge", "verify")}
+        for name, rule in rules.items():
+            if name in ("critic", "judge") and rule not in (None, False, True):
                 known[name] = describe_model(resolve_model(rule))
             else:
                 known[name] = describe_function(rule) if callable(rule) else None

@@ -356,11 +356,12 @@ def test_a_rule_is_part_of_what_is_certified(inbox, certified, option, own, othe
     "check",
     [{"judge": ScriptedChatModel(script, model_name="other")}, {"verify": lambda c, e: 1.0}],
 )
-def test_another_check_of_replies_is_uncertified(inbox, certified, check):
+def test_another_check_of_replies_is_refused(inbox, certified, check):
     options = certify(inbox, **check)
     assert outcomes(agent_with(ConfidenceMiddleware(**options, **check)))[-1] == "accepted"
     for wrong in (options, certified[1] | check):
-        assert outcomes(agent_with(ConfidenceMiddleware(**wrong)))[-1] == "abstained"
+        with pytest.raises(ValueError, match=f"the agent's {min(check)}"):
+            ConfidenceMiddleware(**wrong)
 
 
 def test_replies_and_calls_do_not_share_a_policy_or_its_audits(inbox):
@@ -442,6 +443,17 @@ def test_calibrate_prints_python_that_works(certified, tmp_path, capsys, tool):
     names = {}
     exec(capsys.readouterr().out.partition("\n\n")[2].replace("0.05", "0"), names)
     assert outcomes(agent_with(names["gate"])) == ["accepted"] * 2
+
+
+def test_the_printed_python_names_what_is_the_users_own(inbox, tmp_path, capsys):
+    own = {"hold_if": big, "critic": critic(), "verify": lambda claim, evidence: 1.0}
+    certify(inbox, **own, fields={"refund.order": "ignore"}, version="1")
+    command = ["calibrate", "--inbox", store_of(inbox).database.name, "--max-error", "0.3"]
+    for at, tool in enumerate((["--tool", "refund"], [])):
+        assert main([*command, *tool, "--out", str(tmp_path / "policy.json")]) == 0
+        exec(capsys.readouterr().out.partition("\n\n")[2], names := dict(own))
+        assert outcomes(agent_with(names["gate"]))[at] == "accepted"
+    assert main([*command, "--out", store_of(inbox).database.name]) != 0
 
 
 @pytest.mark.parametrize("on_low", ["review", "queue", "abstain", "flag"])
