@@ -13,7 +13,7 @@ from howsure.review._database import _to_url
 from howsure.review._inbox import store_of
 from howsure.review._intake import Intake
 from howsure.review._labels import count_dropped, read_labels, record
-from howsure.review._leases import Claims, Reviewer
+from howsure.review._leases import Leases, Reviewer
 from howsure.review._queries import Waiting, policies_in
 from howsure.review._resume import ask_again, drop, due, progress
 from howsure.review._review import now
@@ -24,7 +24,7 @@ from howsure.review.web.app import Desk as create_app  # noqa: N813
 from howsure.review.web.app import site
 from howsure.review.web.attachments import attachments_in
 from howsure.review.web.auth import Guard
-from howsure.review.web.markdown import Mark, markdown
+from howsure.review.web.markdown import Highlight, markdown
 from howsure.review.web.pages import templates
 
 

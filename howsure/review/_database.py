@@ -16,7 +16,7 @@ from sqlalchemy.schema import CreateColumn
 from howsure.review._rows import COLUMNS, derived, recount, to_review
 from howsure.review._schema import FORMAT_VERSION, metadata, reviews, tallies, versions
 
-_PATIENCE = 30  # seconds to wait for another writer
+_BUSY_TIMEOUT = 30  # seconds to wait for another writer
 _BATCH = 500
 
 
@@ -35,7 +35,7 @@ class Database:
             raise FileNotFoundError(f"there is no inbox at {self.name}")
         if self._file and not self._file.parent.is_dir():
             raise FileNotFoundError(f"there is no folder {self._file.parent} to keep the inbox in")
-        timeout = {"timeout": _PATIENCE} if self._file else {"connect_timeout": 10}
+        timeout = {"timeout": _BUSY_TIMEOUT} if self._file else {"connect_timeout": 10}
         try:
             self.engine = create_engine(
                 url,
@@ -71,16 +71,16 @@ class Database:
             raise InboxUnavailableError(message) from None
 
     @contextmanager
-    def transaction(self, turn: str | None = None) -> Iterator[Connection]:
+    def transaction(self, lock: str | None = None) -> Iterator[Connection]:
         """Lend a connection whose statements stand or fall together.
 
-        Transactions that name the same `turn` run one at a time, as all do on SQLite.
+        Transactions that name the same `lock` run one at a time, as all do on SQLite.
         """
         with self.connect() as connection:
             try:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if self._file else "BEGIN")
-                if turn and not self._file:
-                    connection.execute(select(func.pg_advisory_xact_lock(_advisory_key(turn))))
+                if lock and not self._file:
+                    connection.execute(select(func.pg_advisory_xact_lock(_advisory_key(lock))))
                 yield connection
                 connection.exec_driver_sql("COMMIT")
             except BaseException:

@@ -15,7 +15,7 @@ from howsure._question import Question
 from howsure.review._database import Database
 from howsure.review._review import Review, final_status, now, second_id
 from howsure.review._rows import COLUMNS, count_move, insert_into, to_review
-from howsure.review._schema import AGED, calls, claims, events, reviews, samples, tags, walks
+from howsure.review._schema import AGED, calls, events, leases, reviews, samples, tags, walks
 
 ERASED = "(erased)"
 WITH_THREAD = "with_thread"
@@ -121,7 +121,7 @@ def _blank_reviews(
             closed = connection.execute(select(*COLUMNS).where(_c.id == review.id)).one()
             count_move(connection, queue, to_review(closed), "open", (None, None))
     ids = [review.id for review in found]
-    for table in (tags, claims, events):
+    for table in (tags, leases, events):
         connection.execute(table.delete().where(table.c.id.in_(ids)))
     connection.execute(
         samples.update().where(samples.c.id.in_(ids)).values(content=None, history=None)

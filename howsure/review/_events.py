@@ -28,7 +28,7 @@ Hook = Callable[[Event, Review], object]
 
 _logger = logging.getLogger("howsure")
 
-_PATIENCE = 1.0  # seconds for which a change waits for its hook
+_HOOK_WAIT = 1.0  # seconds for which a change waits for its hook
 _all: weakref.WeakSet["Notifier"] = weakref.WeakSet()
 _c = events.c
 _TAKEN_FOR = timedelta(minutes=5)  # after which whoever took it is presumed dead
@@ -86,7 +86,7 @@ class Notifier:
             return
         is_behind = self._slow is not None and not self._slow.done()
         is_in_hook = threading.current_thread() is self._caller
-        if is_behind or (not is_in_hook and wait([call], _PATIENCE).not_done):
+        if is_behind or (not is_in_hook and wait([call], _HOOK_WAIT).not_done):
             self._slow = call
 
     @contextmanager

@@ -13,7 +13,7 @@ from howsure.review._database import Database
 from howsure.review._erase import erase_older, erase_review, erase_thread
 from howsure.review._events import Hook, Notifier
 from howsure.review._labels import next_to_label
-from howsure.review._leases import Claims, Reviewer
+from howsure.review._leases import Leases, Reviewer
 from howsure.review._queries import Waiting, decided_page, verdicts
 from howsure.review._resume import Lookout, Worker
 from howsure.review._review import DeletedError, Resumed, Review, labelled_row
@@ -99,11 +99,11 @@ class Inbox:
         name = reviewer_name(by)
         reviewer = Reviewer.named(name) if name else Reviewer(uuid4().hex, None)
         self._store.sweep()
-        return Claims(self._store).take_next(reviewer, metadata, lease)
+        return Leases(self._store).take_next(reviewer, metadata, lease)
 
     def release(self, id: str, *, skip: bool = False) -> None:
         """Give a claimed review back. With `skip`, its holder is not offered it for an hour."""
-        Claims(self._store).release(self.get(id).id, skip=skip)
+        Leases(self._store).release(self.get(id).id, skip=skip)
 
     def decided(
         self, limit: int = 50, after: Review | str | None = None, *, search: str = ""

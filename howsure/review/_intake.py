@@ -33,7 +33,7 @@ from howsure.review._labels import record
 from howsure.review._resume import ask_again, drop, pauses_on
 from howsure.review._review import AlreadyDecidedError, Kind, Review, now
 from howsure.review._schema import reviews
-from howsure.review._threads import MARK, METADATA, PRIORITY, asked_in
+from howsure.review._threads import METADATA, PRIORITY, RESUMED_BY, asked_in
 
 _logger = logging.getLogger("howsure")
 
@@ -112,7 +112,7 @@ class Intake(Queue):
     @override
     def record(self, case_id: str, decision: Decision) -> Decision:
         store = self._store
-        if ensure_config()["metadata"].get(MARK) == case_id:
+        if ensure_config()["metadata"].get(RESUMED_BY) == case_id:
             # A worker's run may first meet a `Command` that was refused, which LangGraph has kept.
             # Or the review has been deleted since the worker read it.
             review = store.find(case_id)
@@ -157,7 +157,7 @@ class Intake(Queue):
 
     def _is_free(self, config: RunnableConfig) -> bool:
         """A decision that can still be undone is waited for too, since it came first."""
-        if MARK in config["metadata"]:  # this run is the worker's
+        if RESUMED_BY in config["metadata"]:  # this run is the worker's
             return True
         query = self._store.select(*self._on_thread(config), _c.status == "undoable")
         found = [self._store.find(review.id) for review in self._store.fetch(query)]
@@ -166,8 +166,12 @@ class Intake(Queue):
 
     def _changes(self, config: RunnableConfig, if_ahead: bool) -> dict[str, Any]:
         query = self._store.select(*self._on_thread(config), self._resumed_since(config))
-        ids = [] if MARK in config["metadata"] else [each.id for each in self._store.fetch(query)]
-        return changes_by(config, [{MARK: id} for id in ids], if_ahead=if_ahead)
+        ids = (
+            []
+            if RESUMED_BY in config["metadata"]
+            else [each.id for each in self._store.fetch(query)]
+        )
+        return changes_by(config, [{RESUMED_BY: id} for id in ids], if_ahead=if_ahead)
 
     def _drop_left_behind(self, config: RunnableConfig, start: str) -> None:
         """A pause belongs to one checkpoint, so a run that stands at another has left it."""

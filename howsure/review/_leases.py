@@ -10,10 +10,10 @@ from sqlalchemy import Connection, select
 
 from howsure.review._queries import Waiting
 from howsure.review._review import Review, now
-from howsure.review._schema import claims
+from howsure.review._schema import leases
 from howsure.review._store import ReviewStore
 
-_c = claims.c
+_c = leases.c
 _SKIPPED_FOR = timedelta(hours=1)
 
 
@@ -30,8 +30,8 @@ class Reviewer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Claims:
-    """The claims on one queue, which are made one at a time."""
+class Leases:
+    """The leases on one queue, which are given one at a time."""
 
     store: ReviewStore
 
@@ -41,11 +41,11 @@ class Claims:
         """Hold the review that someone has, or else the first that is free for them."""
         waiting = Waiting(self.store, metadata)
         is_own = _c.holder == reviewer.key
-        claimed = select(_c.id).where(_c.queue == self.store.queue)
-        free = waiting.ids().where(waiting.id.not_in(claimed.where(is_own | ~_c.is_skipped)))
+        leased = select(_c.id).where(_c.queue == self.store.queue)
+        free = waiting.ids().where(waiting.id.not_in(leased.where(is_own | ~_c.is_skipped)))
         while True:
-            with self._turn() as connection:
-                id = connection.scalar(claimed.where(is_own, ~_c.is_skipped))
+            with self._locked() as connection:
+                id = connection.scalar(leased.where(is_own, ~_c.is_skipped))
                 still = waiting.ids().where(waiting.id == id).order_by(None)
                 id = (id and connection.scalar(still)) or connection.scalar(free.limit(1))
                 if id is None:
@@ -60,7 +60,7 @@ class Claims:
 
         It takes the place of any other that the reviewer holds, or without `displace` yields to it.
         """
-        with self._turn() as connection:
+        with self._locked() as connection:
             holders = self._holders(connection)
             holder = holders.pop(id, reviewer)
             has_another = any(other.key == reviewer.key for other in holders.values())
@@ -71,17 +71,17 @@ class Claims:
     def release(self, id: str, *, skip: bool = False) -> None:
         """Free a review from whoever has it."""
         held = [_c.queue == self.store.queue, _c.id == id, ~_c.is_skipped]
-        skipped = claims.update().values(is_skipped=True, until=now() + _SKIPPED_FOR)
-        with self._turn() as connection:
-            connection.execute((skipped if skip else claims.delete()).where(*held))
+        skipped = leases.update().values(is_skipped=True, until=now() + _SKIPPED_FOR)
+        with self._locked() as connection:
+            connection.execute((skipped if skip else leases.delete()).where(*held))
 
     def skip(self, reviewer: Reviewer, id: str) -> None:
         """Leave a review to others, whether or not the reviewer holds it."""
         own = {"queue": self.store.queue, "holder": reviewer.key, "id": id}
         row = {"name": reviewer.name, "until": now() + _SKIPPED_FOR, "is_skipped": True}
-        with self._turn() as connection:
-            connection.execute(claims.delete().filter_by(**own))
-            connection.execute(claims.insert().values(**own, **row))
+        with self._locked() as connection:
+            connection.execute(leases.delete().filter_by(**own))
+            connection.execute(leases.insert().values(**own, **row))
 
     def skipped_by(self, reviewer: Reviewer) -> set[str]:
         """Return the ids of the reviews that someone has lately skipped."""
@@ -95,19 +95,19 @@ class Claims:
             return self._holders(connection)
 
     def _holders(self, connection: Connection) -> dict[str, Reviewer]:
-        held = select(claims).where(_c.queue == self.store.queue, _c.until > now(), ~_c.is_skipped)
+        held = select(leases).where(_c.queue == self.store.queue, _c.until > now(), ~_c.is_skipped)
         return {row.id: Reviewer(row.holder, row.name) for row in connection.execute(held)}
 
     def _hold(self, connection: Connection, reviewer: Reviewer, id: str, lease: float) -> None:
         own = {"queue": self.store.queue, "holder": reviewer.key}
-        connection.execute(claims.delete().filter_by(**own).where(~_c.is_skipped | (_c.id == id)))
+        connection.execute(leases.delete().filter_by(**own).where(~_c.is_skipped | (_c.id == id)))
         until = now() + timedelta(seconds=lease)
         row = {"id": id, "name": reviewer.name, "until": until, "is_skipped": False}
-        connection.execute(claims.insert().values(**own, **row))
+        connection.execute(leases.insert().values(**own, **row))
 
     @contextmanager
-    def _turn(self) -> Iterator[Connection]:
+    def _locked(self) -> Iterator[Connection]:
         queue = self.store.queue
         with self.store.database.transaction(f"claims:{queue}") as connection:
-            connection.execute(claims.delete().where(_c.queue == queue, _c.until <= now()))
+            connection.execute(leases.delete().where(_c.queue == queue, _c.until <= now()))
             yield connection

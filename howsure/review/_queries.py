@@ -19,10 +19,10 @@ _BATCH = 500
 _FEW = 100
 _SHORT_ID = 8
 _IN_USE = timedelta(days=1)
-_PLACE = tuple_(_c.decided_at, _c.id)
+_CURSOR = tuple_(_c.decided_at, _c.id)
 
 
-class Mark(NamedTuple):
+class Cursor(NamedTuple):
     """A review's place in the order of decision."""
 
     decided_at: datetime
@@ -71,7 +71,7 @@ class Waiting:
 
 
 def decided_page(
-    store: ReviewStore, limit: int, after: Review | None, search: str, last: Mark | None = None
+    store: ReviewStore, limit: int, after: Review | None, search: str, last: Cursor | None = None
 ) -> list[Review]:
     """Return the decided reviews that hold every word of a search, newest first.
 
@@ -81,15 +81,15 @@ def decided_page(
         raise TypeError(f"search is text, not {type(search).__name__}")
     words = dict.fromkeys(storable(search).split())
     query = _newest_first(store, after).where(*map(_found_by, words))
-    return store.fetch((query.where(_place(last) <= _PLACE) if last else query).limit(limit))
+    return store.fetch((query.where(_cursor(last) <= _CURSOR) if last else query).limit(limit))
 
 
-def end_of_stretch(store: ReviewStore, size: int, after: Review | None) -> Mark | None:
+def end_of_stretch(store: ReviewStore, size: int, after: Review | None) -> Cursor | None:
     """Return the last of so many decided reviews, newest first, unless none comes after it."""
-    marks = _newest_first(store, after).with_only_columns(_c.decided_at, _c.id)
+    cursors = _newest_first(store, after).with_only_columns(_c.decided_at, _c.id)
     with store.database.connect() as connection:
-        found = connection.execute(marks.offset(size - 1).limit(2)).all()
-    return Mark(*found[0]) if len(found) == 2 else None
+        found = connection.execute(cursors.offset(size - 1).limit(2)).all()
+    return Cursor(*found[0]) if len(found) == 2 else None
 
 
 def verdicts(store: ReviewStore) -> Iterator[Review]:
@@ -100,17 +100,17 @@ def verdicts(store: ReviewStore) -> Iterator[Review]:
     batch = store.fetch(query)
     while batch:
         yield from batch
-        batch = store.fetch(query.where(_place(batch[-1]) < _PLACE))
+        batch = store.fetch(query.where(_cursor(batch[-1]) < _CURSOR))
 
 
 def _newest_first(store: ReviewStore, after: Review | None) -> Query:
     if after is not None and after.decided_at is None:
         raise LookupError(f"review {after.id[:8]} is not decided, so no page follows it")
-    is_older = _c.decided_at.is_not(None) if after is None else _place(after) > _PLACE
+    is_older = _c.decided_at.is_not(None) if after is None else _cursor(after) > _CURSOR
     return store.select(is_older).order_by(_c.decided_at.desc(), _c.id.desc())
 
 
-def _place(review: Review | Mark) -> ColumnElement[Any]:
+def _cursor(review: Review | Cursor) -> ColumnElement[Any]:
     return tuple_(literal(review.decided_at, _c.decided_at.type), literal(review.id))
 
 

@@ -41,8 +41,8 @@ from howsure.review._threads import (
     has_left,
     is_at_rest,
     is_half_way,
-    is_marked,
     is_pausing,
+    is_resumed_by,
     is_taking_input,
     waiting,
 )
@@ -172,7 +172,7 @@ class Worker:
             self._check_at_rest(state, pauses)
             result = yield from host.run(review, None)
             state = yield from host.state(thread_id)
-            if review.id not in waiting(state) and is_marked(state, review.id):
+            if review.id not in waiting(state) and is_resumed_by(state, review.id):
                 return result  # a refused `Command` was waiting, and the decision took its place
         if review.id in waiting(state):
             self._check_at_rest(state, pauses)
@@ -185,7 +185,7 @@ class Worker:
                 raise _MovedOnError
             raise NotYetError("this graph has no thread that is paused on this review")
         yield from self._confirm(review, thread_id, state, paused)
-        is_own = is_marked(state, review.id)
+        is_own = is_resumed_by(state, review.id)
         is_ours = is_own or checkpoint_id(state) == paused
         if not (is_ours and is_half_way(state)):
             return None
@@ -230,7 +230,7 @@ class Worker:
     ) -> Steps[None]:
         """Raise unless the task that was paused took the decision."""
         then = yield from self._host.state(thread_id, paused)
-        if then.created_at is None and is_marked(state, review.id):
+        if then.created_at is None and is_resumed_by(state, review.id):
             return  # the checkpointer keeps no history
         if not then.tasks:
             raise NotYetError("this graph does not have the checkpoint that was resumed")

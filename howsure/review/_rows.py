@@ -17,7 +17,7 @@ from howsure._core.display import as_text
 from howsure._gate.decisions import OUTCOMES, separate
 from howsure._walk import drift_alarm
 from howsure.review._review import Review, Status, is_correct
-from howsure.review._schema import claims, reviews, samples, tags, tallies, walks
+from howsure.review._schema import leases, reviews, samples, tags, tallies, walks
 
 _RENAMED = {"case": reviews.c.case_data, "priority": 0 - reviews.c.rank}
 COLUMNS = [
@@ -69,11 +69,11 @@ def derived(review: Review) -> dict[str, Any]:
 
 
 def keep_in_step(connection: Connection, queue: str, review: Review, was: Status | None) -> None:
-    """Bring a review's tags and claims into line with its new status."""
+    """Bring a review's tags and leases into line with its new status."""
     id = review.id
     if was == "open":
         connection.execute(tags.delete().where(tags.c.id == id))
-        connection.execute(claims.delete().where(claims.c.id == id))
+        connection.execute(leases.delete().where(leases.c.id == id))
     elif review.status == "open" and review.metadata:
         times = {"created_at": review.created_at, "expires_at": review.expires_at}
         insert = tags.insert().values(id=id, rank=-review.priority, **times)

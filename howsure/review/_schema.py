@@ -170,7 +170,7 @@ walks = Table(
     Column("aged", Integer, nullable=False, default=0),
 )
 
-claims = Table(
+leases = Table(
     "howsure_claims",
     metadata,
     Column("queue", Text, primary_key=True),

@@ -31,7 +31,7 @@ from howsure.review._review import Review
 
 Graph = Pregel[Any, Any, Any, Any] | RemoteGraph
 _T = TypeVar("_T")
-MARK = "howsure_review_id"
+RESUMED_BY = "howsure_review_id"
 """The metadata key by which a resumed run's checkpoints name the review that started it."""
 PRIORITY, METADATA = "review_priority", "review_metadata"
 """The keys by which a run's config speaks of its reviews."""
@@ -143,9 +143,9 @@ def checkpoint_id(state: StateSnapshot) -> str | None:
     return found
 
 
-def is_marked(state: StateSnapshot, review_id: str) -> bool:
+def is_resumed_by(state: StateSnapshot, review_id: str) -> bool:
     """Say whether the run that a review's decision started wrote this checkpoint."""
-    return dict(state.metadata or {}).get(MARK) == review_id
+    return dict(state.metadata or {}).get(RESUMED_BY) == review_id
 
 
 def is_pausing(state: StateSnapshot, review_id: str, pause: TaskAddress | None) -> bool:
@@ -250,7 +250,7 @@ class Host:
         config = merge_configs(
             {"metadata": config_of(review)},
             self._at(str(review.thread_id)),
-            {"metadata": {MARK: review.id}},
+            {"metadata": {RESUMED_BY: review.id}},
         )
         options |= {"input": input, "context": self._context, "durability": "sync"}
         try:
@@ -272,8 +272,8 @@ class Host:
         if not inputs or str(checkpoint_id(inputs[0])) < paused:
             return
         ours, *past = yield from self.history(str(review.thread_id))
-        theirs = next((each for each in past if not is_marked(each, review.id)), None)
-        if theirs is None or not is_marked(ours, review.id):
+        theirs = next((each for each in past if not is_resumed_by(each, review.id)), None)
+        if theirs is None or not is_resumed_by(ours, review.id):
             return
         known = {getattr(message, "id", None) for message in _messages(ours)}
         new = [each for each in _messages(theirs) if getattr(each, "id", None) not in known]

@@ -17,7 +17,7 @@ from tests.scripts import CITIES
 
 @pytest.fixture(autouse=True)
 def _patient(monkeypatch):
-    monkeypatch.setattr(_events, "_PATIENCE", 30)  # however busy the machine is
+    monkeypatch.setattr(_events, "_HOOK_WAIT", 30)  # however busy the machine is
 
 
 def test_each_change_is_told_once_after_its_commit_and_outside_the_lock(database):
@@ -101,7 +101,7 @@ def test_a_hook_that_hangs_blocks_no_decision_and_hears_each_once(tmp_path, monk
             has_all.set()
 
     inbox = Inbox(tmp_path / "inbox.db", on_event=notify)
-    monkeypatch.setattr(_events, "_PATIENCE", 0.01)
+    monkeypatch.setattr(_events, "_HOOK_WAIT", 0.01)
     for id in many(inbox, [{}] * 3):
         assert inbox.decide(id, "approve").status == "recorded"
     later(300)

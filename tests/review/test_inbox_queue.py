@@ -1,11 +1,11 @@
-"""Order, filters, claims and the list of what was decided."""
+"""Order, filters, leases and the list of what was decided."""
 
 from random import Random
 
 import pytest
 
 from howsure import Inbox
-from tests.private import Claims, Reviewer, decide, store_of, undo
+from tests.private import Leases, Reviewer, decide, store_of, undo
 from tests.review.desk import at_once, many, queue
 
 
@@ -112,14 +112,14 @@ def test_one_reviewer_asking_twice_at_once_holds_one(inbox):
 
 
 def test_opening_a_review_takes_it_only_if_it_is_free(inbox):
-    (first, second), claims = many(inbox, [{}] * 2), Claims(store_of(inbox))
+    (first, second), leases = many(inbox, [{}] * 2), Leases(store_of(inbox))
     one, other = Reviewer("1", "desk"), Reviewer("2", "desk")
-    assert [claims.take(who, first, 60) for who in (one, other)] == [one, one]
-    claims.take(one, second, 60, displace=False)
-    claims.skip(other, first)
-    assert claims.holders() == {first: one}
-    claims.take(one, second, 60)
-    assert claims.holders() == {second: one}
+    assert [leases.take(who, first, 60) for who in (one, other)] == [one, one]
+    leases.take(one, second, 60, displace=False)
+    leases.skip(other, first)
+    assert leases.holders() == {first: one}
+    leases.take(one, second, 60)
+    assert leases.holders() == {second: one}
 
 
 def test_decided_reviews_are_paged_newest_first(inbox):

@@ -24,7 +24,7 @@ pytest.importorskip("howsure.review.web", exc_type=ImportError)
 
 from markupsafe import Markup
 
-from tests.private import Mark, markdown
+from tests.private import Highlight, markdown
 from tests.review.test_review_page import client_for
 
 DATA = base64.b64encode(PIXEL).decode()
@@ -38,7 +38,7 @@ def text_of(page):
 
 def marked(source, claim):
     start = source.rindex(claim)
-    page = markdown(source, [Mark(start, start + len(claim), Markup("<aside></aside>"))])
+    page = markdown(source, [Highlight(start, start + len(claim), Markup("<aside></aside>"))])
     assert (page.count("<aside>"), "verbatim" in page) == (1, False)
     assert page.index("<aside>") > page.rindex("</mark>")
     return "".join(map(text_of, re.findall("<mark.*?</mark>", page, re.DOTALL)))
@@ -112,7 +112,7 @@ TAGS = "a|blockquote|br|code|div|em|h[3-6]|hr|li|mark|ol|p|pre|s|span|strong|t[a
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join), st.integers(0, 20))
 def test_any_text_becomes_harmless_html_that_shows_every_letter(source, start):
-    page = str(markdown(source, [Mark(start, start + 5, Markup())]))
+    page = str(markdown(source, [Highlight(start, start + 5, Markup())]))
     assert all(re.fullmatch(TAGS, tag) for tag in re.findall(r"</?([^\s>]+)", page))
     assert all(target.startswith("https://") for target in re.findall('href="([^"]*)', page))
     assert re.sub(r"[^a-zQ]", "", text_of(page)) == re.sub(r"[^a-zQ]", "", source)

@@ -29,14 +29,14 @@ class Attachment:
 
     Attributes:
         number: Its place among those of the question.
-        turn: The position of its message in the conversation.
+        position: That of its message in the conversation.
         kind: Such as `image` or `file`.
         data: Its bytes, if the question holds them.
         address: Otherwise its URL, or its id with the provider.
     """
 
     number: int
-    turn: int
+    position: int
     kind: str
     media_type: str
     data: bytes | None
@@ -58,10 +58,10 @@ def attachments_in(case: CaseData) -> list[Attachment]:
     question, numbers = case["question"], count()
     asked = question.get("chain_input") or question["question"]
     is_conversation = "chain_input" not in question and not isinstance(asked, str)
-    turns = [message["content"] for message in asked] if is_conversation else [asked]
+    contents = [message["content"] for message in asked] if is_conversation else [asked]
     return [
-        _attachment(next(numbers), turn, block)
-        for turn, content in enumerate(turns)
+        _attachment(next(numbers), position, block)
+        for position, content in enumerate(contents)
         for block in _blocks(content)
     ]
 
@@ -102,7 +102,7 @@ def _standard(data: dict[str, Any]) -> dict[str, Any] | None:
     return block if block["type"] in _KINDS and has_content else None
 
 
-def _attachment(number: int, turn: int, block: dict[str, Any]) -> Attachment:
+def _attachment(number: int, position: int, block: dict[str, Any]) -> Attachment:
     media_type = str(block.get("mime_type") or "")
     address = str(next(filter(None, map(block.get, ("url", "file_uri", "file_id", "id"))), ""))
     data = _decoded(block.get("base64") or block.get("data"))
@@ -113,7 +113,7 @@ def _attachment(number: int, turn: int, block: dict[str, Any]) -> Attachment:
     elif isinstance(block.get("text"), str):
         media_type, data = "text/plain", block["text"].encode(errors="replace")
     kind = "image" if media_type.startswith("image/") else block["type"]
-    return Attachment(number, turn, kind, media_type.lower(), data, address)
+    return Attachment(number, position, kind, media_type.lower(), data, address)
 
 
 def _decoded(text: Any) -> bytes | None:

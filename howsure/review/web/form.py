@@ -28,9 +28,9 @@ from howsure.parsers.types.values import Path, path_name, walk
 from howsure.review._review import Review
 from howsure.review.web.fields import (
     ABSENT,
-    Builder,
     Field,
-    Place,
+    FieldBuilder,
+    FieldSource,
     Rival,
     TooLargeError,
     as_sent,
@@ -75,7 +75,7 @@ class Section:
 
 
 @dataclass
-class Sheet:
+class AnswerForm:
     """The form.
 
     Attributes:
@@ -148,7 +148,7 @@ class Sheet:
                     part.reason = error[-len(rest) :].partition("; ")[0]
 
 
-def sheet_of(case: CaseData, typed: Mapping[str, str], start: Any = ABSENT) -> Sheet | None:
+def sheet_of(case: CaseData, typed: Mapping[str, str], start: Any = ABSENT) -> AnswerForm | None:
     """Return the form for a record or for calls, unless it would be too large.
 
     Args:
@@ -186,18 +186,24 @@ def choices_in(decision: Decision | None) -> Form:
     return fields
 
 
-def _of_record(case: CaseData, others: list[Rival], typed: Mapping[str, str], start: Any) -> Sheet:
+def _of_record(
+    case: CaseData, others: list[Rival], typed: Mapping[str, str], start: Any
+) -> AnswerForm:
     schema, answer = record_schema(case), case["estimate"]["answer"]
     own, rivals = (ABSENT, []) if answer is None else (answer, others)
-    root = _build(case, Place("f", schema, own, own if start is ABSENT else start, rivals, typed))
+    root = _build(
+        case, FieldSource("f", schema, own, own if start is ABSENT else start, rivals, typed)
+    )
     _weigh(root, case)
-    return Sheet(case, [Section(root, schema, answer)])
+    return AnswerForm(case, [Section(root, schema, answer)])
 
 
-def _of_calls(case: CaseData, others: list[Rival], typed: Mapping[str, str], start: Any) -> Sheet:
+def _of_calls(
+    case: CaseData, others: list[Rival], typed: Mapping[str, str], start: Any
+) -> AnswerForm:
     calls, schemas = calls_in(case), schemas_of(case["question"]["tools"])
     paired = [(other, _pairs(calls, other.value)) for other in others]
-    sheet = Sheet(case, [])
+    sheet = AnswerForm(case, [])
     for at, (call, edit) in enumerate(zip(calls, calls if start is ABSENT else start, strict=True)):
         tool, own, begun = call["name"], call["args"], edit or call
         if begun["name"] != tool:
@@ -206,32 +212,32 @@ def _of_calls(case: CaseData, others: list[Rival], typed: Mapping[str, str], sta
         rivals = [
             Rival(o.value[pairs[at]]["args"], o.samples) for o, pairs in paired if at in pairs
         ]
-        place = Place(f"f{at}", schema, own, begun["args"], rivals, typed)
-        root = _build(case, replace(place, call=f" (call {at + 1})" if calls[1:] else ""))
+        source = FieldSource(f"f{at}", schema, own, begun["args"], rivals, typed)
+        root = _build(case, replace(source, call=f" (call {at + 1})" if calls[1:] else ""))
         root.title = f"Call {at + 1}" if calls[1:] else ""
         choice = typed.get(f"do:f{at}")
         choice = choice if choice in _STOPS else "reject" if edit is None else "approve"
         messages = {kind: typed.get(f"{kind}:f{at}", "") for kind in _STOPS}
         without = sum(other.samples for other, pairs in paired if at not in pairs)
         sheet.sections.append(Section(root, schema, own, tool, choice, messages, without))
-    for (turn, samples), pairs in paired:
-        made = (turn[at] for at in sorted(set(range(len(turn))) - set(pairs.values())))
+    for (theirs, samples), pairs in paired:
+        made = (theirs[at] for at in sorted(set(range(len(theirs))) - set(pairs.values())))
         sheet.other_calls.update({write_calls([call]): samples for call in made})
     return sheet
 
 
-def _build(case: CaseData, place: Place) -> Field:
-    verb, name, id = [*place.typed.get("change", "").split(" ", 2), "", ""][:3]
-    return Builder(
-        Shapes(place.schema),
+def _build(case: CaseData, source: FieldSource) -> Field:
+    verb, name, id = [*source.typed.get("change", "").split(" ", 2), "", ""][:3]
+    return FieldBuilder(
+        Shapes(source.schema),
         (verb, name, id),
         len(case["estimate"]["agreeing"]),
         bool(calls_in(case)),
-    ).build(place)
+    ).build(source)
 
 
 def _pairs(calls: list[CallData], other: list[CallData]) -> dict[int, int]:
-    """Return the position in another turn of each call that it makes too."""
+    """Return the position in another sample of each call that it makes too."""
     pairs: dict[int, int] = {}
     for tool in {call["name"] for call in calls}:
         own, theirs = ([at for at, c in enumerate(t) if c["name"] == tool] for t in (calls, other))
@@ -258,7 +264,7 @@ def _weigh(root: Field, case: CaseData) -> None:
             each.is_doubtful, each.doubt = True, f"{percents_apart(share, threshold)[0]} confidence"
 
 
-def sheet_for(review: Review, typed: Form | None, start: Any = ABSENT) -> Sheet | None:
+def sheet_for(review: Review, typed: Form | None, start: Any = ABSENT) -> AnswerForm | None:
     """Return the form of a record or of calls, unless the reviewer is writing it as JSON."""
     form = typed or {}
     fields = {name: first(form, name) for name in form}

@@ -27,7 +27,7 @@ _MORE_THAN_MARKUP = re.compile(r"[^\s#*_~`<>|:+=\[\].)\\-]")
 _WEB = re.compile(r"https?://|mailto:", re.IGNORECASE)
 
 
-class Mark(NamedTuple):
+class Highlight(NamedTuple):
     """A stretch of the source, and the HTML that follows the block in which it ends."""
 
     start: int
@@ -73,7 +73,7 @@ def has_unseen(text: str) -> bool:
     return bool(_UNSEEN.search(text))
 
 
-def markdown(source: str, marks: Sequence[Mark] = ()) -> Markup:
+def markdown(source: str, marks: Sequence[Highlight] = ()) -> Markup:
     """Return Markdown as HTML. Where that would leave anything out, return it as it was written."""
     writer = _Writer.of(source, marks)
     html = "".join(writer.blocks(_parser.parse(source)))
@@ -88,13 +88,13 @@ class _Writer:
     source: str
     lines: list[int]
     numbers: list[int]
-    waiting: list[Mark]
+    waiting: list[Highlight]
     at: int = 0
     is_whole: bool = True
     numbered: int = 0
 
     @classmethod
-    def of(cls, source: str, marks: Sequence[Mark]) -> "_Writer":
+    def of(cls, source: str, marks: Sequence[Highlight]) -> "_Writer":
         numbers = [0] * (len(source) + 1)
         for number, (start, end, _) in enumerate(marks, 1):
             numbers[start:end] = [number] * len(numbers[start:end])

@@ -14,7 +14,7 @@ from howsure._core.display import as_text
 from howsure._gate.case import calls_in
 from howsure._gate.decisions import result_of
 from howsure.review._inbox import Inbox, store_of
-from howsure.review._leases import Claims
+from howsure.review._leases import Leases
 from howsure.review._queries import Waiting, decided_page, drifting, end_of_stretch
 from howsure.review._resume import dismiss, failures
 from howsure.review._review import AlreadyDecidedError, DeletedError, Review
@@ -40,20 +40,20 @@ def inbox_of(request: Request) -> Inbox:
 def read_page(inbox: Inbox, visit: Visit, review: Review | None = None) -> dict[str, Any]:
     """Make every query of a page, and hold its review. None reads more as the inbox grows."""
     store, after = store_of(inbox), visit.after
-    waiting, claims = Waiting(store, visit.metadata), Claims(store)
+    waiting, leases = Waiting(store, visit.metadata), Leases(store)
     found = waiting.page(PAGE_SIZE + 1, store.find(after) if after else None)
     if after and not found:
         found, after = waiting.page(PAGE_SIZE + 1), None
     review = review or (found[0] if after else None)
     if review is None:
-        review = claims.take_next(visit.reviewer, visit.metadata, visit.lease)
+        review = leases.take_next(visit.reviewer, visit.metadata, visit.lease)
     elif review.status == "open":
-        claims.take(visit.reviewer, review.id, visit.lease)
+        leases.take(visit.reviewer, review.id, visit.lease)
     most = _MOST_COUNTED_IN_A_FILTER if visit.metadata else MOST_COUNTED
     count = waiting.count(most)
     pairs = {f"{key}={as_text(value)}" for item in found for key, value in item.metadata.items()}
-    others = {id: who for id, who in claims.holders().items() if who.key != visit.reviewer.key}
-    skipped = claims.skipped_by(visit.reviewer)
+    others = {id: who for id, who in leases.holders().items() if who.key != visit.reviewer.key}
+    skipped = leases.skipped_by(visit.reviewer)
     known = (each for each in map(store.find, visit.done) if each and not each.erased)
     done = [each for each in known if each.decision or each.id in skipped]
     undoable = [each.id for each in done if each.status == "undoable"]
@@ -102,8 +102,8 @@ def review_of(request: Request) -> Review:
         raise HTTPException(404, sentence(str(error))) from None
 
 
-def _claims_of(request: Request) -> Claims:
-    return Claims(store_of(inbox_of(request)))
+def _leases_of(request: Request) -> Leases:
+    return Leases(store_of(inbox_of(request)))
 
 
 def _show(
@@ -128,7 +128,7 @@ def _show(
 
 def _go_on(request: Request, visit: Visit, *done: str) -> Response:
     """Send a reviewer to their own next review, with word of those that they are done with."""
-    following = _claims_of(request).take_next(visit.reviewer, visit.metadata, visit.lease)
+    following = _leases_of(request).take_next(visit.reviewer, visit.metadata, visit.lease)
     path = f"/reviews/{following.id}" if following else "/"
     return visit.remember(request, redirect(request, path + visit.query(done=[*done, *visit.done])))
 
@@ -157,14 +157,14 @@ def _hold(request: Request) -> Response:
     if review.status == "open":
         # Of a reviewer's tabs, only one that they have come back to takes the hold from another.
         is_back = "back" in request.query_params
-        holder = _claims_of(request).take(holder, review.id, visit.lease, displace=is_back)
+        holder = _leases_of(request).take(holder, review.id, visit.lease, displace=is_back)
     other = None if holder.key == visit.reviewer.key else holder
     return render(request, "taken.html", review=review, holder=other, visit=visit)
 
 
 def _skip(request: Request) -> Response:
     review, visit = review_of(request), Visit.of(request)
-    _claims_of(request).skip(visit.reviewer, review.id)
+    _leases_of(request).skip(visit.reviewer, review.id)
     return _go_on(request, visit, review.id)
 
 
@@ -172,7 +172,7 @@ def _undo(request: Request) -> Response:
     """Take back a skip, a decision that is not yet final, or an audit's verdict."""
     review, visit = review_of(request), Visit.of(request)
     if review.status in ("open", "undoable"):
-        _claims_of(request).take(visit.reviewer, review.id, visit.lease)  # before others see it
+        _leases_of(request).take(visit.reviewer, review.id, visit.lease)  # before others see it
     if review.status != "open" and not undo(store_of(inbox_of(request)), review):
         raise HTTPException(409, "It is too late to undo this. The decision stands.")
     others = [id for id in visit.done if id != review.id]

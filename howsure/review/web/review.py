@@ -29,7 +29,7 @@ from howsure.review.web.form import (
     sheet_for,
     values_for,
 )
-from howsure.review.web.markdown import Mark, markdown
+from howsure.review.web.markdown import Highlight, markdown
 from howsure.review.web.pages import Form, first, render, scores, shown, templates
 
 _ROLES = {"human": "User", "ai": "Assistant", "system": "System", "tool": "Tool"}
@@ -38,7 +38,7 @@ _SHORT_ANSWER = 80
 _MOST_SEARCHED = 200_000  # characters
 
 
-class Turn(NamedTuple):
+class Message(NamedTuple):
     """One message of a question."""
 
     who: str
@@ -61,8 +61,12 @@ def details(
     asked = load_question(
         {k: v for k, v in case["question"].items() if k in ("question", "context")}
     )
-    turns = _conversation(case, asked)
-    is_long = len(turns) > 1 or len(turns[0].text) > _LONG_QUESTION or turns[0].text.count("\n") > 3
+    messages = _conversation(case, asked)
+    is_long = (
+        len(messages) > 1
+        or len(messages[0].text) > _LONG_QUESTION
+        or messages[0].text.count("\n") > 3
+    )
     stored = review.decision or (review.draft if as_draft and not typed else None)
     return {
         **_answer_details(review, typed if is_open else None, mistake, stored),
@@ -70,8 +74,8 @@ def details(
         "estimate": case["estimate"],
         "reasons": reasons_in(case),
         "asked": _without_files(review.question),
-        "turns": turns,
-        "has_source": bool(is_long or turns[0].files or asked.context),
+        "messages": messages,
+        "has_source": bool(is_long or messages[0].files or asked.context),
         "score": score_in(case),
         "scores": scores(case),
         "votes": _votes(review),
@@ -148,8 +152,8 @@ def _written(review: Review, typed: Form) -> str:
     return ", ".join(label for _, label, is_on in options if is_on) or first(typed, "answer")
 
 
-def _conversation(case: CaseData, asked: Question) -> list[Turn]:
-    """Return who said what. A question that is plain text is one turn."""
+def _conversation(case: CaseData, asked: Question) -> list[Message]:
+    """Return who said what. A question that is plain text is one message."""
     said = [("User", asked.question)] if isinstance(asked.question, str) else []
     for message in [] if isinstance(asked.question, str) else asked.question:
         calls = [write_calls([call]) for call in getattr(message, "tool_calls", ())]
@@ -157,7 +161,7 @@ def _conversation(case: CaseData, asked: Question) -> list[Turn]:
         said.append((who, "\n".join(filter(None, [message.text, *calls]))))
     files = attachments_in(case)
     return [
-        Turn(who, _without_files(text), [file for file in files if file.turn == at])
+        Message(who, _without_files(text), [file for file in files if file.position == at])
         for at, (who, text) in enumerate(said)
     ]
 
@@ -204,6 +208,6 @@ def _claims(case: CaseData, asked: Question) -> dict[str, Any]:
             score=percents_apart(claim["confidence"], bar)[0],
             passage=claim.get("source") or excerpts.nearest(claim["text"]),
         )
-        marks.append(Mark(claim["start"], claim["end"], Markup(note)))
+        marks.append(Highlight(claim["start"], claim["end"], Markup(note)))
     supported = [c for c in claims if c not in doubtful and c.get("verdict") != "filler"]
     return {"reply": markdown(answer, marks), "doubtful": doubtful, "supported": supported}

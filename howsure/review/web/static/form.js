@@ -8,7 +8,7 @@ const decisionForm = () => one("#decision");
 const isToggle = (control) => control.matches("[type=checkbox], [type=radio]");
 const isSent = (control) => !isToggle(control) || control.checked;
 
-const PATIENCE = 30_000;
+const TIMEOUT = 30_000;
 const NO_ANSWER = "The server did not answer.";
 let redrawing = Promise.resolve(true);
 let restoring = null; // the fields of a draft, until the form shows them
@@ -16,7 +16,7 @@ let restoring = null; // the fields of a draft, until the form shows them
 // Returns null if no reply came. Only a sign-in that has ended redirects these requests.
 async function ask(url, options = {}) {
   const headers = { "Howsure-Script": "1" };
-  const signal = AbortSignal.timeout(PATIENCE);
+  const signal = AbortSignal.timeout(TIMEOUT);
   return fetch(url, { headers, signal, redirect: "manual", ...options }).catch(() => null);
 }
 

@@ -318,7 +318,7 @@ one(".reviewer input")?.addEventListener("input", ({ target }) => {
 // With no storage, every page waits.
 if (stored(() => Boolean(sessionStorage.howsureUnseen)) ?? true) waitForALook(FIRST_LOOK);
 stored(() => delete sessionStorage.howsureUnseen);
-for (const turns of all(".turns, .asking:has(.turns)")) turns.scrollTop = turns.scrollHeight;
+for (const messages of all(".messages, .asking:has(.messages)")) messages.scrollTop = messages.scrollHeight;
 const current = one("nav [aria-current]");
 if (current) one("nav ol").scrollTop = current.offsetTop - one("nav ol").clientHeight / 2;
 stored(tidyDrafts);
