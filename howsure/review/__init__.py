@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 from howsure.review._database import InboxUnavailableError
 from howsure.review._inbox import Inbox
-from howsure.review._resume import check_graph
 from howsure.review._review import AlreadyDecidedError, Resumed, Review
-from howsure.review._threads import Graph
+from howsure.review._threads import Graph, check_graph
 
 if TYPE_CHECKING:
     from starlette.requests import Request

@@ -24,9 +24,8 @@ from langgraph_sdk.errors import NotFoundError
 
 from howsure._model.replies import describe_error
 from howsure.review._inbox import Inbox
-from howsure.review._resume import check_graph
 from howsure.review._review import Resumed
-from howsure.review._threads import Graph, SyncCheckpointerError
+from howsure.review._threads import Graph, WrongMethodError, check_graph
 
 
 @asynccontextmanager
@@ -57,7 +56,7 @@ async def apply_either(inbox: Inbox, graph: Graph) -> list[Resumed]:
     """Apply decisions in whichever way the graph's checkpointer supports."""
     try:
         return await inbox.aapply(graph)
-    except SyncCheckpointerError:
+    except WrongMethodError:
         return await asyncio.to_thread(inbox.apply, graph)
 
 

@@ -18,7 +18,7 @@ from howsure.review._queries import Waiting, decided_page, verdicts
 from howsure.review._resume import Lookout, Worker
 from howsure.review._review import DeletedError, Resumed, Review, labelled_row
 from howsure.review._store import ReviewStore, decide, reviewer_name
-from howsure.review._threads import Graph, arun, run
+from howsure.review._threads import Graph, host_of
 
 _MOST_DAYS = 36_500
 
@@ -193,9 +193,8 @@ class Inbox:
         Returns:
             One item for each decision that was applied, failed, was refused or was dropped.
         """
-        worker = Worker(self._store, self._lookout, graph, config, context)
-        run(worker.steps(retry_now), graph)
-        return worker.done
+        host = host_of(graph, config, context, is_async=False)
+        return Worker(self._store, self._lookout, host).work(retry_now)
 
     async def aapply(
         self,
@@ -206,9 +205,8 @@ class Inbox:
         retry_now: bool = False,
     ) -> list[Resumed]:
         """Do as `apply` does, for a graph with an async checkpointer."""
-        worker = Worker(self._store, self._lookout, graph, config, context)
-        await arun(worker.steps(retry_now), graph)
-        return worker.done
+        host = host_of(graph, config, context, is_async=True)
+        return await host.off_loop(lambda: Worker(self._store, self._lookout, host).work(retry_now))
 
     def export(self) -> Iterator[dict[str, Any]]:
         """Yield each verdict as a labelled row of JSON data, in order of decision.

@@ -11,8 +11,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
-from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, StateSnapshot
 from sqlalchemy import select
 
@@ -29,14 +27,11 @@ from howsure.review._schema import reviews
 from howsure.review._store import ReviewStore, reopened
 from howsure.review._threads import (
     BusyError,
-    Graph,
     Host,
     NotYetError,
     RefusedError,
-    Server,
-    Steps,
     UnreachableError,
-    check_compiled,
+    WrongMethodError,
     checkpoint_id,
     has_left,
     is_at_rest,
@@ -60,12 +55,6 @@ _LOOK_EVERY = timedelta(seconds=20)
 
 class _MovedOnError(Exception):
     """The thread went on without the decision."""
-
-
-def check_graph(graph: Any) -> None:
-    """Raise unless this is a graph that keeps its threads, here or on a server."""
-    if not isinstance(graph, RemoteGraph):
-        check_compiled(graph)
 
 
 class Lookout:
@@ -95,39 +84,30 @@ class Lookout:
 class Worker:
     """One pass over the decisions that are due, and the reviews that are next in line."""
 
-    def __init__(
-        self,
-        store: ReviewStore,
-        lookout: Lookout,
-        graph: Graph,
-        config: RunnableConfig | None,
-        context: Any,
-    ) -> None:
-        check_graph(graph)
-        kind = Server if isinstance(graph, RemoteGraph) else Host
-        self._store, self._host = store, kind(graph, config, context)
-        self._lookout = lookout
-        self.done: list[Resumed] = []
+    def __init__(self, store: ReviewStore, lookout: Lookout, host: Host) -> None:
+        self._store, self._lookout, self._host = store, lookout, host
+        self._done: list[Resumed] = []
 
-    def steps(self, retry_now: bool) -> Steps[None]:
+    def work(self, retry_now: bool) -> list[Resumed]:
         """Deal with each decision whose thread no other worker holds."""
         with suppress(UnreachableError):
             for id, thread_id in due(self._store, retry_now):
                 with self._store.lock_thread(thread_id) as held:
                     review = self._store.find(id) if held else None
                     if review and review.status == "decided":
-                        yield from self._settle(review, thread_id)
+                        self._settle(review, thread_id)
             for thread_id, pauses in self._lookout.next_in_line(retry_now).items():
-                yield from self._drop_left_behind(thread_id, pauses)
+                self._drop_left_behind(thread_id, pauses)
+        return self._done
 
-    def _settle(self, review: Review, thread_id: str) -> Steps[None]:
+    def _settle(self, review: Review, thread_id: str) -> None:
         paused, attempts = progress(self._store, review.id)
         result = None
         changes: dict[str, Any]
         try:
-            result = yield from self._deliver(review, thread_id, paused)
+            result = self._deliver(review, thread_id, paused)
             changes = {"status": "applied", "applied_at": now(), "error": None, "failed_at": None}
-        except InboxUnavailableError:
+        except (InboxUnavailableError, WrongMethodError):
             raise
         except BusyError:
             return
@@ -155,51 +135,51 @@ class Worker:
     def _report(self, review: Review, result: Any, **changes: Any) -> None:
         if self._store.change(review.id, "decided", **changes):
             after = self._store.find(review.id) or review  # which has no thread, if it was erased
-            self.done.append(Resumed(replace(after, thread_id=review.thread_id), result))
+            self._done.append(Resumed(replace(after, thread_id=review.thread_id), result))
             if result is not None and after.case.get(WITH_THREAD):
                 # The run that took the rejection may have stored the conversation anew.
                 erase_thread(self._store.database, self._store.queue, str(review.thread_id))
 
-    def _deliver(self, review: Review, thread_id: str, paused: str | None) -> Steps[Any]:
+    def _deliver(self, review: Review, thread_id: str, paused: str | None) -> Any:
         """Bring the thread to rest beyond the review, and return what the graph returned."""
         host, pauses = self._host, pauses_on(self._store, thread_id)
-        yield from host.check_free(thread_id)
-        state = yield from host.state(thread_id)
+        host.check_free(thread_id)
+        state = host.state(thread_id)
         if review.erased and state.created_at is None:  # the thread was deleted too
             raise _MovedOnError
         if paused is None and is_pausing(state, review.id, pauses.get(review.id)):
             # The run died as it paused. Its case is saved, so to pause again costs no call.
             self._check_at_rest(state, pauses)
-            result = yield from host.run(review, None)
-            state = yield from host.state(thread_id)
+            result = host.run(review, None)
+            state = host.state(thread_id)
             if review.id not in waiting(state) and is_resumed_by(state, review.id):
                 return result  # a refused `Command` was waiting, and the decision took its place
         if review.id in waiting(state):
             self._check_at_rest(state, pauses)
-            return (yield from self._resume(review, thread_id, state))
+            return self._resume(review, thread_id, state)
         if paused is None:
-            past = yield from host.history(thread_id)
+            past = host.history(thread_id)
             if has_left(past, review.id, pauses.get(review.id)):
                 if is_taking_input(past):  # that run may yet carry the decision out
                     raise NotYetError("the thread has taken new input, and is still running")
                 raise _MovedOnError
             raise NotYetError("this graph has no thread that is paused on this review")
-        yield from self._confirm(review, thread_id, state, paused)
+        self._confirm(review, thread_id, state, paused)
         is_own = is_resumed_by(state, review.id)
         is_ours = is_own or checkpoint_id(state) == paused
         if not (is_ours and is_half_way(state)):
             return None
-        if is_own and (yield from host.is_at_breakpoint(thread_id, state)):
+        if is_own and host.is_at_breakpoint(thread_id, state):
             return None
-        return (yield from self._run(review, None, paused))
+        return self._run(review, None, paused)
 
-    def _run(self, review: Review, input: Command[Any] | None, paused: str | None) -> Steps[Any]:
+    def _run(self, review: Review, input: Command[Any] | None, paused: str | None) -> Any:
         try:
-            result = yield from self._host.run(review, input)
+            result = self._host.run(review, input)
         except Exception:
-            yield from self._host.keep_input(review, str(paused))
+            self._host.keep_input(review, str(paused))
             raise
-        yield from self._host.keep_input(review, str(paused))
+        self._host.keep_input(review, str(paused))
         return result
 
     def _check_at_rest(self, state: StateSnapshot, pauses: Pauses) -> None:
@@ -208,7 +188,7 @@ class Worker:
         if any_direct(self._store, list(waiting(state))):
             raise NotYetError("the thread is being resumed by a Command")
 
-    def _resume(self, review: Review, thread_id: str, state: StateSnapshot) -> Steps[Any]:
+    def _resume(self, review: Review, thread_id: str, state: StateSnapshot) -> Any:
         here = checkpoint_id(state)
         try:
             # Middleware may turn a refusal inside the graph into a tool's error message.
@@ -218,18 +198,18 @@ class Worker:
         if not self._store.change(review.id, "decided", paused_checkpoint=here):
             raise NotYetError("the thread is being resumed by a Command")
         resume = {waiting(state)[review.id]: {"decisions": separate(decision)}}
-        result = yield from self._run(review, Command(resume=resume), here)
-        state = yield from self._host.state(thread_id)
+        result = self._run(review, Command(resume=resume), here)
+        state = self._host.state(thread_id)
         if review.id in waiting(state):
             raise RuntimeError("the thread is still paused on this review")
-        yield from self._confirm(review, thread_id, state, here)
+        self._confirm(review, thread_id, state, here)
         return result
 
     def _confirm(
         self, review: Review, thread_id: str, state: StateSnapshot, paused: str | None
-    ) -> Steps[None]:
+    ) -> None:
         """Raise unless the task that was paused took the decision."""
-        then = yield from self._host.state(thread_id, paused)
+        then = self._host.state(thread_id, paused)
         if then.created_at is None and is_resumed_by(state, review.id):
             return  # the checkpointer keeps no history
         if not then.tasks:
@@ -240,14 +220,14 @@ class Worker:
         if review.id in waiting(then) and not stepped:
             raise _MovedOnError
 
-    def _drop_left_behind(self, thread_id: str, pauses: Pauses) -> Steps[None]:
+    def _drop_left_behind(self, thread_id: str, pauses: Pauses) -> None:
         """Close a thread's open reviews if it has gone on by a way that passed no gate."""
         try:
-            state = yield from self._host.state(thread_id)
+            state = self._host.state(thread_id)
             if state.created_at is None or pauses.keys() <= waiting(state).keys():
                 return
-            past = yield from self._host.history(thread_id)
-        except UnreachableError:
+            past = self._host.history(thread_id)
+        except (UnreachableError, WrongMethodError):
             raise
         except Exception as error:  # a decision on it will bring the same error, and record it
             _logger.debug("thread %s cannot be read: %s", thread_id, describe_error(error))

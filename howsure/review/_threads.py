@@ -1,16 +1,12 @@
-"""A graph's threads as a worker sees them, in its own process or on LangGraph's server.
-
-A worker is a generator, so that it serves sync and async graphs. It yields each call that it wants
-made on the graph, and is sent the result or thrown the error.
-"""
+"""A graph's threads as a worker sees them, in its own process or on LangGraph's server."""
 
 import asyncio
 import re
-from collections.abc import Callable, Generator, Iterable, Mapping
-from contextlib import closing
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from functools import partial
 from itertools import dropwhile
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import httpx
 from langchain_core.runnables import RunnableConfig
@@ -24,6 +20,7 @@ from pydantic import ValidationError
 from typing_extensions import override
 
 from howsure._core.checkpoints import TaskAddress
+from howsure._core.concurrency import in_thread
 from howsure._gate.gate import RESUME_TITLE
 from howsure._model.replies import describe_error
 from howsure._question import explain
@@ -38,81 +35,6 @@ PRIORITY, METADATA = "review_priority", "review_metadata"
 _HISTORY = 200  # checkpoints searched for a pause that the thread has left behind
 _DOWN = (429, 502, 503, 504)
 _REFUSAL = re.compile(rf"\d+ validation errors? for {RESUME_TITLE}\n.*?Value error, (.*) \[", re.S)
-
-
-class GraphCall(NamedTuple):
-    """A method of a graph, by its sync name, and its arguments. Only a server has `get_thread`."""
-
-    method: Literal["invoke", "get_state", "get_state_history", "update_state", "get_thread"]
-    arguments: Mapping[str, Any]
-
-
-class SyncCheckpointerError(TypeError):
-    """The graph's checkpointer, or its server's client, has no async methods."""
-
-
-Steps = Generator[GraphCall, Any, _T]
-
-
-def run(steps: Steps[None], graph: Graph) -> None:
-    """Make the calls with the graph's sync methods."""
-    if isinstance(graph, RemoteGraph) and graph.sync_client is None:
-        raise TypeError("this RemoteGraph has no sync client: give it a url, or use aapply")
-    advance: Callable[[], GraphCall] = partial(next, steps)
-    with closing(steps):
-        while call := _next_call(advance):
-            try:
-                result = _make(call, graph, is_async=False)
-                if call.method == "get_state_history":
-                    result = list(result)
-                advance = partial(steps.send, result)
-            except Exception as error:
-                if isinstance(error, asyncio.InvalidStateError) and call.method == "get_state":
-                    raise TypeError("this checkpointer is async: use aapply, not apply") from error
-                advance = partial(steps.throw, error)
-
-
-async def arun(steps: Steps[None], graph: Graph) -> None:
-    """Make the calls with the graph's async methods. The procedure itself runs off the loop."""
-    if isinstance(graph, RemoteGraph) and graph.client is None:
-        message = "this RemoteGraph has no async client: give it a url, or use apply"
-        raise SyncCheckpointerError(message)
-    advance: Callable[[], GraphCall] = partial(next, steps)
-    with closing(steps):
-        while call := await _off_loop(advance):
-            try:
-                pending = _make(call, graph, is_async=True)
-                is_stream = call.method == "get_state_history"
-                result = [item async for item in pending] if is_stream else await pending
-                advance = partial(steps.send, result)
-            except Exception as error:
-                if isinstance(error, NotImplementedError) and call.method == "get_state":
-                    message = "this checkpointer is sync: use apply, not aapply"
-                    raise SyncCheckpointerError(message) from error
-                advance = partial(steps.throw, error)
-
-
-def _make(call: GraphCall, graph: Any, *, is_async: bool) -> Any:
-    if call.method == "get_thread":
-        client = graph.client if is_async else graph.sync_client
-        return client.threads.get(call.arguments["config"]["configurable"]["thread_id"])
-    return getattr(graph, f"a{call.method}" if is_async else call.method)(**call.arguments)
-
-
-def _next_call(advance: Callable[[], GraphCall]) -> GraphCall | None:
-    try:
-        return advance()
-    except StopIteration:
-        return None
-
-
-async def _off_loop(advance: Callable[[], GraphCall]) -> GraphCall | None:
-    step = asyncio.get_running_loop().run_in_executor(None, _next_call, advance)
-    try:
-        return await asyncio.shield(step)
-    except asyncio.CancelledError:
-        await asyncio.wait([step])  # a running generator cannot be closed, and would keep its lock
-        raise
 
 
 def review_ids(interrupts: Iterable[Interrupt]) -> dict[str, str]:
@@ -188,17 +110,6 @@ def is_half_way(state: StateSnapshot) -> bool:
     return len(state.next) > len(paused) if paused else bool(state.tasks)
 
 
-def is_at_breakpoint(
-    graph: Pregel[Any, Any, Any, Any], state: StateSnapshot, before: StateSnapshot
-) -> bool:
-    """Say whether `interrupt_before` or `interrupt_after` holds the thread where it is."""
-    if any(task.error or task.result is not None for task in state.tasks):
-        return False
-    ran = tuple(task.name for task in before.tasks)
-    stops = ((graph.interrupt_before_nodes, state.next), (graph.interrupt_after_nodes, ran))
-    return any(nodes == "*" or name in nodes for nodes, names in stops for name in names)
-
-
 class NotYetError(Exception):
     """The thread cannot take the decision now, and may later."""
 
@@ -215,37 +126,78 @@ class RefusedError(Exception):
     """The graph finds the decision invalid."""
 
 
-class Host:
-    """The threads of a compiled graph."""
+class WrongMethodError(TypeError):
+    """The graph's checkpointer, or its server's client, is only sync or only async."""
 
-    def __init__(self, graph: Any, config: RunnableConfig | None, context: Any) -> None:
+
+def check_graph(graph: Any) -> None:
+    """Raise unless this is a graph that keeps its threads, here or on a server."""
+    if not hasattr(graph, "get_state_history"):
+        raise TypeError(f"expected a compiled graph or an agent, not {type(graph).__name__}")
+    if not (isinstance(graph, RemoteGraph) or isinstance(graph.checkpointer, BaseCheckpointSaver)):
+        raise ValueError("the graph has no checkpointer: give the one that holds the threads")
+
+
+def host_of(graph: Graph, config: RunnableConfig | None, context: Any, *, is_async: bool) -> "Host":
+    """Return a graph's threads, to be reached by its sync or its async methods."""
+    check_graph(graph)
+    return (Server if isinstance(graph, RemoteGraph) else Host)(graph, config, context, is_async)
+
+
+class Host:
+    """The threads of a compiled graph. Its methods block, so async code calls them `off_loop`."""
+
+    def __init__(
+        self, graph: Any, config: RunnableConfig | None, context: Any, is_async: bool
+    ) -> None:
         if {"thread_id", "checkpoint_id"} & set((config or {}).get("configurable", ())):
             raise ValueError("apply resumes every decided thread: its config cannot name one")
         self._graph, self._config, self._context = graph, config or {}, context
+        self._loop = asyncio.get_running_loop() if is_async else None
+        self._running: asyncio.Task[Any] | None = None
+        self._is_cancelled = False
 
-    def check_free(self, thread_id: str) -> Steps[None]:
+    async def off_loop(self, work: Callable[[], _T]) -> _T:
+        """Do some work on a thread, while its calls to the graph are made on the loop."""
+        done = asyncio.wrap_future(in_thread(work))
+        try:
+            await asyncio.wait([done])
+        except asyncio.CancelledError:
+            self._is_cancelled = True
+            if self._running:
+                self._running.cancel()
+            await asyncio.gather(done, return_exceptions=True)  # by then it has freed its lock
+            raise
+        return done.result()
+
+    def check_free(self, thread_id: str) -> None:
         """Raise if the thread is known to be in other hands. A checkpointer does not know."""
-        yield from ()
 
-    def state(self, thread_id: str, checkpoint_id: str | None = None) -> Steps[StateSnapshot]:
+    def state(self, thread_id: str, checkpoint_id: str | None = None) -> StateSnapshot:
         """Return a thread's latest snapshot, or that of a checkpoint."""
         where = {"checkpoint_ns": "", "checkpoint_id": checkpoint_id} if checkpoint_id else {}
-        state: StateSnapshot = yield from self._call("get_state", self._at(thread_id, **where))
+        unsupported = NotImplementedError if self._loop else asyncio.InvalidStateError
+        try:
+            state: StateSnapshot = self._call("get_state", self._at(thread_id, **where))
+        except unsupported as error:
+            kind = "sync: use apply, not aapply" if self._loop else "async: use aapply, not apply"
+            raise WrongMethodError(f"this checkpointer is {kind}") from error
         return state
 
-    def history(self, thread_id: str) -> Steps[list[StateSnapshot]]:
+    def history(self, thread_id: str) -> list[StateSnapshot]:
         """Return a thread's recent snapshots, newest first."""
-        past = yield from self._call("get_state_history", self._at(thread_id), limit=_HISTORY)
-        return list(past)
+        return list(self._call("get_state_history", self._at(thread_id), limit=_HISTORY))
 
-    def is_at_breakpoint(self, thread_id: str, state: StateSnapshot) -> Steps[bool]:
-        """Say whether the graph stopped here on purpose, though nothing is interrupted."""
-        if not state.parent_config:
+    def is_at_breakpoint(self, thread_id: str, state: StateSnapshot) -> bool:
+        """Say whether `interrupt_before` or `interrupt_after` holds the thread where it is."""
+        if not state.parent_config or any(t.error or t.result is not None for t in state.tasks):
             return False
-        before = yield from self._call("get_state", state.parent_config)
-        return is_at_breakpoint(self._graph, state, before)
+        graph = self._graph
+        ran = [task.name for task in self._call("get_state", state.parent_config).tasks]
+        stops = ((graph.interrupt_before_nodes, state.next), (graph.interrupt_after_nodes, ran))
+        return any(nodes == "*" or name in nodes for nodes, names in stops for name in names)
 
-    def run(self, review: Review, input: Command[Any] | None, **options: Any) -> Steps[Any]:
+    def run(self, review: Review, input: Command[Any] | None, **options: Any) -> Any:
         """Run a review's thread with every step checkpointed, and return what the graph does."""
         config = merge_configs(
             {"metadata": config_of(review)},
@@ -254,24 +206,22 @@ class Host:
         )
         options |= {"input": input, "context": self._context, "durability": "sync"}
         try:
-            return (yield from self._call("invoke", config, **options))
+            return self._call("invoke", config, **options)
         except ValidationError as error:
             if is_invalid_resume(error):
                 raise RefusedError(explain(error)) from error
             raise
 
-    def keep_input(self, review: Review, paused: str) -> Steps[None]:
+    def keep_input(self, review: Review, paused: str) -> None:
         """Add the messages of a run that began beside a worker's, and that it has overtaken.
 
         That happens to a run which meets no gate, or none soon. A gate waits for the worker.
         """
         thread = self._at(str(review.thread_id))
-        inputs = yield from self._call(
-            "get_state_history", thread, filter={"source": "input"}, limit=1
-        )
+        inputs = self._call("get_state_history", thread, filter={"source": "input"}, limit=1)
         if not inputs or str(checkpoint_id(inputs[0])) < paused:
             return
-        ours, *past = yield from self.history(str(review.thread_id))
+        ours, *past = self.history(str(review.thread_id))
         theirs = next((each for each in past if not is_resumed_by(each, review.id)), None)
         if theirs is None or not is_resumed_by(ours, review.id):
             return
@@ -280,10 +230,27 @@ class Host:
         lost = list(dropwhile(lambda message: message.type != "human", new))
         # A run that has not ended may be half-way through a reply.
         if lost := [each for each in lost if each.type == "human" or not theirs.next]:
-            yield from self._call("update_state", thread, values={"messages": lost})
+            self._call("update_state", thread, values={"messages": lost})
 
-    def _call(self, method: Any, config: RunnableConfig, **arguments: Any) -> Steps[Any]:
-        return (yield GraphCall(method, {"config": config, **arguments}))
+    def _call(self, name: str, config: RunnableConfig, **arguments: Any) -> Any:
+        method = getattr(self._graph, f"a{name}" if self._loop else name)
+        return self._make(partial(method, config=config, **arguments))
+
+    def _make(self, call: Callable[[], Any]) -> Any:
+        if self._loop is None:
+            return list(result) if isinstance(result := call(), Iterator) else result
+        try:
+            return asyncio.run_coroutine_threadsafe(self._amake(call), self._loop).result()
+        except CancelledError:  # which a worker would take for a run that has failed
+            raise asyncio.CancelledError from None
+
+    async def _amake(self, call: Callable[[], Any]) -> Any:
+        if self._is_cancelled:
+            raise asyncio.CancelledError
+        self._running, result = asyncio.current_task(), call()
+        return (
+            [each async for each in result] if isinstance(result, AsyncIterator) else await result
+        )
 
     def _at(self, thread_id: str, **where: Any) -> RunnableConfig:
         own = {**self._config.get("configurable", {}), "thread_id": thread_id, **where}
@@ -300,20 +267,23 @@ def _messages(state: StateSnapshot) -> list[Any]:
     return list(state.values.get("messages", ())) if isinstance(state.values, dict) else []
 
 
-def check_compiled(graph: Pregel[Any, Any, Any, Any]) -> None:
-    """Raise unless this is a compiled graph that keeps its threads."""
-    if not hasattr(graph, "get_state_history"):
-        raise TypeError(f"expected a compiled graph or an agent, not {type(graph).__name__}")
-    if not isinstance(graph.checkpointer, BaseCheckpointSaver):
-        raise ValueError("the graph has no checkpointer: give the one that holds the threads")
-
-
 class Server(Host):
     """The threads of a `RemoteGraph`."""
 
+    def __init__(
+        self, graph: Any, config: RunnableConfig | None, context: Any, is_async: bool
+    ) -> None:
+        super().__init__(graph, config, context, is_async)
+        self._client = graph.client if is_async else graph.sync_client
+        if self._client is None:
+            kind, other = ("async", "apply") if is_async else ("sync", "aapply")
+            raise WrongMethodError(
+                f"this RemoteGraph has no {kind} client: give it a url, or use {other}"
+            )
+
     @override
-    def check_free(self, thread_id: str) -> Steps[None]:
-        thread = yield from self._thread(thread_id)
+    def check_free(self, thread_id: str) -> None:
+        thread = self._thread(thread_id)
         # The server would run any graph on any thread, and hand the thread over to it.
         owners = [thread["metadata"].get(name) for name in ("graph_id", "assistant_id")]
         if self._graph.assistant_id not in owners:
@@ -322,21 +292,20 @@ class Server(Host):
             raise BusyError
 
     @override
-    def state(self, thread_id: str, checkpoint_id: str | None = None) -> Steps[StateSnapshot]:
+    def state(self, thread_id: str, checkpoint_id: str | None = None) -> StateSnapshot:
         try:
-            return (yield from super().state(thread_id, checkpoint_id))
+            return super().state(thread_id, checkpoint_id)
         except TypeError:  # RemoteGraph cannot read the server's word that there is no checkpoint
             return StateSnapshot({}, (), self._at(thread_id), None, None, None, (), ())
 
     @override
-    def is_at_breakpoint(self, thread_id: str, state: StateSnapshot) -> Steps[bool]:
-        thread = yield from self._thread(thread_id)
-        return bool(thread["status"] == "interrupted")
+    def is_at_breakpoint(self, thread_id: str, state: StateSnapshot) -> bool:
+        return bool(self._thread(thread_id)["status"] == "interrupted")
 
     @override
-    def run(self, review: Review, input: Command[Any] | None, **options: Any) -> Steps[Any]:
+    def run(self, review: Review, input: Command[Any] | None, **options: Any) -> Any:
         try:
-            return (yield from super().run(review, input, multitask_strategy="reject"))
+            return super().run(review, input, multitask_strategy="reject")
         except RemoteException as error:
             said = error.args[0]
             if not isinstance(said, dict):
@@ -346,21 +315,21 @@ class Server(Host):
             raise RemoteException(f"{said.get('error')}: {said.get('message')}") from error
 
     @override
-    def keep_input(self, review: Review, paused: str) -> Steps[None]:
-        yield from ()  # the server runs one thing at a time on a thread
+    def keep_input(self, review: Review, paused: str) -> None:
+        """The server runs one thing at a time on a thread, so none is overtaken."""
 
-    def _thread(self, thread_id: str) -> Steps[Any]:
+    def _thread(self, thread_id: str) -> Any:
         try:
-            return (yield from self._call("get_thread", self._at(thread_id)))
+            return self._make(partial(self._client.threads.get, thread_id))
         except httpx.HTTPStatusError as error:
             if error.response.status_code in (404, 422):  # the latter for an id that is no UUID
                 raise NotYetError("the server has no such thread") from error
             raise
 
     @override
-    def _call(self, method: Any, config: RunnableConfig, **arguments: Any) -> Steps[Any]:
+    def _make(self, call: Callable[[], Any]) -> Any:
         try:
-            return (yield from super()._call(method, config, **arguments))
+            return super()._make(call)
         except httpx.HTTPError as error:
             status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
             if status == 409:
