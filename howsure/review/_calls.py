@@ -85,8 +85,7 @@ class CallLog(Executions):
     @override
     def of_batch(self, batch: str) -> list[Execution]:
         query = select(*(_c[name] for name in Execution._fields)).where(_c.batch == batch)
-        with self._database.connect() as connection:
-            return [Execution(*row) for row in connection.execute(query.order_by(_c.started_at))]
+        return [Execution(*row) for row in self._database.rows(query.order_by(_c.started_at))]
 
     @override
     def in_doubt(self, answered: Mapping[str, list[str]], cut_off: list[str]) -> list[CallData]:
@@ -94,9 +93,7 @@ class CallLog(Executions):
             return []
         r = reviews.c
         is_left = r.status.in_(("open", "undoable", "decided", "dropped")) & (r.kind == "review")
-        left = self._store.fetch(
-            self._store.select(r.queue == self._store.queue, r.thread_id == thread_id, is_left)
-        )
+        left = self._store.fetch(self._store.select(r.thread_id == thread_id, is_left))
         turns = [*cut_off, *(each.case.get("batch", "")[:_TURN_DIGITS] for each in left)]
         turn = func.substr(_c.batch, 1, _TURN_DIGITS)
         query = select(_c.call, _c.status, turn).where(
@@ -105,20 +102,17 @@ class CallLog(Executions):
             _c.status != "cleared",
             (_c.status != "finished") | turn.in_(turns),
         )
-        with self._database.connect() as connection:
-            return [
-                call
-                for call, status, name in connection.execute(query)
-                if status != "finished" or call["id"] not in answered.get(name, ())
-            ]
+        return [
+            call
+            for call, status, name in self._database.rows(query)
+            if status != "finished" or call["id"] not in answered.get(name, ())
+        ]
 
     @override
     def queued(self, review_ids: Iterable[str]) -> list[CallData]:
         thread_id, r = thread_of(ensure_config()), reviews.c
         own = (r.thread_id == thread_id) if thread_id else r.id.in_(list(review_ids))
-        query = self._store.select(own, r.status.in_(("open", "undoable")), r.kind == "queued")
-        found = (self._store.find(review.id) for review in self._store.fetch(query))
-        waiting = (each for each in found if each and each.status in ("open", "undoable"))
+        waiting = self._store.still(("open", "undoable"), own, r.kind == "queued")
         return [call for review in waiting for call in calls_in(review.case)]
 
     def _show(self, review_id: str | None) -> None:

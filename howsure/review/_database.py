@@ -3,13 +3,25 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, bindparam, create_engine, func, inspect, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Executable,
+    Row,
+    bindparam,
+    create_engine,
+    func,
+    inspect,
+    make_url,
+    select,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 from sqlalchemy.schema import CreateColumn
 
@@ -60,6 +72,16 @@ class Database:
         """Lend a connection, on which each statement is a transaction of its own."""
         with self._reaching(), self.engine.connect() as connection:
             yield connection
+
+    def rows(self, query: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
+        """Return the rows of one statement."""
+        with self.connect() as connection:
+            return connection.execute(query).all()
+
+    def scalar(self, query: Executable) -> Any:
+        """Return the first value of one statement, or `None`."""
+        with self.connect() as connection:
+            return connection.scalar(query)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -187,7 +209,7 @@ class Database:
             with self.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         with self.transaction() as connection:
-            upgrade(connection)
+            _add_missing(connection)
 
 
 def _digest(name: str) -> bytes:
@@ -220,7 +242,7 @@ def _to_url(location: str) -> URL:
     return url.set(drivername="sqlite", database=str(Path(url.database).expanduser().resolve()))
 
 
-def upgrade(connection: Connection) -> None:
+def _add_missing(connection: Connection) -> None:
     """Add what is missing. The caller's transaction makes it all or nothing."""
     metadata.create_all(connection)
     for table in (reviews, tallies):

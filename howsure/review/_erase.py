@@ -7,13 +7,13 @@ not change, a thread that pauses on it again cannot queue it anew, and no call r
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import CLOSED, check_decision
 from howsure._question import Question
 from howsure.review._database import Database
-from howsure.review._review import Review, final_status, now, second_id
+from howsure.review._review import WAITING, Review, final_status, now, second_id
 from howsure.review._rows import COLUMNS, count_move, insert_into, to_review
 from howsure.review._schema import AGED, calls, events, leases, reviews, samples, tags, walks
 
@@ -25,7 +25,7 @@ _c = reviews.c
 _BATCH = 200
 _NO_RESULT = "This call has started before, and its record has been deleted. Do not repeat it."
 _KEPT = ("threshold", "max_error", "batch", WITH_THREAD)
-_WAITS = _c.status.in_(("open", "undoable", "decided"))
+_WAITS = _c.status.in_(WAITING)
 _CLEARED = (
     *("decided_by", "draft", "drafted_by", "search_text"),
     *("error", "dismissed_error", "failed_at", "expires_at", "undo_until"),
@@ -58,11 +58,10 @@ def erase_older(database: Database, queue: str, age: timedelta) -> int:
 
 def has_older(database: Database, queue: str, age: timedelta) -> bool:
     """Say whether `erase_older` would find anything."""
-    with database.connect() as connection:
-        return any(
-            connection.scalar(select(select(table).filter_by(queue=queue).where(old).exists()))
-            for table, old in zip((reviews, calls), _older(queue, now() - age), strict=True)
-        )
+    return any(
+        database.scalar(select(select(table).filter_by(queue=queue).where(old).exists()))
+        for table, old in zip((reviews, calls), _older(queue, now() - age), strict=True)
+    )
 
 
 def _older(queue: str, time: datetime) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
@@ -81,8 +80,7 @@ def _erase(
     which_calls: ColumnElement[bool],
     **notes: Any,
 ) -> int:
-    with database.connect() as connection:
-        ids = list(connection.scalars(select(_c.id).where(_c.queue == queue, which)))
+    ids = [row.id for row in database.rows(select(_c.id).where(_c.queue == queue, which))]
     count = 0
     for at in range(0, len(ids), _BATCH):  # in short transactions, so that the agent goes on
         batch = select(*COLUMNS).where(_c.id.in_(ids[at : at + _BATCH]), which).with_for_update()
@@ -92,8 +90,11 @@ def _erase(
         count += sum(not review.erased for review in found)
     own = select(calls.c.key, calls.c.call).where(calls.c.queue == queue, which_calls)
     with database.transaction() as connection:
-        for row in connection.execute(own).all():
-            _blank_call(connection, row)
+        for key, call in connection.execute(own).all():
+            bare = calls.update().where(calls.c.key == key).values(call={**call, "args": {}})
+            connection.execute(
+                bare.values(erased=True, thread_id=None, text=_NO_RESULT, result=None)
+            )
     database.scrub()
     return count
 
@@ -134,9 +135,3 @@ def _bare(case: CaseData, notes: dict[str, Any]) -> CaseData:
     estimate = Case.failed(Question(ERASED), ERASED).estimate
     estimate = estimate.model_copy(update={"policy_id": case["estimate"].get("policy_id")})
     return Case(Question(ERASED), estimate, case["id"], notes=notes).dump()
-
-
-def _blank_call(connection: Connection, row: Row[*tuple[Any, ...]]) -> None:
-    call = {**row.call, "args": {}}
-    blank = {"erased": True, "call": call, "thread_id": None, "text": _NO_RESULT, "result": None}
-    connection.execute(calls.update().where(calls.c.key == row.key).values(blank))

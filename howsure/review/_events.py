@@ -104,13 +104,16 @@ class Notifier:
                 self.tell(kept)
 
     def _deliver(self, notice: Notice) -> None:
+        own = _c.number == notice.number
+        delay = timedelta(seconds=min(_FIRST_WAIT * 2**notice.failures, _LONGEST_WAIT))
         try:
+            # One that waited long may have been taken twice, and delivered since.
+            if not self._database.rows(select(_c.number).where(own)):
+                return
+            is_taken = self._call(notice.event, notice.review)
+            later = events.update().values(due_at=now() + delay, failures=notice.failures + 1)
             with self._database.connect() as connection:
-                if not _is_stored(connection, notice):
-                    return
-            settle = _remove if self._call(notice.event, notice.review) else _put_off
-            with self._database.connect() as connection:
-                settle(connection, notice)
+                connection.execute((events.delete() if is_taken else later).where(own))
         except InboxUnavailableError as error:
             _logger.warning("review %s: %r is kept: %s", notice.review.id, notice.event, error)
 
@@ -158,10 +161,10 @@ def store_event(connection: Connection, queue: str, review: Review, event: Event
     connection.execute(events.insert().values(queue=queue, id=review.id, event=event, due_at=now()))
 
 
-def due_events(connection: Connection, queue: str) -> list[str]:
+def due_events(database: Database, queue: str) -> list[str]:
     """Return the ids of the reviews that have events to take, longest due first."""
     due = select(_c.id).where(_c.queue == queue, _c.due_at <= now()).order_by(_c.due_at)
-    return list(dict.fromkeys(connection.scalars(due)))
+    return list(dict.fromkeys(row.id for row in database.rows(due)))
 
 
 def take_events(connection: Connection, review: Review) -> list[Notice]:
@@ -171,23 +174,6 @@ def take_events(connection: Connection, review: Review) -> list[Notice]:
         taken = events.update().where(_c.number.in_([row.number for row in rows]))
         connection.execute(taken.values(due_at=now() + _TAKEN_FOR))
     return [Notice(row.number, row.event, review, row.failures) for row in rows]
-
-
-def _is_stored(connection: Connection, notice: Notice) -> bool:
-    """Say whether an event is still stored. One that waited long may have been taken twice."""
-    return connection.scalar(select(_c.number).where(_c.number == notice.number)) is not None
-
-
-def _remove(connection: Connection, notice: Notice) -> None:
-    """Forget an event that the hook has taken."""
-    connection.execute(events.delete().where(_c.number == notice.number))
-
-
-def _put_off(connection: Connection, notice: Notice) -> None:
-    """Make an event on which the hook has failed due again, later each time."""
-    wait = timedelta(seconds=min(_FIRST_WAIT * 2**notice.failures, _LONGEST_WAIT))
-    failed = events.update().where(_c.number == notice.number)
-    connection.execute(failed.values(due_at=now() + wait, failures=notice.failures + 1))
 
 
 def _event_of(was: Status | None, review: Review) -> Event | None:

@@ -31,7 +31,7 @@ from howsure.review._calls import CallLog
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._labels import record
 from howsure.review._resume import ask_again, drop, pauses_on
-from howsure.review._review import AlreadyDecidedError, Kind, Review, now
+from howsure.review._review import WAITING, AlreadyDecidedError, Kind, Review, now
 from howsure.review._schema import reviews
 from howsure.review._threads import METADATA, PRIORITY, RESUMED_BY, asked_in
 
@@ -149,7 +149,7 @@ class Intake(Queue):
         return _c.paused_checkpoint.is_not(None) & is_recent
 
     def _save_if_in_review(self, config: RunnableConfig) -> bool:
-        is_live = _c.status.in_(("open", "undoable", "decided")) | self._resumed_since(config)
+        is_live = _c.status.in_(WAITING) | self._resumed_since(config)
         found = self._store.count(select(_c.id).where(*self._on_thread(config), is_live), 1)
         if found:
             save_progress(config)
@@ -159,10 +159,9 @@ class Intake(Queue):
         """A decision that can still be undone is waited for too, since it came first."""
         if RESUMED_BY in config["metadata"]:  # this run is the worker's
             return True
-        query = self._store.select(*self._on_thread(config), _c.status == "undoable")
-        found = [self._store.find(review.id) for review in self._store.fetch(query)]
+        undoable = self._store.still(["undoable"], *self._on_thread(config))
         with self._store.lock_thread(str(thread_of(config))) as is_free:
-            return is_free and not any(each and each.status == "undoable" for each in found)
+            return is_free and not undoable
 
     def _changes(self, config: RunnableConfig, if_ahead: bool) -> dict[str, Any]:
         query = self._store.select(*self._on_thread(config), self._resumed_since(config))

@@ -86,8 +86,7 @@ class Leases:
     def skipped_by(self, reviewer: Reviewer) -> set[str]:
         """Return the ids of the reviews that someone has lately skipped."""
         own = select(_c.id).filter_by(queue=self.store.queue, holder=reviewer.key, is_skipped=True)
-        with self.store.database.connect() as connection:
-            return set(connection.scalars(own.where(_c.until > now())))
+        return {row.id for row in self.store.database.rows(own.where(_c.until > now()))}
 
     def holders(self) -> dict[str, Reviewer]:
         """Return who has each review that is held, by its id."""

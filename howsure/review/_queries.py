@@ -3,10 +3,9 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, ColumnElement, Text, cast, func, literal, select, tuple_
+from sqlalchemy import Column, ColumnElement, Text, cast, func, literal, select, true, tuple_
 
 from howsure._gate.case import CaseData
 from howsure.review._review import Review, now
@@ -87,8 +86,7 @@ def decided_page(
 def end_of_stretch(store: ReviewStore, size: int, after: Review | None) -> Cursor | None:
     """Return the last of so many decided reviews, newest first, unless none comes after it."""
     cursors = _newest_first(store, after).with_only_columns(_c.decided_at, _c.id)
-    with store.database.connect() as connection:
-        found = connection.execute(cursors.offset(size - 1).limit(2)).all()
+    found = store.database.rows(cursors.offset(size - 1).limit(2))
     return Cursor(*found[0]) if len(found) == 2 else None
 
 
@@ -154,8 +152,6 @@ class PolicyUse(NamedTuple):
 def policies_in(store: ReviewStore) -> list[PolicyUse]:
     """Return the policies that have queued something, the latest first."""
     own = select(tallies).where(tallies.c.queue == store.queue)
-    with store.database.connect() as connection:
-        rows = connection.execute(own.order_by(tallies.c.last_used.desc())).all()
     return [
         PolicyUse(
             r.policy_id or None,
@@ -164,7 +160,7 @@ def policies_in(store: ReviewStore) -> list[PolicyUse]:
             r.last_used,
             r.drifted,
         )
-        for r in rows
+        for r in store.database.rows(own.order_by(tallies.c.last_used.desc()))
     ]
 
 
@@ -190,25 +186,17 @@ def latest_case(store: ReviewStore, policy_id: str) -> CaseData | None:
 
 def count_waiting(store: ReviewStore, ages: Sequence[timedelta], at_most: int) -> list[int]:
     """Count the open reviews that are younger than each of some rising ages, and then the rest."""
-    bounds = [None, *(now() - age for age in ages), None]
-    return [
-        _count(
-            store,
-            _c.created_at,
-            at_most,
-            _c.status == "open",
-            *([_c.created_at <= newest] if newest else []),
-            *([_c.created_at > oldest] if oldest else []),
-        )
-        for newest, oldest in pairwise(bounds)
-    ]
+    bounds = [now() - age for age in ages]
+    ends = [true(), *(_c.created_at <= bound for bound in bounds)]
+    starts = [*(_c.created_at > bound for bound in bounds), true()]
+    spans = zip(ends, starts, strict=True)
+    return [_count(store, _c.created_at, at_most, _c.status == "open", *span) for span in spans]
 
 
 def oldest_waiting(store: ReviewStore) -> datetime | None:
     """Return when the oldest open review was queued."""
     query = select(func.min(_c.created_at)).where(_c.queue == store.queue, _c.status == "open")
-    with store.database.connect() as connection:
-        oldest: datetime | None = connection.scalar(query)
+    oldest: datetime | None = store.database.scalar(query)
     return oldest
 
 

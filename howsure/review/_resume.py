@@ -6,6 +6,7 @@ every step checkpointed. Whoever comes after a crash reads from there how far th
 """
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -21,7 +22,7 @@ from howsure._question import explain
 from howsure.review._database import InboxUnavailableError
 from howsure.review._erase import WITH_THREAD, erase_thread
 from howsure.review._queries import Waiting
-from howsure.review._review import Resumed, Review, describe_decision, now
+from howsure.review._review import WAITING, Resumed, Review, describe_decision, now
 from howsure.review._rows import storable
 from howsure.review._schema import reviews
 from howsure.review._store import ReviewStore, reopened
@@ -68,8 +69,7 @@ class Lookout:
         """Return by thread the pauses at the head of the queue, less those checked lately."""
         head = Waiting(self._store).ids().limit(_LOOK_AHEAD).correlate(None)
         query = select(_c.id, _c.kind, _c.thread_id, _c.pause).where(_c.id.in_(head))
-        with self._store.database.connect() as connection:
-            rows = [row for row in connection.execute(query) if row.kind == "review"]
+        rows = [row for row in self._store.database.rows(query) if row.kind == "review"]
         since = now() - _LOOK_EVERY
         checked = {id: at for id, at in self._checked.items() if at > since and not everything}
         found: dict[str, Pauses] = {}
@@ -185,7 +185,8 @@ class Worker:
     def _check_at_rest(self, state: StateSnapshot, pauses: Pauses) -> None:
         if not is_at_rest(state, pauses.values()):
             raise NotYetError("the thread has other tasks that have not finished")
-        if any_direct(self._store, list(waiting(state))):
+        direct = select(_c.id).where(_c.id.in_(list(waiting(state))), _c.status == "direct")
+        if self._store.database.rows(direct):  # in any queue
             raise NotYetError("the thread is being resumed by a Command")
 
     def _resume(self, review: Review, thread_id: str, state: StateSnapshot) -> Any:
@@ -237,29 +238,19 @@ class Worker:
                 drop(self._store, id, pause)
 
 
-def due(store: ReviewStore, everything: bool) -> list[tuple[str, str]]:
+def due(store: ReviewStore, everything: bool) -> Sequence[Sequence[str]]:
     """Sweep, and return the id and the thread of each decision to apply, with retries last."""
     store.sweep()
     query = select(_c.id, _c.thread_id).where(_c.queue == store.queue, _c.status == "decided")
     if not everything:
         query = query.where((_c.attempts == 0) | (_c.retry_at <= now()))
-    with store.database.connect() as connection:
-        rows = connection.execute(query.order_by(_c.attempts, _c.decided_at))
-        return [(row.id, row.thread_id) for row in rows]
+    return store.database.rows(query.order_by(_c.attempts, _c.decided_at))
 
 
 def progress(store: ReviewStore, id: str) -> tuple[str | None, int]:
     """Return the checkpoint that a review was resumed from, and its fruitless attempts."""
-    with store.database.connect() as connection:
-        query = select(_c.paused_checkpoint, _c.attempts).where(_c.id == id)
-        row = connection.execute(query).one()
+    (row,) = store.database.rows(select(_c.paused_checkpoint, _c.attempts).where(_c.id == id))
     return row.paused_checkpoint, row.attempts
-
-
-def any_direct(store: ReviewStore, ids: list[str]) -> bool:
-    """Say whether any of some reviews, in any queue, was decided in a `Command`."""
-    with store.database.connect() as connection:
-        return "direct" in connection.scalars(select(_c.status).where(_c.id.in_(ids))).all()
 
 
 def put_off(attempts: int, error: str) -> dict[str, Any]:
@@ -292,11 +283,10 @@ def pauses_on(store: ReviewStore, thread_id: str) -> Pauses:
     query = select(_c.id, _c.pause).where(
         _c.queue == store.queue,
         _c.thread_id == thread_id,
-        _c.status.in_(("open", "undoable", "decided")),
+        _c.status.in_(WAITING),
         _c.kind == "review",
     )
-    with store.database.connect() as connection:
-        return {row.id: row.pause for row in connection.execute(query)}
+    return {row.id: row.pause for row in store.database.rows(query)}
 
 
 def drop(store: ReviewStore, id: str, pause: TaskAddress | None) -> None:

@@ -14,6 +14,8 @@ from howsure.parsers.types import answer_type_of
 Status = Literal[
     "open", "undoable", "decided", "applied", "direct", "dropped", "recorded", "unlabelled"
 ]
+WAITING = ("open", "undoable", "decided")
+"""The statuses in which a review has yet to reach a person, or its thread."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Undoing it and making it final both change that status, so only one of them can 
 """
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -134,6 +134,11 @@ class ReviewStore:
         review = self._read(id)
         return self._read(id) if review and self._catch_up(review) else review
 
+    def still(self, statuses: Sequence[Status], *conditions: ColumnElement[bool]) -> list[Review]:
+        """Return the reviews that still have one of some statuses, now that time has passed."""
+        found = self.fetch(self.select(_c.status.in_(statuses), *conditions))
+        return [new for each in found if (new := self.find(each.id)) and new.status in statuses]
+
     def starting_with(self, prefix: str) -> list[Review]:
         """Return up to two reviews whose hexadecimal id has a prefix."""
         prefix = storable(prefix)
@@ -149,9 +154,8 @@ class ReviewStore:
                 for review in batch:
                     self._catch_up(review)
         if self.notifier.hook is not None:
-            with self.database.connect() as connection:
-                ids, news = due_events(connection, self.queue), []
-            for review in filter(None, map(self._read, ids)):
+            news = []
+            for review in filter(None, map(self._read, due_events(self.database, self.queue))):
                 with self.database.transaction() as connection:
                     news += take_events(connection, review)
             self.notifier.tell(news)
@@ -196,21 +200,17 @@ class ReviewStore:
 
     def fetch(self, query: Query) -> list[Review]:
         """Return the reviews that a query finds."""
-        with self.database.connect() as connection:
-            return list(map(to_review, connection.execute(query)))
+        return list(map(to_review, self.database.rows(query)))
 
     def count(self, query: Query, at_most: int) -> int:
         """Count the rows that a query finds, and stop at a bound."""
         some = query.limit(at_most).subquery()
-        with self.database.connect() as connection:
-            return connection.scalar(select(func.count()).select_from(some)) or 0
+        return self.database.scalar(select(func.count()).select_from(some)) or 0
 
     def _read(self, id: str) -> Review | None:
         # The queue is compared here, lest the planner prefer its index to the primary key.
-        with self.database.connect() as connection:
-            query = select(*COLUMNS, _c.queue).where(_c.id == storable(id))
-            row = connection.execute(query).first()
-        return to_review(row) if row and row.queue == self.queue else None
+        rows = self.database.rows(select(*COLUMNS, _c.queue).where(_c.id == storable(id)))
+        return to_review(rows[0]) if rows and rows[0].queue == self.queue else None
 
     def _catch_up(self, review: Review) -> bool:
         """End a wait whose time is up; returns whether there was one."""
