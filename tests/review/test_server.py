@@ -179,14 +179,14 @@ async def test_a_run_that_outlives_its_worker_is_waited_for(dev):
 
 
 @slow
-def test_a_follow_up_closes_the_review_and_drops_a_decision(dev):
+def test_a_follow_up_closes_the_review_and_carries_a_decision_out(dev):
     graph, inbox, config = dev.pause("answer")
     (first,) = inbox.pending()
     graph.invoke(ASK, config)
     assert inbox.get(first.id).status == "dropped"
-    approve_all(inbox)
+    (second,) = approve_all(inbox)
     graph.invoke(ASK, config)
-    assert (statuses(inbox.apply(graph)), dev.acts()) == (["dropped"], [])
+    assert (inbox.get(second).status, inbox.apply(graph), dev.acts()) == ("applied", [], [])
     inbox.decide(inbox.pending()[0].id, "reject")
     assert statuses(inbox.apply(graph)) == ["applied"]
 
