@@ -155,6 +155,7 @@ def results_so_far(inbox: Queue, state: CallState) -> Steps[list[ToolMessage]]:
     for execution in (yield blocking(executions.of_batch, batch)):
         with ExitStack() as lock:
             yield from _acquire(lock, executions, execution.key)
+            yield blocking(lock.close)
     for execution in (yield blocking(executions.of_batch, batch)):
         if execution.status == "finished":
             results += messages_in(_restored(execution, execution.call["id"]))[-1:]
@@ -201,7 +202,7 @@ def _key(state: CallState, call: ToolCall) -> str:
 
 def _acquire(stack: ExitStack, executions: Executions, key: str) -> Steps[None]:
     while not (yield blocking(stack.enter_context, executions.lock(key))):
-        stack.close()
+        yield blocking(stack.close)
         yield sleeping(POLL_SECONDS)
 
 
@@ -224,11 +225,16 @@ def _once(
             yield blocking(save_progress, get_config())
     with ExitStack() as lock:
         yield from _acquire(lock, executions, key)
-        if (yield blocking(executions.start, key, batch, call, review_id)):
-            result = yield from _attempt(inbox, key, request, guard, execute)
-            if result is not None:
-                return result
-        found = yield blocking(executions.of_batch, batch)
+        try:
+            is_new = yield blocking(executions.start, key, batch, call, review_id)
+            result = (yield from _attempt(inbox, key, request, guard, execute)) if is_new else None
+            found = [] if result is not None else (yield blocking(executions.of_batch, batch))
+        except Exception:
+            yield blocking(lock.close)
+            raise
+        yield blocking(lock.close)  # not on the event loop, where LangGraph's server forbids it
+    if result is not None:
+        return result
     execution = next(each for each in found if each.key == key)
     if execution.status == "finished":
         return _restored(execution, call["id"])

@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 from uuid import uuid4
 
@@ -19,12 +20,13 @@ from langchain.agents.middleware import (
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel, field_validator
 
 from howsure import ConfidenceMiddleware, Inbox, idempotency_key
 from howsure.testing import FakeEstimator, ScriptedChatModel, tool_call
 from tests.actions.support import FORMS, THREAD, Desk, check_history, refund_once, timing_out
+from tests.shop import ASK, gate
 
 BARE_APPROVAL = Command(resume={"decisions": [{"type": "approve"}]})
 WAS_PAID = {"type": "respond", "message": "Refunded 40."}
@@ -320,3 +322,21 @@ async def test_a_cancelled_run_lets_its_call_finish_and_keeps_the_result(inbox):
     await asyncio.wait([running])
     await desk.agent.ainvoke({"messages": "Hello?"}, THREAD)
     assert (desk.paid, desk.said("tool")) == ([40], ["Refunded."])
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+async def test_a_calls_lock_is_freed_off_the_event_loop(shop, tmp_path, monkeypatch, pauses):
+    """`langgraph dev` raises on a blocking call there, and the lock would then be kept."""
+
+    def issue_refund(order: int, amount: float) -> str:
+        """Pay money back."""
+        return interrupt("Sure?") if pauses else "paid"
+
+    shop.tools[0], unlink, threads = issue_refund, Path.unlink, []
+    agent = shop.sure([gate(inbox=Inbox(tmp_path / "inbox.db"))])
+    monkeypatch.setattr(
+        Path, "unlink", lambda at: (threads.append(threading.get_ident()), unlink(at))
+    )
+    await agent.ainvoke(ASK, THREAD)
+    assert threads
+    assert threading.get_ident() not in threads
