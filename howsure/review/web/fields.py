@@ -241,7 +241,7 @@ def _values(row: Any) -> set[Hashable]:
 
 
 @dataclass(frozen=True)
-class FieldSource:
+class FieldSpec:
     """What a field is built from.
 
     Attributes:
@@ -268,8 +268,8 @@ class FieldSource:
     call: str = ""
     depth: int = 0
 
-    def inner(self, id: str, key: str | int, **values: Any) -> "FieldSource":
-        """Return the source of a field inside this one."""
+    def inner(self, id: str, key: str | int, **values: Any) -> "FieldSpec":
+        """Return the spec of a field inside this one."""
         return replace(
             self,
             name=f"{self.name}/{id}",
@@ -355,74 +355,65 @@ class FieldBuilder:
     is_call: bool
     _count: int = 0
 
-    def build(self, source: FieldSource) -> Field:
+    def build(self, spec: FieldSpec) -> Field:
         """Return the field for a place, which holds what was typed there."""
         self._count += 1
-        if self._count > _MOST_FIELDS or source.depth > _DEEPEST:
+        if self._count > _MOST_FIELDS or spec.depth > _DEEPEST:
             raise TooLargeError
-        options = self.shapes.at(source.schema, [source.own])
-        has_null = source.own is None or any(shape["type"] == "null" for shape in options)
-        shape = self._shape_at(source, options, has_null=has_null)
+        options = self.shapes.at(spec.schema, [spec.own])
+        has_null = spec.own is None or any(shape["type"] == "null" for shape in options)
+        shape = self._shape_at(spec, options, has_null=has_null)
         is_group = shape["type"] in ("object", "array")
-        has_parts = is_group and _is_given(source.own)  # which then show the differences
-        rivals = [rival for rival in source.rivals if not (has_parts and _is_given(rival.value))]
-        rivals = source.differing(rivals, shape, exactly=self.is_call)
-        values = [source.own, *(rival.value for rival in rivals)]
+        has_parts = is_group and _is_given(spec.own)  # which then show the differences
+        rivals = [rival for rival in spec.rivals if not (has_parts and _is_given(rival.value))]
+        rivals = spec.differing(rivals, shape, exactly=self.is_call)
+        values = [spec.own, *(rival.value for rival in rivals)]
         for at, value in enumerate(values):
-            if self.asked("take", source) == str(at):
-                source = replace(source, start=value, typed={})
-        field = Field(
-            source.name, source.key, source.label, source.title + source.call, source.path
-        )
-        field.hint = str(source.rule("description", ""))
+            if self.asked("take", spec) == str(at):
+                spec = replace(spec, start=value, typed={})
+        field = Field(spec.name, spec.key, spec.label, spec.title + spec.call, spec.path)
+        field.hint = str(spec.rule("description", ""))
         if not is_group:
-            _fill_single(field, source, shape, has_null=has_null)
-        elif _choose_kind(field, source, has_null=has_null):
-            own, start = (
-                each if _is_given(each) else ABSENT for each in (source.own, source.start)
-            )
-            alike = [rival for rival in source.rivals if has_parts and _is_given(rival.value)]
-            _fill_group(self, field, replace(source, own=own, start=start, rivals=alike), shape)
-        self._offer(field, source, values, [rival.samples for rival in rivals], has_parts)
+            _fill_single(field, spec, shape, has_null=has_null)
+        elif _choose_kind(field, spec, has_null=has_null):
+            own, start = (each if _is_given(each) else ABSENT for each in (spec.own, spec.start))
+            alike = [rival for rival in spec.rivals if has_parts and _is_given(rival.value)]
+            _fill_group(self, field, replace(spec, own=own, start=start, rivals=alike), shape)
+        self._offer(field, spec, values, [rival.samples for rival in rivals], has_parts)
         return field
 
-    def asked(self, verb: str, source: FieldSource) -> str | None:
+    def asked(self, verb: str, spec: FieldSpec) -> str | None:
         """Return the id that came with a click on this place, if that is what was clicked."""
-        return self.change[2] if self.change[:2] == (verb, source.name) else None
+        return self.change[2] if self.change[:2] == (verb, spec.name) else None
 
-    def _shape_at(self, source: FieldSource, options: list[Shape], *, has_null: bool) -> Shape:
+    def _shape_at(self, spec: FieldSpec, options: list[Shape], *, has_null: bool) -> Shape:
         """Return the one shape that every value here has. Where there is none, JSON is typed.
 
         That goes for a value that its schema forbids too, which still has to be seen.
         """
         real = [shape for shape in options if shape["type"] != "null"]
-        given = filter(_is_given, [source.own, *(rival.value for rival in source.rivals)])
+        given = filter(_is_given, [spec.own, *(rival.value for rival in spec.rivals)])
         taken = [self.shapes.choose(real, value) for value in given] or [*real] or [None]
-        if source.start is not ABSENT and not (source.start is None and has_null):
-            taken.append(self.shapes.choose(real, source.start))
+        if spec.start is not ABSENT and not (spec.start is None and has_null):
+            taken.append(self.shapes.choose(real, spec.start))
         shape = taken[0]
-        if not shape or any(o is not shape for o in taken) or f"json:{source.name}" in source.typed:
+        if not shape or any(o is not shape for o in taken) or f"json:{spec.name}" in spec.typed:
             return _JSON
         return shape if len(real) == 1 or shape["type"] in ("object", "array", "string") else _JSON
 
     def _offer(
-        self,
-        field: Field,
-        source: FieldSource,
-        values: list[Any],
-        counts: list[int],
-        has_parts: bool,
+        self, field: Field, spec: FieldSpec, values: list[Any], counts: list[int], has_parts: bool
     ) -> None:
         """Offer the samples' values, and the way back to the model's."""
-        field.is_changed = not same_value(field.value, source.own)
+        field.is_changed = not same_value(field.value, spec.own)
         field.is_doubtful |= bool(counts)
-        if not counts and (source.own is ABSENT or (field.is_group and has_parts)):
+        if not counts and (spec.own is ABSENT or (field.is_group and has_parts)):
             return
-        agreeing = self.agreeing + sum(rival.samples for rival in source.rivals) - sum(counts)
+        agreeing = self.agreeing + sum(rival.samples for rival in spec.rivals) - sum(counts)
         field.offers[:0] = [
             Offer(
                 words(value),
-                f"take {source.name} {at}",
+                f"take {spec.name} {at}",
                 samples,
                 is_own=not at,
                 is_chosen=same_value(field.value, value),
@@ -435,77 +426,77 @@ def _is_given(value: Any) -> bool:
     return value is not None and value is not ABSENT
 
 
-def _choose_kind(field: Field, source: FieldSource, *, has_null: bool) -> bool:
+def _choose_kind(field: Field, spec: FieldSpec, *, has_null: bool) -> bool:
     """Let a group be null or left out, where it may. Returns whether it is given."""
-    chosen = source.typed.get(f"kind:{source.name}")
+    chosen = spec.typed.get(f"kind:{spec.name}")
     kinds = {"given": "Given", **({"null": words(None)} if has_null else {})}
-    if not source.is_required and (ABSENT in (source.own, source.start) or chosen == "absent"):
+    if not spec.is_required and (ABSENT in (spec.own, spec.start) or chosen == "absent"):
         kinds["absent"] = words(ABSENT)
-    start = "given" if _is_given(source.start) else "null" if source.start is None else [*kinds][-1]
+    start = "given" if _is_given(spec.start) else "null" if spec.start is None else [*kinds][-1]
     field.kind = chosen if chosen in kinds else start
     field.kinds = list(kinds.items()) if len(kinds) > 1 else []
     field.value = None if field.kind == "null" else ABSENT
     return field.kind == "given"
 
 
-def _fill_single(field: Field, source: FieldSource, shape: Shape, *, has_null: bool) -> None:
+def _fill_single(field: Field, spec: FieldSpec, shape: Shape, *, has_null: bool) -> None:
     choices, is_text = options_of(shape), shape["type"] == "string"
     plain: Control = "text" if is_text else "choice" if choices else "number"
     field.control = "json" if shape is _JSON else plain
-    blank = None if has_null and (source.is_required or source.own is not ABSENT) else ABSENT
-    is_typed = source.name in source.typed
-    field.text = source.typed[source.name] if is_typed else write(shape, source.start)
+    blank = None if has_null and (spec.is_required or spec.own is not ABSENT) else ABSENT
+    is_typed = spec.name in spec.typed
+    field.text = spec.typed[spec.name] if is_typed else write(shape, spec.start)
     field.options = [(json.dumps(choice), words(choice)) for choice in choices]
-    if len(choices) == 1 and source.is_required and not has_null:
+    if len(choices) == 1 and spec.is_required and not has_null:
         field.text = field.text or field.options[0][0]
-    field.blank = _blank_words(source, shape, blank)
+    field.blank = _blank_words(spec, shape, blank)
     field.may_be_empty = is_text
-    if field.text.strip() or (is_text and field.text and field.text == write(shape, source.own)):
+    if field.text.strip() or (is_text and field.text and field.text == write(shape, spec.own)):
         try:
-            field.value = read(shape, field.text, source.own)
+            field.value = read(shape, field.text, spec.own)
         except ValueError as error:
             field.value, field.reason = field.text, str(error)
-    elif is_text and (f"empty:{source.name}" in source.typed if is_typed else source.start == ""):
+    elif is_text and (f"empty:{spec.name}" in spec.typed if is_typed else spec.start == ""):
         field.value = ""
     else:
         field.value = blank
 
 
-def _blank_words(source: FieldSource, shape: Shape, blank: Any) -> str:
-    default = source.rule("default")
-    if blank is ABSENT and not source.is_required:
+def _blank_words(spec: FieldSpec, shape: Shape, blank: Any) -> str:
+    default = spec.rule("default")
+    if blank is ABSENT and not spec.is_required:
         return words(ABSENT) if default is ABSENT else f"{words(default)}, by default"
     if blank is None:
         return words(None)
     return FORMATS[shape["format"]][2] if shape.get("format") in FORMATS else ""
 
 
-def _fill_group(builder: FieldBuilder, field: Field, source: FieldSource, shape: Shape) -> None:
+def _fill_group(builder: FieldBuilder, field: Field, spec: FieldSpec, shape: Shape) -> None:
     """Give an object's or a list's field its parts, and the value that they add up to."""
     if shape["type"] == "object":
         field.control = "object"
-        _fill_object(builder, field, source, shape)
+        _fill_object(builder, field, spec, shape)
         kept = (part for part in field.parts if part.value is not ABSENT)
         field.value = {part.key: part.value for part in kept}
     else:
         field.control = "array"
-        _fill_list(builder, field, source, shape)
+        _fill_list(builder, field, spec, shape)
         for part in field.parts:
             if part.value is ABSENT:
                 part.value, part.reason = None, "fill it in or remove it"
         field.value = [part.value for part in field.parts]
 
 
-def _fill_object(builder: FieldBuilder, field: Field, source: FieldSource, shape: Shape) -> None:
-    own = {} if source.own is ABSENT else source.own
-    start = {} if source.start is ABSENT else source.start
+def _fill_object(builder: FieldBuilder, field: Field, spec: FieldSpec, shape: Shape) -> None:
+    own = {} if spec.own is ABSENT else spec.own
+    start = {} if spec.start is ABSENT else spec.start
     names, required = shape.get("properties", {}), shape.get("required")
 
-    def part(key: str, is_required: bool, start: Any) -> FieldSource:
-        rivals = [Rival(value.get(key, ABSENT), samples) for value, samples in source.rivals]
+    def part(key: str, is_required: bool, start: Any) -> FieldSpec:
+        rivals = [Rival(value.get(key, ABSENT), samples) for value, samples in spec.rivals]
         values = {"own": own.get(key, ABSENT), "start": start, "rivals": rivals}
         schema = schema_in(shape, key)
-        return source.inner(id_of(key), key, schema=schema, is_required=is_required, **values)
+        return spec.inner(id_of(key), key, schema=schema, is_required=is_required, **values)
 
     for key in names:
         is_required = isinstance(required, list) and key in required
@@ -515,11 +506,11 @@ def _fill_object(builder: FieldBuilder, field: Field, source: FieldSource, shape
         field.parts += [_fixed(part(k, False, ABSENT), is_kept) for k in own if k not in names]
         return
     field.can_add = not names
-    others = {key: item for value, _ in source.rivals for key, item in value.items()}
+    others = {key: item for value, _ in spec.rivals for key, item in value.items()}
     known = {id_of(k): (k, item) for k, item in (others | own | start).items() if k not in names}
-    rows = _rows(builder, source, [id_of(key) for key in start if key not in names])
-    if (added := builder.asked("add", source)) is not None:
-        name = source.typed.get(f"new:{source.name}", "").strip()
+    rows = _rows(builder, spec, [id_of(key) for key in start if key not in names])
+    if (added := builder.asked("add", spec)) is not None:
+        name = spec.typed.get(f"new:{spec.name}", "").strip()
         rows |= {id: True for id in [added or (name and id_of(name))] if id}
     for id, is_there in rows.items():
         key, value = known.get(id, (unquote(id), ABSENT))
@@ -527,24 +518,24 @@ def _fill_object(builder: FieldBuilder, field: Field, source: FieldSource, shape
             row = builder.build(replace(part(key, True, value), label=key))
             _add_row(field, id, row, {key: row.value}, is_there=is_there)
     for id, (key, value) in known.items():
-        samples = sum(samples for other, samples in source.rivals if key in other)
+        samples = sum(samples for other, samples in spec.rivals if key in other)
         if id not in rows and (samples or key in own):
             _offer_row(field, id, {key: value}, samples, key in own)
 
 
-def _fill_list(builder: FieldBuilder, field: Field, source: FieldSource, shape: Shape) -> None:
+def _fill_list(builder: FieldBuilder, field: Field, spec: FieldSpec, shape: Shape) -> None:
     """The model's rows go by their positions, those of other samples by `r`, new ones by `n`."""
-    own = [] if source.own is ABSENT else source.own
-    start = [] if source.start is ABSENT else source.start
-    paired = [(rival, pair_rows(own, rival.value)) for rival in source.rivals]
+    own = [] if spec.own is ABSENT else spec.own
+    start = [] if spec.start is ABSENT else spec.start
+    paired = [(rival, pair_rows(own, rival.value)) for rival in spec.rivals]
     extra = _extra_rows(paired)
     origins = {to: str(at) for at, to in pair_rows(own, start).items()}
     starts = {origins.get(at, f"n{at}"): row for at, row in enumerate(start)}
-    if source.start is ABSENT:
+    if spec.start is ABSENT:
         starts = {f"n{at}": ABSENT for at in range(len(shape.get("prefixItems", ())))}
-    rows = _rows(builder, source, list(starts))
+    rows = _rows(builder, spec, list(starts))
     spare = {str(at): (at, Rival(row, 0)) for at, row in enumerate(own)} | extra
-    if (added := builder.asked("add", source)) == "":
+    if (added := builder.asked("add", spec)) == "":
         rows[next(id for n in count() if (id := f"n{n}") not in {*rows, *starts})] = True
     elif added in rows:
         rows[added] = True
@@ -563,9 +554,9 @@ def _fill_list(builder: FieldBuilder, field: Field, source: FieldSource, shape: 
         ]
         first = starts.get(id, spare[id][1].value if id in spare else ABSENT)
         values = {"own": own[int(id)] if is_own else ABSENT, "start": first, "rivals": rivals}
-        row = builder.build(source.inner(id, at, schema=schema_in(shape, at), **values))
+        row = builder.build(spec.inner(id, at, schema=schema_in(shape, at), **values))
         if without := [r.samples for r, pairs in paired if is_own and int(id) not in pairs]:
-            row.offers.append(Offer("", f"remove {source.name} {id}", sum(without), "Leave out"))
+            row.offers.append(Offer("", f"remove {spec.name} {id}", sum(without), "Leave out"))
             row.is_doubtful = True
         _add_row(field, id, row, row.value, is_there=is_there)
         row.is_row = not is_fixed
@@ -586,9 +577,9 @@ def _extra_rows(paired: list[tuple[Rival, dict[int, int]]]) -> dict[str, tuple[i
     return {f"r{at}": row for at, row in enumerate(found.values())}
 
 
-def _rows(builder: FieldBuilder, source: FieldSource, otherwise: list[str]) -> dict[str, bool]:
+def _rows(builder: FieldBuilder, spec: FieldSpec, otherwise: list[str]) -> dict[str, bool]:
     """Return by its id whether each row is there. One that was removed keeps its place."""
-    typed, removed = source.typed.get(f"rows:{source.name}"), builder.asked("remove", source)
+    typed, removed = spec.typed.get(f"rows:{spec.name}"), builder.asked("remove", spec)
     ids = otherwise if typed is None else typed.split()
     return {id.removeprefix(_REMOVED): id != removed and id[0] != _REMOVED for id in ids}
 
@@ -608,11 +599,9 @@ def _offer_row(field: Field, id: str, value: Any, samples: int, is_own: bool) ->
     field.is_doubtful |= not is_own
 
 
-def _fixed(source: FieldSource, is_kept: bool) -> Field:
+def _fixed(spec: FieldSpec, is_kept: bool) -> Field:
     """Show a value that the schema has no field for, such as one that its class computes."""
-    field = Field(
-        source.name, source.key, source.label, source.title + source.call, control="fixed"
-    )
-    field.text, field.value = words(source.own), source.own if is_kept else ABSENT
+    field = Field(spec.name, spec.key, spec.label, spec.title + spec.call, control="fixed")
+    field.text, field.value = words(spec.own), spec.own if is_kept else ABSENT
     field.hint = "Not a field of the schema" + ("." if is_kept else ", so an edit leaves it out.")
     return field

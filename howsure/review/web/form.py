@@ -30,7 +30,7 @@ from howsure.review.web.fields import (
     ABSENT,
     Field,
     FieldBuilder,
-    FieldSource,
+    FieldSpec,
     Rival,
     TooLargeError,
     as_sent,
@@ -192,7 +192,7 @@ def _of_record(
     schema, answer = record_schema(case), case["estimate"]["answer"]
     own, rivals = (ABSENT, []) if answer is None else (answer, others)
     root = _build(
-        case, FieldSource("f", schema, own, own if start is ABSENT else start, rivals, typed)
+        case, FieldSpec("f", schema, own, own if start is ABSENT else start, rivals, typed)
     )
     _weigh(root, case)
     return AnswerForm(case, [Section(root, schema, answer)])
@@ -212,8 +212,8 @@ def _of_calls(
         rivals = [
             Rival(o.value[pairs[at]]["args"], o.samples) for o, pairs in paired if at in pairs
         ]
-        source = FieldSource(f"f{at}", schema, own, begun["args"], rivals, typed)
-        root = _build(case, replace(source, call=f" (call {at + 1})" if calls[1:] else ""))
+        spec = FieldSpec(f"f{at}", schema, own, begun["args"], rivals, typed)
+        root = _build(case, replace(spec, call=f" (call {at + 1})" if calls[1:] else ""))
         root.title = f"Call {at + 1}" if calls[1:] else ""
         choice = typed.get(f"do:f{at}")
         choice = choice if choice in _STOPS else "reject" if edit is None else "approve"
@@ -226,14 +226,14 @@ def _of_calls(
     return sheet
 
 
-def _build(case: CaseData, source: FieldSource) -> Field:
-    verb, name, id = [*source.typed.get("change", "").split(" ", 2), "", ""][:3]
+def _build(case: CaseData, spec: FieldSpec) -> Field:
+    verb, name, id = [*spec.typed.get("change", "").split(" ", 2), "", ""][:3]
     return FieldBuilder(
-        Shapes(source.schema),
+        Shapes(spec.schema),
         (verb, name, id),
         len(case["estimate"]["agreeing"]),
         bool(calls_in(case)),
-    ).build(source)
+    ).build(spec)
 
 
 def _pairs(calls: list[CallData], other: list[CallData]) -> dict[int, int]:

@@ -1,6 +1,5 @@
 """The routes of the queue: a reviewer's next review, their decision, and what was decided."""
 
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -77,8 +76,10 @@ def read_page(inbox: Inbox, visit: Visit, review: Review | None = None) -> dict[
 
 def read_decided(inbox: Inbox, search: str = "", after: str | None = None) -> dict[str, Any]:
     """Make every query of the page of what was decided. None reads more as the inbox grows."""
-    store, start = store_of(inbox), inbox.get(after) if after else None
-    store.sweep()
+    (store := store_of(inbox)).sweep()
+    start = store.find(after) if after else None
+    if start is None or start.decided_at is None:  # its decision may have been undone since
+        start = after = None
     end = end_of_stretch(store, _STRETCH, start) if search.strip() else None
     found = decided_page(store, PAGE_SIZE + 1, start, search, end)
     is_full = len(found) > PAGE_SIZE
@@ -197,10 +198,8 @@ def attachment(request: Request) -> Response:
 
 
 def _decided(request: Request) -> Response:
-    inbox, search, page = inbox_of(request), request.query_params.get("search", ""), None
-    with suppress(LookupError):  # the page before ended on a decision that has since been undone
-        page = read_decided(inbox, search, request.query_params.get("after"))
-    page = page or read_decided(inbox, search)
+    query = request.query_params
+    page = read_decided(inbox_of(request), query.get("search", ""), query.get("after"))
     rows = [
         (r, r.decision and result_of(r.case, r.decision), edits_in(r.case, r.decision))
         for r in page["found"]
