@@ -17,6 +17,7 @@ from tests.shop import ASK, LOOK, gate, refund, resume
 from tests.streams import as_asked
 
 TEXT, WORDS = "It was forty dollars.", ["It", " was", " forty", " dollars."]
+WAITING = "This answer is waiting for review."
 LOOKING = Reply("Looking.", calls=[(LOOK["name"], LOOK["args"])])
 
 
@@ -63,8 +64,12 @@ def texts(messages):
     return [message.text for message in messages if message.text]
 
 
+def sampling(method="support", **options):
+    return ConfidenceMiddleware(method=method, **options)
+
+
 def flagging(**options):
-    return ConfidenceMiddleware(stream=True, on_low="flag", **options)
+    return sampling(stream=True, on_low="flag", **options)
 
 
 def last(agent):
@@ -134,8 +139,8 @@ def test_a_streamed_call_still_waits_and_its_text_is_not_repeated(build, chunks,
     )
     agent = build([draft, *samples, Reply(TEXT)], gate(stream=True))
     heard = chunks(agent)
-    assert (texts(heard), shop.refunds) == (["Paying", " now."], [])
-    assert heard[-1].response_metadata == {"confidence": 0, "outcome": None}
+    assert (texts(heard), shop.refunds) == (["Paying", " now.", WAITING], [])
+    assert heard[-2].response_metadata == {"confidence": 0, "outcome": None}
     assert (texts(chunks(agent, resume("approve"))), shop.refunds) == (WORDS, [4000])
 
 
@@ -147,7 +152,7 @@ def test_a_turn_that_cannot_be_held_streams_unasked(build, offered, expected):
 
 
 def test_the_turns_usage_is_what_langchain_counts(build, run):
-    agent = build([LOOKING, Reply(TEXT)], ConfidenceMiddleware(threshold=0.5))
+    agent = build([LOOKING, Reply(TEXT)], sampling(threshold=0.5))
     counter = UsageMetadataCallbackHandler()
     messages = run(agent, ASK, {**THREAD, "callbacks": [counter]})["messages"]
     (counted,) = counter.usage_metadata.values()
@@ -157,9 +162,9 @@ def test_the_turns_usage_is_what_langchain_counts(build, run):
 
 def test_roles_alternate_after_a_retry_and_nothing_of_ours_is_sent_back(build, server, chunks):
     replies = [LOOKING, Reply("It was free."), LOOKING, Reply(TEXT), Reply("Bye.")]
-    agent = build(replies, ConfidenceMiddleware(retries=1, threshold=0.5))
+    agent = build(replies, sampling(retries=1, threshold=0.5))
     chunks(agent)
-    assert texts(chunks(agent, decide("reject", message="Look again."))) == ["Looking.", TEXT]
+    assert texts(chunks(agent, decide("reject", message="Look again."))) == [TEXT]
     chunks(agent, {"messages": "Thanks."})
     *_, retried, later = (body["messages"] for body in server.requests if body.get("tools"))
     assert [m["role"] == "assistant" for m in retried] == [False, True] * 3 + [False]
