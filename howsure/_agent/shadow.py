@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -70,7 +71,7 @@ class Shadow:
             with self._changed:
                 if len(self._backlog) >= _BACKLOG:
                     raise OverflowError(f"{_BACKLOG} cases wait already; sample fewer threads")
-                self._backlog.append(partial(context.run, self._record, steps))
+                self._backlog.append(partial(context.run, self._record, steps, time.monotonic()))
                 if self._workers < _WORKERS:
                     in_thread(self._work)
                     self._workers += 1
@@ -101,14 +102,14 @@ class Shadow:
             with self._counting_faults():
                 job()
 
-    def _record(self, steps: Steps[Case | None]) -> None:
+    def _record(self, steps: Steps[Case | None], seen_at: float) -> None:
         if (case := drive(steps)) is None:
             return
         case = replace(case, notes={k: v for k, v in case.notes.items() if k != "refused"})
         with self._changed:
             dropped, self._dropped = self._dropped, 0
         with self._counting_faults(lost=dropped + 1):
-            self._inbox.sample(case, is_live=False, dropped=dropped)
+            self._inbox.sample(case, is_live=False, dropped=dropped, seen_at=seen_at)
 
     @contextmanager
     def _counting_faults(self, lost: int = 1) -> Iterator[None]:

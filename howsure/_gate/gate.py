@@ -112,8 +112,11 @@ class Queue(Protocol):
     def add(self, case: CaseData, kind: Kind) -> None:
         """Queue a case, unless it is there already. Whatever led to a pause is saved first."""
 
-    def sample(self, case: Case, *, is_live: bool, dropped: int = 0) -> None:
-        """Record a case as one of those that a certificate may rest on."""
+    def sample(self, case: Case, *, is_live: bool, dropped: int = 0, seen_at: float = 0) -> None:
+        """Record a case as one of those that a certificate may rest on.
+
+        A shadow gives the monotonic time of its turn, after which its thread may have been deleted.
+        """
 
     def drop(self, case_id: str, reason: str) -> None:
         """Close a review that is still open, with no decision."""

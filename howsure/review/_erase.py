@@ -7,15 +7,26 @@ not change, a thread that pauses on it again cannot queue it anew, and no call r
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, false, func, select
 
+from howsure._core.policy import digest
 from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import CLOSED, check_decision
 from howsure._question import Question
 from howsure.review._database import Database
 from howsure.review._review import WAITING, Review, final_status, now, second_id
 from howsure.review._rows import COLUMNS, count_move, insert_into, to_review
-from howsure.review._schema import AGED, calls, events, leases, reviews, samples, tags, walks
+from howsure.review._schema import (
+    AGED,
+    calls,
+    deletions,
+    events,
+    leases,
+    reviews,
+    samples,
+    tags,
+    walks,
+)
 
 ERASED = "(erased)"
 WITH_THREAD = "with_thread"
@@ -40,8 +51,19 @@ def erase_review(database: Database, queue: str, review: Review) -> int:
 
 def erase_thread(database: Database, queue: str, thread_id: str) -> int:
     """Erase a thread's reviews and calls. Returns how many reviews it erased."""
+    with database.transaction() as connection:  # first, so that no late case slips between
+        noted = insert_into(connection, deletions).on_conflict_do_nothing()
+        connection.execute(noted.values(thread=digest([queue, thread_id]), deleted_at=now()))
     own, own_calls = _c.thread_id == thread_id, calls.c.thread_id == thread_id
     return _erase(database, queue, own, own_calls, **{WITH_THREAD: True})
+
+
+def erase_if_late(database: Database, queue: str, id: str, thread_id: str, age: float) -> None:
+    """Erase a case that has just been stored, if its thread was deleted in the last seconds."""
+    is_recent = deletions.c.deleted_at >= now() - timedelta(seconds=age)
+    own = select(deletions).filter_by(thread=digest([queue, thread_id])).where(is_recent)
+    if database.scalar(select(own.exists())):
+        _erase(database, queue, _c.id == id, false())
 
 
 def erase_older(database: Database, queue: str, age: timedelta) -> int:

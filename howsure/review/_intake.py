@@ -28,6 +28,7 @@ from howsure._gate.decisions import Decision, check_decision
 from howsure._gate.gate import Queue, thread_of
 from howsure._model.replies import describe_error
 from howsure.review._calls import CallLog
+from howsure.review._erase import erase_if_late
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._labels import record
 from howsure.review._resume import ask_again, drop, pauses_on
@@ -86,10 +87,13 @@ class Intake(Queue):
         if kind == "review" and not is_new:
             ask_again(self._store, case["id"], pause)
 
-    def sample(self, case: Case, *, is_live: bool, dropped: int = 0) -> None:
-        """Record a case as one of those that a certificate may rest on."""
-        thread_id = thread_of(ensure_config())
-        record(self._store, case, thread_id, self._run, is_live=is_live, dropped=dropped)
+    @override
+    def sample(self, case: Case, *, is_live: bool, dropped: int = 0, seen_at: float = 0) -> None:
+        store, thread_id = self._store, thread_of(ensure_config())
+        record(store, case, thread_id, self._run, is_live=is_live, dropped=dropped)
+        if thread_id and seen_at:
+            age = time.monotonic() - seen_at
+            erase_if_late(store.database, store.queue, case.id, thread_id, age)
 
     @override
     def drop(self, case_id: str, reason: str) -> None:

@@ -173,8 +173,9 @@ class Labelling:
         if self.standing.threshold and self.standing.certified == len(self.walk.candidates):
             return "More labels would not help: the lowest threshold is certified."
         return (
-            f"To certify more, record more traffic. Of {self.recorded:,} cases, {self.counted:,} "
-            "count: one at most from a conversation, and none that was scored in an outage."
+            f"To certify more, record more traffic. The certificate can use {self.counted:,} of "
+            f"{self.recorded:,} recorded: one case at most from a conversation, and none that was "
+            "scored in an outage."
         )
 
 

@@ -161,6 +161,13 @@ setups = Table(
     Column("data", JSON, nullable=False),
 )
 
+deletions = Table(
+    "howsure_deletions",
+    metadata,
+    Column("thread", Text, primary_key=True),  # a digest of the queue and the thread's id
+    Column("deleted_at", _Utc, primary_key=True),
+)
+
 walks = Table(
     "howsure_walks",
     metadata,

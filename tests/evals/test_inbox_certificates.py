@@ -165,7 +165,7 @@ def test_a_conversation_gives_one_case_at_most(inbox, has_thread):
             before += [HumanMessage(f"{name} {turn}"), AIMessage("Yes.")]
     assert len(label(inbox, **LOOSE)) == 6
     assert fit_policy(inbox, **LOOSE).threshold is None
-    assert "Of 60 cases, 6 count" in progress(inbox).advice
+    assert "can use 6 of 60 recorded" in progress(inbox).advice
 
 
 def test_what_an_outage_has_spared_does_not_count(inbox):

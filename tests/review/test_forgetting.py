@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -238,6 +239,20 @@ def test_a_call_that_was_erased_does_not_run_again_when_its_thread_is_rewound(in
     agent.invoke(None, before.config)
     assert paid == [WORD]
     assert WORD not in stored(inbox)
+
+
+def test_a_case_that_a_shadow_had_yet_to_record_goes_with_its_thread(database):
+    inbox, may_score = Inbox(database), threading.Event()
+    slow = FakeEstimator(confidence=lambda question: may_score.wait(60) and 0.9)
+    gate = ConfidenceMiddleware(slow, inbox=inbox, shadow=True)
+    agent = create_agent(ScriptedChatModel("Hello."), middleware=[gate])
+    say(agent, WORD)
+    say(agent, "someone else", "other")
+    assert inbox.delete(thread_id="t") == 0
+    say(agent, "back again")
+    may_score.set()
+    gate.flush()
+    assert [text in stored(inbox) for text in (WORD, "someone else", "back again")] == [0, 1, 1]
 
 
 def test_verdicts_are_still_counted(database):
