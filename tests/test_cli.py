@@ -62,7 +62,7 @@ def test_the_model_falls_back_to_the_environment(server, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["ask"], "Missing argument"),
+        (["ask"], "the question is empty"),
         (["ask", "Q", "--samples", "many"], "--samples"),
         (["ask", "Q", "--type", "date"], "use one of choice"),
         (["ask", "Q", "--choice", "only"], "at least two"),

@@ -449,9 +449,12 @@ def test_the_printed_python_names_what_is_the_users_own(inbox, tmp_path, capsys)
     own = {"hold_if": big, "critic": critic(), "verify": lambda claim, evidence: 1.0}
     certify(inbox, **own, fields={"refund.order": "ignore"}, version="1")
     command = ["calibrate", "--inbox", store_of(inbox).database.name, "--max-error", "0.3"]
+    printed = []  # both first, since an audit of either gate would be the latest agent's case
     for at, tool in enumerate((["--tool", "refund"], [])):
-        assert main([*command, *tool, "--out", str(tmp_path / "policy.json")]) == 0
-        exec(capsys.readouterr().out.partition("\n\n")[2], names := dict(own))
+        assert main([*command, *tool, "--out", str(tmp_path / f"{at}.json")]) == 0
+        printed.append(capsys.readouterr().out.partition("\n\n")[2])
+    for at, code in enumerate(printed):
+        exec(code, names := dict(own))
         assert outcomes(agent_with(names["gate"]))[at] == "accepted"
     assert main([*command, "--out", store_of(inbox).database.name]) != 0
 

@@ -19,7 +19,7 @@ def run(inbox, count, **options):
     agent = create_agent(ScriptedChatModel("It has shipped."), middleware=[gate])
     for n in range(count):
         agent.invoke({"messages": str(n)})
-    gate.flush()
+        gate.flush()  # so that the walk finds them in the same order each time
     home = "http://localhost"
     return TestClient(create_app(inbox), base_url=home, headers={"origin": home})
 
