@@ -23,6 +23,7 @@ from howsure.parsers.types import AnswerType, answer_type_of
 
 _REMINDER = "Answer the user's last request, in the form that the instructions lay down."
 _BLANKS = {"human": HumanMessage("", id="howsure"), "ai": AIMessage("", id="howsure")}
+_BESIDE_TEXT = ("name", "additional_kwargs", "response_metadata", "invalid_tool_calls")
 REASONING = Line(
     "Reasoning",
     "prose",
@@ -114,6 +115,8 @@ def _context(answer_type: AnswerType) -> str:
 def _without_tools(message: BaseMessage) -> BaseMessage:
     """Retell tool calls and results as plain text. Samples have no tools, so none runs again."""
     if (blank := _BLANKS.get(message.type)) and _is_plain(message):
+        if not any(map(vars(message).get, _BESIDE_TEXT)):
+            return message
         return blank.model_copy(update={"content": message.content})  # far quicker than a new one
     if isinstance(message, AIMessage):
         calls = (

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache, partial
 from operator import methodcaller
 from queue import Empty, SimpleQueue
@@ -88,32 +88,38 @@ def to_the_end(steps: Steps[Any]) -> Step:
 
 def drive(steps: Generator[S, Any, T], do: Callable[[S], Any] = _call) -> T:
     """Do each step that a generator yields, and send it the result or throw it the error."""
-    advance: Callable[[], S] = partial(next, steps)
-    with closing(steps):
+    advance: Callable[[Any], S] = steps.send
+    outcome = None
+    try:
         while True:
             try:
-                step = advance()
+                step = advance(outcome)
             except StopIteration as stop:
                 return stop.value  # type: ignore[no-any-return]
             try:
-                advance = partial(steps.send, do(step))
+                advance, outcome = steps.send, do(step)
             except Exception as error:
-                advance = partial(steps.throw, error)
+                advance, outcome = steps.throw, error
+    finally:
+        steps.close()
 
 
 async def adrive(steps: Generator[S, Any, T], do: Callable[[S], Awaitable[Any]] = _acall) -> T:
     """The async twin of `drive`."""
-    advance: Callable[[], S] = partial(next, steps)
-    with closing(steps):
+    advance: Callable[[Any], S] = steps.send
+    outcome = None
+    try:
         while True:
             try:
-                step = advance()
+                step = advance(outcome)
             except StopIteration as stop:
                 return stop.value  # type: ignore[no-any-return]
             try:
-                advance = partial(steps.send, await do(step))
+                advance, outcome = steps.send, await do(step)
             except Exception as error:
-                advance = partial(steps.throw, error)
+                advance, outcome = steps.throw, error
+    finally:
+        steps.close()
 
 
 def as_node(

@@ -60,19 +60,20 @@ def explaining(form: ReplyFormat) -> ReplyFormat:
 
 def reworded(messages: Sequence[BaseMessage], rewording: Mapping[str, str]) -> list[BaseMessage]:
     """Return the messages with other texts in the place of some."""
-
-    def changed(part: Any) -> Any:
-        if isinstance(part, list):
-            return list(map(changed, part))
-        if isinstance(part, dict):
-            return {**part, "text": changed(part["text"])} if part.get("type") == "text" else part
-        for old, new in rewording.items():
-            part = part.replace(old, new)
-        return part
-
     if not rewording:
         return list(messages)
-    return [each.model_copy(update={"content": changed(each.content)}) for each in messages]
+    return [m.model_copy(update={"content": _reworded(m.content, rewording)}) for m in messages]
+
+
+def _reworded(part: Any, rewording: Mapping[str, str]) -> Any:
+    if isinstance(part, list):
+        return [_reworded(each, rewording) for each in part]
+    if isinstance(part, dict):
+        is_text = part.get("type") == "text"
+        return {**part, "text": _reworded(part["text"], rewording)} if is_text else part
+    for old, new in rewording.items():
+        part = part.replace(old, new)
+    return part
 
 
 def json_schema(form: ReplyFormat) -> dict[str, Any]:
