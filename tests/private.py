@@ -9,6 +9,7 @@ from howsure._gate.decisions import check_decision
 from howsure._gate.edits import Fit
 from howsure.review._application import open_graph
 from howsure.review._audits import error_interval
+from howsure.review._clock import now
 from howsure.review._database import _to_url
 from howsure.review._inbox import store_of
 from howsure.review._intake import Intake
@@ -16,7 +17,6 @@ from howsure.review._labels import count_dropped, read_labels, record
 from howsure.review._leases import Leases, Reviewer
 from howsure.review._queries import Waiting, policies_in
 from howsure.review._resume import ask_again, drop, due, progress
-from howsure.review._review import now
 from howsure.review._rows import recount
 from howsure.review._schema import events, reviews, samples
 from howsure.review._store import ReviewStore, decide, reopened, undo

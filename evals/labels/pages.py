@@ -20,7 +20,7 @@ from howsure.evals.labels.file import ChangedError, LabelFile, seal
 from howsure.evals.labels.lines import Label, options_of
 from howsure.parsers.types import answer_type_of
 from howsure.review import Review
-from howsure.review._review import now
+from howsure.review._clock import now
 from howsure.review.web.app import address_of, listen, server_for, site
 from howsure.review.web.attachments import serve
 from howsure.review.web.auth import Guard, check_binding

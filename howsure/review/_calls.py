@@ -19,7 +19,7 @@ from howsure._gate.case import calls_in
 from howsure._gate.decisions import remaining
 from howsure._gate.gate import Execution, Executions, thread_of
 from howsure.parsers.types.calls import same_value
-from howsure.review._review import now
+from howsure.review._clock import now
 from howsure.review._rows import insert_into
 from howsure.review._schema import calls, reviews
 from howsure.review._store import ReviewStore

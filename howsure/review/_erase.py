@@ -13,8 +13,9 @@ from howsure._core.policy import digest
 from howsure._gate.case import Case, CaseData
 from howsure._gate.decisions import CLOSED, check_decision
 from howsure._question import Question
+from howsure.review._clock import now
 from howsure.review._database import Database
-from howsure.review._review import WAITING, Review, final_status, now, second_id
+from howsure.review._review import WAITING, Review, final_status, second_id
 from howsure.review._rows import COLUMNS, count_move, insert_into, to_review
 from howsure.review._schema import (
     AGED,

@@ -19,8 +19,9 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection, select
 
 from howsure._model.replies import describe_error
+from howsure.review._clock import now
 from howsure.review._database import Database, InboxUnavailableError
-from howsure.review._review import Review, Status, now
+from howsure.review._review import Review, Status
 from howsure.review._schema import events
 
 Event = Literal["opened", "decided", "applied", "expired", "dropped", "drifted"]

@@ -28,11 +28,12 @@ from howsure._gate.decisions import Decision, check_decision
 from howsure._gate.gate import Queue, thread_of
 from howsure._model.replies import describe_error
 from howsure.review._calls import CallLog
+from howsure.review._clock import now
 from howsure.review._erase import erase_if_late
 from howsure.review._inbox import Inbox, store_of
 from howsure.review._labels import record
 from howsure.review._resume import ask_again, drop, pauses_on
-from howsure.review._review import WAITING, AlreadyDecidedError, Kind, Review, now
+from howsure.review._review import WAITING, AlreadyDecidedError, Kind, Review
 from howsure.review._schema import reviews
 from howsure.review._threads import METADATA, PRIORITY, RESUMED_BY, asked_in
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
+from howsure.review._clock import now
 from howsure.review._queries import Waiting
-from howsure.review._review import Review, now
+from howsure.review._review import Review
 from howsure.review._schema import leases
 from howsure.review._store import ReviewStore
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Column, ColumnElement, Text, cast, func, literal, select, true, tuple_
 
 from howsure._gate.case import CaseData
-from howsure.review._review import Review, now
+from howsure.review._clock import now
+from howsure.review._review import Review
 from howsure.review._rows import COLUMNS, folded, storable, tags_of
 from howsure.review._schema import reviews, tags, tallies
 from howsure.review._store import Query, ReviewStore, unexpired

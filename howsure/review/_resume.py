@@ -19,10 +19,11 @@ from howsure._core.checkpoints import TaskAddress
 from howsure._gate.decisions import check_decision, separate
 from howsure._model.replies import describe_error
 from howsure._question import explain
+from howsure.review._clock import now
 from howsure.review._database import InboxUnavailableError
 from howsure.review._erase import WITH_THREAD, erase_thread
 from howsure.review._queries import Waiting
-from howsure.review._review import WAITING, Resumed, Review, describe_decision, now
+from howsure.review._review import WAITING, Resumed, Review, describe_decision
 from howsure.review._rows import storable
 from howsure.review._schema import reviews
 from howsure.review._store import ReviewStore, reopened

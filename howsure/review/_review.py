@@ -1,7 +1,7 @@
 """A review as the inbox hands it out, and its verdict as a labelled row."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal
 
 from howsure._core.policy import digest
@@ -122,11 +122,6 @@ class AlreadyDecidedError(ValueError):
         if self.review.decision is None:
             return f"review {self.review.id[:8]} is closed: {self.review.error}"
         return f"review {self.review.id[:8]} was already {describe_decision(self.review)}"
-
-
-def now() -> datetime:
-    """Return the time in UTC."""
-    return datetime.now(UTC)
 
 
 def final_status(review: Review) -> Status:

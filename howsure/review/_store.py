@@ -15,10 +15,11 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 
 from howsure._gate.case import CaseData
 from howsure._gate.decisions import EXPIRED, check_decision
+from howsure.review._clock import now
 from howsure.review._database import Database, InboxUnavailableError
 from howsure.review._erase import erase_older, has_older
 from howsure.review._events import Notice, Notifier, add_event, due_events, store_event, take_events
-from howsure.review._review import AlreadyDecidedError, Kind, Review, Status, final_status, now
+from howsure.review._review import AlreadyDecidedError, Kind, Review, Status, final_status
 from howsure.review._rows import (
     COLUMNS,
     count_move,

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from howsure import Inbox
-from howsure.review import _review
+from howsure.review import _clock
 
 APP = """
 from contextlib import contextmanager
@@ -48,7 +48,7 @@ def later(monkeypatch):
     def move(seconds):
         Clock.ahead += timedelta(seconds=seconds)
 
-    monkeypatch.setattr(_review, "datetime", Clock)
+    monkeypatch.setattr(_clock, "datetime", Clock)
     return move
 
 

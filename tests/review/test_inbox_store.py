@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import text
 
 from howsure import Inbox
-from howsure.review import AlreadyDecidedError, InboxUnavailableError, _review, _store
+from howsure.review import AlreadyDecidedError, InboxUnavailableError, _clock, _store
 from tests.private import Intake, store_of
 from tests.review.desk import at_once, queue
 from tests.scripts import CITIES, SUM
@@ -35,7 +35,7 @@ def test_a_review_is_kept_whole_and_added_once(database):
 
 def test_pages_skip_nothing_while_reviews_are_decided(database, monkeypatch):
     inbox = Inbox(database)
-    moment = _review.now()
+    moment = _clock.now()
     monkeypatch.setattr(_store, "now", lambda: moment)  # ties in time are broken by id
     monkeypatch.setattr(_store, "_BATCH", 3)
     ids = sorted([copies(inbox, [f"{n}a" for n in range(7)]), *(f"{n}a" for n in range(7))])

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 from howsure import Inbox
-from howsure.review import AlreadyDecidedError, _review
+from howsure.review import AlreadyDecidedError, _clock
 from tests.private import Intake, Waiting, decide, store_of, undo
 from tests.review.desk import at_once, gate_for, many, queue, statuses, thread
 from tests.scripts import CITIES
@@ -91,7 +91,7 @@ def test_a_broken_validator_does_not_stop_the_sweep(inbox, later, monkeypatch):
 
 def test_an_expired_review_is_rejected_and_is_no_label(inbox, gate, heard, later):
     (review,) = inbox.pending()
-    store_of(inbox).change(review.id, "open", expires_at=_review.now())
+    store_of(inbox).change(review.id, "open", expires_at=_clock.now())
     assert (inbox.pending(), inbox.claim()) == ([], None)
     (resumed,) = inbox.apply(gate)
     assert (resumed.result["outcome"], resumed.result["answer"]) == ("rejected", None)

@@ -21,7 +21,8 @@ from howsure._core.display import as_text, percent, percents_apart
 from howsure._core.tools import are_calls
 from howsure._gate.case import CaseData, score_in
 from howsure.parsers.types.calls import write_calls
-from howsure.review._review import describe_decision, now
+from howsure.review._clock import now
+from howsure.review._review import describe_decision
 from howsure.review.web.fields import ABSENT, changes, words
 from howsure.review.web.markdown import has_unseen, visible
 
