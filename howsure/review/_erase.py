@@ -4,6 +4,7 @@ A row stays, with nothing in it but ids, times and a bare verdict. So counts and
 not change, a thread that pauses on it again cannot queue it anew, and no call runs a second time.
 """
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -142,8 +143,7 @@ def _blank_reviews(
         }
         connection.execute(reviews.update().where(_c.id == review.id).values(blank))
         if review.status == "open":
-            closed = connection.execute(select(*COLUMNS).where(_c.id == review.id)).one()
-            count_move(connection, queue, to_review(closed), "open", (None, None))
+            count_move(connection, queue, replace(review, status=status), "open", (None, None))
     ids = [review.id for review in found]
     for table in (tags, leases, events):
         connection.execute(table.delete().where(table.c.id.in_(ids)))
@@ -155,6 +155,7 @@ def _blank_reviews(
 def _bare(case: CaseData, notes: dict[str, Any]) -> CaseData:
     """Return a case that says only which policy had it, and what that promised."""
     notes = {key: value for key, value in case.items() if key in _KEPT} | notes
-    estimate = Case.failed(Question(ERASED), ERASED).estimate
+    question = Question(ERASED)
+    estimate = Case.failed(question, ERASED).estimate
     estimate = estimate.model_copy(update={"policy_id": case["estimate"].get("policy_id")})
-    return Case(Question(ERASED), estimate, case["id"], notes=notes).dump()
+    return Case(question, estimate, case["id"], notes=notes).dump()
